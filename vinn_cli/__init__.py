@@ -1,0 +1,1 @@
+"""The `vinn` command. The public Python interface is `vinn_cli.variational`."""

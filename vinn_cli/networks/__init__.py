@@ -1,0 +1,1 @@
+"""Recurrent networks as functions of one flat weight vector."""

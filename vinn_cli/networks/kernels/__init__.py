@@ -1,0 +1,1 @@
+"""Compiled CPU twins of the plain PyTorch networks and of the CTC loss."""

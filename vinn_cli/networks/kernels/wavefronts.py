@@ -1,0 +1,87 @@
+"""The order in which a recurrent layer visits the points of a batch.
+
+A batch is the grids of its utterances, time by height, laid end to end; a sequence is a grid of
+height one. Points with the same time + height do not depend on each other. They form a wavefront,
+which is stored as adjacent rows and computed as one matrix product. No row is padding.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vinn_cli.jit import compiled
+from vinn_cli.networks.kernels.simd import LANES, advance, at, copy, load, store
+
+
+class Wavefronts(NamedTuple):
+    starts: np.ndarray  # the first row of each wavefront, then the number of rows
+    before: np.ndarray  # [row, axis]: the preceding row, or at an edge the one after the last
+    points: np.ndarray  # [direction, row]: the grid point; bit a of direction reverses axis a
+    widest: int  # no wavefront has more rows
+
+
+def plan_wavefronts(lengths: np.ndarray, height: int, axes: int) -> Wavefronts:
+    rows = int(lengths.sum()) * height
+    plan = Wavefronts(
+        starts=np.empty(int(lengths.max()) + height, np.int32),
+        before=np.empty((rows, axes), np.int32),
+        points=np.empty((2**axes, rows), np.int32),
+        widest=len(lengths) * height,
+    )
+    _fill_plan(lengths, height, plan.starts, plan.before, plan.points)
+    return plan
+
+
+@compiled
+def _fill_plan(
+    lengths: np.ndarray, height: int, starts: np.ndarray, before: np.ndarray, points: np.ndarray
+) -> None:
+    rows, axes = before.shape
+    row_of_point = np.empty(rows, np.int32)
+    row = 0
+    for front in range(len(starts) - 1):
+        starts[front] = row
+        origin = 0
+        for length in lengths:
+            for level in range(max(0, front - length + 1), min(height, front + 1)):
+                time = front - level
+                point = origin + time * height + level
+                mirrored = origin + (length - 1 - time) * height + level
+                row_of_point[point] = row
+                before[row, 0] = row_of_point[point - height] if time else rows
+                points[0, row] = point
+                points[1, row] = mirrored
+                if axes == 2:
+                    before[row, 1] = row_of_point[point - 1] if level else rows
+                    points[2, row] = point + height - 1 - 2 * level
+                    points[3, row] = mirrored + height - 1 - 2 * level
+                row += 1
+            origin += length * height
+    starts[-1] = rows
+
+
+@compiled
+def gather(
+    grid: np.ndarray, points: np.ndarray, columns: np.ndarray, width: int, rows: np.ndarray
+) -> None:
+    """Lay the directions side by side: each takes `width` values from its own point and column."""
+    for row in range(points.shape[1]):
+        for direction in range(len(points)):
+            source = advance(at(grid, points[direction, row]), columns[direction])
+            copy(source, advance(at(rows, row), direction * width), width)
+
+
+@compiled
+def scatter_add(
+    rows: np.ndarray, points: np.ndarray, columns: np.ndarray, width: int, grid: np.ndarray
+) -> None:
+    """The transpose of `gather`."""
+    whole = width - width % LANES
+    for row in range(points.shape[1]):
+        for direction in range(len(points)):
+            source = advance(at(rows, row), direction * width)
+            target = advance(at(grid, points[direction, row]), columns[direction])
+            for column in range(0, whole, LANES):
+                store(target, column, load(target, column) + load(source, column))
+            for column in range(width % LANES):
+                target[whole + column] += source[whole + column]

@@ -1,0 +1,78 @@
+"""LSTM and plain RNN over a sequence of frames, in plain PyTorch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from vinn_cli.networks.layout import Layout
+
+
+@dataclass(frozen=True)
+class SequenceNetwork:
+    cell: Literal["lstm", "rnn"]
+    inputs: int
+    outputs: int
+    size: int
+    layers: int
+    bidirectional: bool
+
+    @property
+    def directions(self) -> int:
+        return 2 if self.bidirectional else 1
+
+    @cached_property
+    def layout(self) -> Layout:
+        gates = (4 if self.cell == "lstm" else 1) * self.size
+        shapes: dict[str, tuple[int, ...]] = {}
+        width = self.inputs
+        for layer in range(self.layers):
+            for direction in range(self.directions):
+                shapes[f"{layer}.{direction}.input"] = (gates, width)
+                shapes[f"{layer}.{direction}.recurrent"] = (gates, self.size)
+                shapes[f"{layer}.{direction}.bias"] = (gates,)
+            width = self.directions * self.size
+        shapes["output.weight"] = (self.outputs, width)
+        shapes["output.bias"] = (self.outputs,)
+        return Layout(shapes)
+
+    def output_frames(self, frames: int) -> int:
+        return frames
+
+    def logits(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:
+        """[frames, inputs] to [frames, outputs], for each utterance."""
+        named = self.layout.split(weights)
+        lengths = [len(utterance) for utterance in utterances]
+        signal = pad_sequence(list(utterances))
+        reversal = _reversal(lengths).to(weights.device, non_blocking=True)
+        for layer in range(self.layers):
+            passes = [self._scan(named, f"{layer}.0", signal)]
+            if self.bidirectional:
+                # Reversing each utterance within its own length keeps the padding behind it.
+                backward = self._scan(named, f"{layer}.1", signal.take_along_dim(reversal, 0))
+                passes.append(backward.take_along_dim(reversal, 0))
+            signal = torch.cat(passes, dim=2)
+        logits = functional.linear(signal, named["output.weight"], named["output.bias"])
+        return [column[:n] for column, n in zip(logits.unbind(1), lengths, strict=True)]
+
+    def _scan(self, named: dict[str, Tensor], prefix: str, signal: Tensor) -> Tensor:
+        arrays = [named[f"{prefix}.{part}"] for part in ("input", "recurrent", "bias")]
+        arrays.append(torch.zeros_like(arrays[-1]))  # PyTorch's second bias
+        # cuDNN wants a layer's weights in one block of memory, in this order.
+        block = torch.cat([array.flatten() for array in arrays]).split([a.numel() for a in arrays])
+        parameters = [piece.view_as(array) for piece, array in zip(block, arrays, strict=True)]
+        start = signal.new_zeros(1, signal.shape[1], self.size)
+        one_layer_one_way = (True, 1, 0.0, torch.is_grad_enabled(), False, False)
+        if self.cell == "lstm":
+            return torch.lstm(signal, (start, start), parameters, *one_layer_one_way)[0]
+        return torch.rnn_tanh(signal, start, parameters, *one_layer_one_way)[0]
+
+
+def _reversal(lengths: list[int]) -> Tensor:
+    time, length = torch.arange(max(lengths))[:, None], torch.tensor(lengths)
+    return torch.where(time < length, length - 1 - time, time)[:, :, None]
