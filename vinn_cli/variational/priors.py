@@ -1,0 +1,156 @@
+"""Priors over independent weights.
+
+A prior sees the posterior as each weight's mean and sigma; a delta posterior has no sigma. A
+parameter given as None is adapted: `refit` sets it to the value that makes the cost least.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+# An adapted prior narrows without limit around a delta posterior.
+LEAST_VARIANCE = 1e-8
+LEAST_B = 1e-4
+
+
+def require(name: str, value: float | None, above: float, below: float = math.inf) -> None:
+    if value is not None and not above < value < below:
+        raise ValueError(f"{name} must lie between {above} and {below}, not {value}")
+
+
+class Prior(nn.Module):
+    """Its parameters are buffers: saved with a model, and never seen by an optimiser."""
+
+    proper = True  # whether it is a distribution, and so gives a code length
+
+    def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
+        """-E_Q log P(w), in nats, summed over the weights."""
+        raise NotImplementedError
+
+    def gradients(self, mean: Tensor, sigma: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """New tensors: the cross-entropy's derivatives by each mean and each sigma."""
+        raise NotImplementedError
+
+    def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
+        """Nothing is adapted unless a subclass says so."""
+
+
+class UniformPrior(Prior):
+    """Every value costs the same; that constant is taken as zero."""
+
+    proper = False
+
+    def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
+        return mean.new_zeros(())
+
+    def gradients(self, mean: Tensor, sigma: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        return torch.zeros_like(mean), None if sigma is None else torch.zeros_like(sigma)
+
+
+class GaussPrior(Prior):
+    """Cross-entropy: sum of ((mu_i - mean)^2 + sigma_i^2) / (2 var) + log sqrt(2 pi var)."""
+
+    mean: Tensor
+    var: Tensor
+
+    def __init__(self, mean: float | None = None, var: float | None = None) -> None:
+        super().__init__()
+        require("mean", mean, above=-math.inf)
+        require("var", var, above=0)
+        self._adapts_mean, self._adapts_var = mean is None, var is None
+        self.register_buffer("mean", torch.tensor(float(mean or 0)))
+        self.register_buffer("var", torch.tensor(float(var or 1)))
+
+    def _squared_distance(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
+        offset = mean - self.mean
+        return offset.dot(offset) if sigma is None else offset.dot(offset) + sigma.dot(sigma)
+
+    def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
+        var = self.var.to(mean.dtype)
+        normaliser = len(mean) / 2 * torch.log(2 * math.pi * var)
+        return self._squared_distance(mean, sigma) / (2 * var) + normaliser
+
+    def gradients(self, mean: Tensor, sigma: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        precision = self.var.reciprocal()
+        return (mean - self.mean).mul_(precision), None if sigma is None else sigma * precision
+
+    def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
+        if self._adapts_mean:
+            self.mean.data = mean.mean()
+        if self._adapts_var:
+            spread = self._squared_distance(mean, sigma) / len(mean)
+            self.var.data = spread.clamp_(min=LEAST_VARIANCE)
+
+
+class LaplacePrior(Prior):
+    """Cross-entropy: sum of E|w_i - mean| / b + log 2b."""
+
+    mean: Tensor
+    b: Tensor
+
+    def __init__(self, mean: float | None = None, b: float | None = None) -> None:
+        super().__init__()
+        require("mean", mean, above=-math.inf)
+        require("b", b, above=0)
+        self._adapts_mean, self._adapts_b = mean is None, b is None
+        self.register_buffer("mean", torch.tensor(float(mean or 0)))
+        self.register_buffer("b", torch.tensor(float(b or 1)))
+
+    def _distance(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
+        offset = mean - self.mean
+        if sigma is None:
+            return offset.abs().sum()
+        by_offset, by_sigma = _distance_slopes(offset, sigma)
+        return offset.dot(by_offset) + sigma.dot(by_sigma)
+
+    def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
+        b = self.b.to(mean.dtype)
+        return self._distance(mean, sigma) / b + len(mean) * torch.log(2 * b)
+
+    def gradients(self, mean: Tensor, sigma: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        rate = self.b.reciprocal()
+        if sigma is None:
+            return (mean - self.mean).sign_().mul_(rate), None
+        by_offset, by_sigma = _distance_slopes(mean - self.mean, sigma)
+        return by_offset.mul_(rate), by_sigma.mul_(rate)
+
+    def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
+        if self._adapts_mean:
+            self.mean.data = (
+                _median(mean) if sigma is None else _mixture_median(mean, sigma, self.mean)
+            )
+        if self._adapts_b:
+            self.b.data = (self._distance(mean, sigma) / len(mean)).clamp_(min=LEAST_B)
+
+
+def _distance_slopes(offset: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+    """The two derivatives of E|N(offset, sigma^2)|, which is offset * first + sigma * second."""
+    z = offset / (sigma * math.sqrt(2))
+    return z.erf(), math.sqrt(2 / math.pi) * torch.exp(-z.square().clamp(max=80))
+
+
+def _median(values: Tensor) -> Tensor:
+    if values.device.type != "cpu" or values.dtype == torch.bfloat16:
+        return values.median()
+    middle = (len(values) - 1) // 2
+    # NumPy's selection is vectorised, and torch's is not.
+    return torch.tensor(np.partition(values.numpy(), middle)[middle])
+
+
+def _mixture_median(mean: Tensor, sigma: Tensor, start: Tensor) -> Tensor:
+    """Where half of the posterior's mass lies on each side: Newton's method, kept in a bracket."""
+    low, high = mean.aminmax()
+    tolerance = 1e-4 * sigma.mean()
+    centre = start.clamp(low, high)
+    for _ in range(60):
+        side, density = _distance_slopes(mean - centre, sigma)
+        pull = side.sum()
+        step = pull / (density / sigma).sum()
+        if not step.abs() > tolerance:
+            return centre + step
+        low, high = low.where(pull < 0, centre), high.where(pull > 0, centre)
+        inside = (low < centre + step) & (centre + step < high)
+        centre = (centre + step).where(inside, (low + high) / 2)
+    return centre
