@@ -1,0 +1,24 @@
+# Later entries win, and what is typed on the command line wins over all of them.
+defaults:
+  - _self_
+  - posterior: gauss
+  - prior: gauss
+  - features: mfcc
+  - model: lstm
+  - data: prompts
+  - optimizer: adam
+  - protocol: quick
+  - row: null
+
+seed: 0
+runs_dir: results/runs
+
+# The protocol sets the rest of these two sections.
+trainer:
+  samples: 1
+  threads: 1
+  device: auto
+  kernels: compiled
+
+decoding:
+  blank_threshold: 0.995

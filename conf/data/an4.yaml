@@ -1,0 +1,3 @@
+name: an4
+root: null
+sample_rate: 16000

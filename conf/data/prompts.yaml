@@ -1,0 +1,2 @@
+name: prompts
+sample_rate: 8000

@@ -1,0 +1,4 @@
+name: timit
+root: null
+split: ${protocol.timit_split}
+sample_rate: 16000

@@ -1,0 +1,5 @@
+name: mfcc
+sample_rate: ${data.sample_rate}
+coefficients: 13
+bins: 23
+stack: 3

@@ -1,0 +1,5 @@
+name: spectrogram
+sample_rate: 16000
+window: 254
+hop: 127
+stack: 1

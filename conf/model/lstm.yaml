@@ -1,0 +1,5 @@
+name: lstm
+size: 64
+layers: 1
+bidirectional: true
+init_std: 0.1

@@ -1,0 +1,3 @@
+name: gauss
+mean: null # adapted
+var: null # adapted

@@ -1,0 +1,3 @@
+name: laplace
+mean: null # adapted
+b: null # adapted

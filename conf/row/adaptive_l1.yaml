@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /posterior: delta
+  - override /prior: laplace

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /posterior: delta
+  - override /prior: laplace
+
+prior:
+  b: 1/12

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /posterior: gauss
+  - override /prior: uniform
+
+posterior:
+  sigma: 0.075

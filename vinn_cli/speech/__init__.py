@@ -1,0 +1,1 @@
+"""Corpora, features, decoding and scoring."""

@@ -1,0 +1,23 @@
+"""One reader for each kind of corpus. None of them writes to it."""
+
+from pathlib import Path
+
+from vinn_cli import config
+from vinn_cli.speech.corpora.an4 import read_an4
+from vinn_cli.speech.corpora.manifest import read_manifest
+from vinn_cli.speech.corpora.timit import read_timit
+from vinn_cli.speech.corpus import Corpus
+
+PROMPTS = Path(__file__).parent / "prompts" / "manifest.tsv"
+
+
+def read_corpus(data: config.Data) -> Corpus:
+    match data:
+        case config.Prompts():
+            return read_manifest(PROMPTS, "prompts")
+        case config.Timit():
+            return read_timit(data.root, data.split)
+        case config.An4():
+            return read_an4(data.root)
+        case config.Manifest():
+            return read_manifest(data.path, data.title)

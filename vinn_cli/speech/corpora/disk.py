@@ -1,0 +1,40 @@
+"""Finding and reading a corpus's files, whatever system they passed through."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from vinn_cli.errors import UserError
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder once, through links, with its files; hidden files and macOS litter left out."""
+    if not root.is_dir():
+        raise UserError(f"data.root: {root} is not a folder")
+    seen = set()
+    for folder, subfolders, files in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(n for n in subfolders if not n.startswith((".", "__MACOSX")))
+        yield Path(folder), sorted(name for name in files if not name.startswith("."))
+
+
+def contents(root: Path) -> str:
+    names = sorted(path.name for path in root.iterdir())
+    return ", ".join(names[:8] + ["..."] * (len(names) > 8)) or "nothing"
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, -16 or -32, with or without a byte order mark."""
+    try:
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: not Unicode text; save the file as UTF-8") from None

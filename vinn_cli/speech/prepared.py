@@ -1,0 +1,58 @@
+"""A corpus read, checked and joined with its features."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from vinn_cli import config
+from vinn_cli.errors import UserError, listed
+from vinn_cli.speech.audio import BadAudio, check_audio
+from vinn_cli.speech.cache import Recording, cached_recordings
+from vinn_cli.speech.corpora import read_corpus
+from vinn_cli.speech.corpus import SPLITS, Corpus, Utterance, with_all_splits
+
+
+class Example(NamedTuple):
+    utterance: Utterance
+    recording: Recording
+
+
+@dataclass(frozen=True)
+class PreparedCorpus:
+    corpus: Corpus
+    splits: dict[str, list[Example]]
+    digest: str  # of each split's audio and phones; no name or path is part of it
+
+
+def checked_corpus(data: config.Data) -> Corpus:
+    corpus = read_corpus(data)
+    problems = list(corpus.problems)
+    for path in dict.fromkeys(utterance.path for utterance in corpus.utterances):
+        try:
+            check_audio(path)
+        except BadAudio as error:
+            problems.append(str(error))
+    if problems:
+        raise UserError(f"{len(problems)} problem(s) in the corpus:{listed(problems)}")
+    return corpus
+
+
+def with_features(
+    corpus: Corpus, utterances: list[Utterance], features: config.Features
+) -> PreparedCorpus:
+    recordings = cached_recordings([utterance.path for utterance in utterances], features)
+    # Ordered by content, so that renaming files or sorting a manifest changes no result.
+    examples = sorted(
+        map(Example, utterances, recordings),
+        key=lambda example: (example.recording.digest, example.utterance.phones),
+    )
+    content = [(e.utterance.split, e.recording.digest, e.utterance.phones) for e in examples]
+    digest = hashlib.sha256(json.dumps([corpus.alphabet, sorted(content)]).encode()).hexdigest()
+    splits = {split: [e for e in examples if e.utterance.split == split] for split in SPLITS}
+    return PreparedCorpus(corpus, splits, digest)
+
+
+def prepare(data: config.Data, features: config.Features) -> PreparedCorpus:
+    corpus = checked_corpus(data)
+    return with_features(corpus, with_all_splits(corpus.utterances), features)

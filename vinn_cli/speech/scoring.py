@@ -1,0 +1,54 @@
+"""Phone errors: the fewest substitutions, deletions and insertions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
+
+
+class Scored(NamedTuple):
+    id: str
+    reference: Sequence[str]
+    hypothesis: Sequence[str]
+    substitutions: int
+    deletions: int
+    insertions: int
+
+    @property
+    def errors(self) -> int:
+        return self.substitutions + self.deletions + self.insertions
+
+
+def score(name: str, reference: Sequence[str], hypothesis: Sequence[str]) -> Scored:
+    # Numbered first: rapidfuzz compares other items by their hashes.
+    number = {phone: i for i, phone in enumerate({*reference, *hypothesis})}
+    edits = Levenshtein.editops([number[p] for p in reference], [number[p] for p in hypothesis])
+    counts = Counter(edit.tag for edit in edits)
+    return Scored(
+        name, reference, hypothesis, counts["replace"], counts["delete"], counts["insert"]
+    )
+
+
+def error_rate(scores: Sequence[Scored]) -> float:
+    """Percent of all reference phones."""
+    return 100 * sum(s.errors for s in scores) / sum(len(s.reference) for s in scores)
+
+
+def totals(scores: Sequence[Scored]) -> dict[str, float]:
+    return {
+        "error": error_rate(scores),
+        "substitutions": sum(s.substitutions for s in scores),
+        "deletions": sum(s.deletions for s in scores),
+        "insertions": sum(s.insertions for s in scores),
+    }
+
+
+def consensus(hypotheses: Sequence[Sequence[int]]) -> tuple[Sequence[int], float]:
+    """The hypothesis nearest to the others, and its mean similarity to them, from 0 to 1."""
+    similarity = [
+        sum(Levenshtein.normalized_similarity(own, other) for other in hypotheses) - 1
+        for own in hypotheses
+    ]
+    best = max(range(len(hypotheses)), key=similarity.__getitem__)
+    return hypotheses[best], similarity[best] / (len(hypotheses) - 1)
