@@ -1,0 +1,87 @@
+"""From the command line to a command."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from vinn_cli.console import printable, set_up_logging
+from vinn_cli.errors import UserError, explain
+
+COMMANDS = {
+    "train": "train one run, or with -m a sweep of them",
+    "report": "print the table of the runs so far",
+    "prepare": "check a corpus, cache its features and summarise it",
+    "evaluate": "score a finished run again, or on another corpus",
+    "transcribe": "print the phones of recordings",
+    "prune": "remove the weights that a run's posterior finds useless",
+}
+
+_HELP = f"""\
+usage: vinn COMMAND [arguments]
+
+Variational inference for recurrent phoneme recognisers, after Graves (2011).
+
+commands:
+{os.linesep.join(f"  {name:12}{summary}" for name, summary in COMMANDS.items())}
+
+examples:
+  vinn train posterior=gauss prior=gauss
+  vinn train -m 'row=glob(*)' seed=0,1,2
+  vinn report
+
+`vinn COMMAND --help` explains a command, and `vinn --version` prints the version."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}; see `{self.prog} --help`")
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    if not words or words[0] in ("-h", "--help", "help"):
+        print(_HELP)
+        return 0
+    if words[0] == "--version":
+        print(f"vinn {version('vinn')}")
+        return 0
+    if words[0] not in COMMANDS:
+        raise UserError(f"no command {words[0]!r}; choose from {', '.join(COMMANDS)}")
+    # Commands import torch only once their arguments have passed: it takes seconds.
+    command = importlib.import_module(f"vinn_cli.commands.{words[0]}")
+    parser = _Parser(
+        prog=f"vinn {words[0]}",
+        description=command.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_arguments(parser)
+    return command.run(parser.parse_intermixed_args(words[1:])) or 0
+
+
+def _interrupt(number: int, _: object) -> NoReturn:
+    raise KeyboardInterrupt(number)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    set_up_logging()
+    previous_handler = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        status = _dispatch(sys.argv[1:] if words is None else words)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as under `| head`; Python would complain again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (UserError, OSError) as error:
+        print(f"vinn: {printable(explain(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interruption:
+        print("vinn: interrupted; the same command continues from here", file=sys.stderr)
+        return 128 + (interruption.args[0] if interruption.args else signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)

@@ -1,0 +1,83 @@
+"""Which utterances a run trains on, and what it learns about them before it starts."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vinn_cli.config import Settings
+from vinn_cli.errors import UserError
+from vinn_cli.speech.prepared import Example, PreparedCorpus
+from vinn_cli.training.recogniser import Recogniser
+
+log = logging.getLogger(__name__)
+
+# About what TIMIT's training set holds: the size at which the paper's objective worked unweighted.
+_TIMIT_PHONES = 140_000
+
+
+@dataclass(frozen=True)
+class Dataset:
+    train: list[Example]
+    valid: list[Example]  # empty when it has joined the training set
+    test: list[Example]
+    skipped: int
+    complexity_weight: float
+
+
+def count_phones(examples: Sequence[Example]) -> int:
+    return sum(len(example.utterance.phones) for example in examples)
+
+
+def phone_set(examples: Sequence[Example]) -> set[str]:
+    return {phone for example in examples for phone in example.utterance.phones}
+
+
+def _train_and_valid(settings: Settings, corpus: PreparedCorpus) -> tuple[list[Example], ...]:
+    train, valid = corpus.splits["train"], corpus.splits["valid"]
+    return (train + valid, []) if settings.trains_on_valid else (train, valid)
+
+
+def new_recogniser(settings: Settings, corpus: PreparedCorpus) -> Recogniser:
+    train, _ = _train_and_valid(settings, corpus)
+    features = [example.recording.features for example in train]
+    frames = sum(map(len, features))
+    mean = sum(f.sum(axis=0, dtype=np.float64) for f in features) / frames
+    variance = sum(np.square(f - mean).sum(axis=0) for f in features) / frames
+    standardiser = np.array([mean, np.sqrt(variance).clip(min=1e-3)], np.float32)
+    return Recogniser(settings, corpus.corpus.alphabet or sorted(phone_set(train)), standardiser)
+
+
+def warn_of_unknown_phones(
+    alphabet: Sequence[str], split: str, examples: Sequence[Example]
+) -> None:
+    if unknown := sorted(phone_set(examples) - set(alphabet)):
+        phones = " ".join(unknown)
+        log.warning(
+            "the %s set has phones that training lacks, scored as errors: %s", split, phones
+        )
+
+
+def build_dataset(recogniser: Recogniser, corpus: PreparedCorpus) -> Dataset:
+    offered, valid = _train_and_valid(recogniser.settings, corpus)
+    train = [example for example in offered if recogniser.can_emit(example)]
+    if not train:
+        raise UserError(
+            "every training utterance has more phones than the network has output frames: "
+            "check the labels, or lower features.stack or model.windows"
+        )
+    if skipped := len(offered) - len(train):
+        log.warning(
+            "skipped %d of %d training utterances that have more phones than output frames, "
+            "such as %s",
+            skipped,
+            len(offered),
+            next(e.utterance.id for e in offered if not recogniser.can_emit(e)),
+        )
+    warn_of_unknown_phones(recogniser.alphabet, "valid", valid)
+    warn_of_unknown_phones(recogniser.alphabet, "test", corpus.splits["test"])
+    weight = recogniser.settings.trainer.complexity_weight
+    if weight == "auto":
+        weight = min(1.0, count_phones(train) / _TIMIT_PHONES)
+    return Dataset(train, valid, corpus.splits["test"], skipped, float(weight))

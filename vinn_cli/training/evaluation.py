@@ -1,0 +1,95 @@
+"""Scoring a recogniser."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from vinn_cli.errors import UserError
+from vinn_cli.networks.kernels.ctc import ctc_gradient
+from vinn_cli.speech.decoding import best_path
+from vinn_cli.speech.prepared import Example
+from vinn_cli.speech.scoring import Scored, consensus, error_rate, score
+from vinn_cli.training.recogniser import Recogniser
+
+# Streams of random numbers; an epoch's is (0, its number).
+EPOCH, DESCRIPTION, UNCERTAINTY = range(3)
+
+
+def features_of(examples: Sequence[Example]) -> list[np.ndarray]:
+    return [example.recording.features for example in examples]
+
+
+def transcribe(
+    recogniser: Recogniser, features: Sequence[np.ndarray], weights: Tensor | None = None
+) -> list[list[str]]:
+    weights = recogniser.mean_weights() if weights is None else weights
+    return [recogniser.phones(recogniser.decode(x)) for x in recogniser.logits(weights, features)]
+
+
+def transcribe_sampled(
+    recogniser: Recogniser, features: Sequence[np.ndarray], samples: int
+) -> tuple[list[list[str]], list[float]]:
+    """For each utterance, the consensus of several weight draws, and how far they agree with it."""
+    if recogniser.posterior.sigma() is None:
+        raise UserError("--samples needs a posterior with a spread, and this run's is a delta")
+    generator, draws = recogniser.generator(UNCERTAINTY), []
+    for _ in range(samples):
+        weights = recogniser.posterior.draw(generator).weights
+        draws.append([recogniser.decode(x) for x in recogniser.logits(weights, features)])
+    agreed = [consensus(hypotheses) for hypotheses in zip(*draws, strict=True)]
+    return [recogniser.phones(labels) for labels, _ in agreed], [share for _, share in agreed]
+
+
+def score_all(examples: Sequence[Example], hypotheses: Sequence[Sequence[str]]) -> list[Scored]:
+    return [
+        score(example.utterance.id, example.utterance.phones, hypothesis)
+        for example, hypothesis in zip(examples, hypotheses, strict=True)
+    ]
+
+
+def evaluate(
+    recogniser: Recogniser, examples: Sequence[Example], weights: Tensor | None = None
+) -> list[Scored]:
+    return score_all(examples, transcribe(recogniser, features_of(examples), weights))
+
+
+def monitor(
+    recogniser: Recogniser, examples: Sequence[Example], weights: Tensor | None = None
+) -> tuple[float, float]:
+    """The summed loss, over the utterances that have a finite one, and the best path's error."""
+    weights = recogniser.mean_weights() if weights is None else weights
+    loss, hypotheses = 0.0, []
+    for example, logits in zip(
+        examples, recogniser.logits(weights, features_of(examples)), strict=True
+    ):
+        hypotheses.append(recogniser.phones(best_path(logits)))
+        if recogniser.can_emit(example):
+            loss += ctc_gradient(logits, recogniser.labels(example), np.empty_like(logits))
+    return loss, error_rate(score_all(examples, hypotheses))
+
+
+def sampled_error_loss(recogniser: Recogniser, examples: Sequence[Example]) -> float:
+    """An estimate of L^E with a fresh draw for each utterance."""
+    generator = recogniser.generator(DESCRIPTION)
+    return sum(
+        monitor(recogniser, [example], recogniser.posterior.draw(generator).weights)[0]
+        for example in examples
+    )
+
+
+def utterance_rows(scores: Sequence[Scored]) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": scored.id,
+            "labels": len(scored.reference),
+            "errors": scored.errors,
+            "substitutions": scored.substitutions,
+            "deletions": scored.deletions,
+            "insertions": scored.insertions,
+            "reference": " ".join(scored.reference),
+            "hypothesis": " ".join(scored.hypothesis),
+        }
+        for scored in scores
+    ]

@@ -1,0 +1,38 @@
+"""Which epoch is the best, and when to stop. Both follow from the history alone."""
+
+import math
+from typing import Any
+
+from vinn_cli.config import Trainer
+from vinn_cli.runs.folder import History
+
+
+def _loss_and_error(line: dict[str, Any]) -> tuple[float, float]:
+    """On validation data, or on training data where there is none."""
+    if line["valid_loss"] is None:
+        return line["error_nats"], line["train_error"]
+    return line["valid_loss"], line["valid_error"]
+
+
+def best_epoch(history: History, trainer: Trainer) -> int:
+    """CTC starts with many epochs at 100% error, so the loss breaks ties in the error."""
+    order = -1 if trainer.select == "error" else 1
+    return min(history, key=lambda line: _loss_and_error(line)[::order])["epoch"]
+
+
+def stop(history: History, trainer: Trainer) -> tuple[int, str] | None:
+    """The first epoch of this history at which training ends, and why."""
+    records: dict[int, float] = {}
+    improved = 0
+    for line in history:
+        measures = list(_loss_and_error(line))
+        if trainer.select == "loss":
+            measures.append(line["objective_nats"])
+        for index, value in enumerate(measures):
+            if value < records.get(index, math.inf):
+                records[index], improved = value, line["epoch"]
+        if line["epoch"] - improved >= trainer.patience:
+            return line["epoch"], "patience"
+        if line["epoch"] == trainer.max_epochs:
+            return line["epoch"], "max_epochs"
+    return None

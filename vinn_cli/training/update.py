@@ -1,0 +1,59 @@
+"""One update of the posterior, towards the least description length L = L^E + L^C."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from vinn_cli.networks.engines import Batch, Engine
+from vinn_cli.training.optimizers import Optimizer
+from vinn_cli.variational.posteriors import Posterior
+
+
+@dataclass(frozen=True)
+class Objective:
+    engine: Engine
+    posterior: Posterior
+    utterances: int  # N, the size of the training set
+    complexity_weight: float
+    samples: int
+
+    def gradients(self, batch: Batch, generator: torch.Generator) -> tuple[Tensor, list[Tensor]]:
+        """The batch's L^E, and the gradients of that plus B/N of the weighted L^C."""
+        share = self.complexity_weight * len(batch.labels) / self.utterances
+        totals = self.posterior.complexity_gradients(share)
+        losses = []
+        for _ in range(self.samples):
+            draw = self.posterior.draw(generator)
+            loss, gradient, squared = self._error_loss(draw.weights, batch)
+            losses.append(loss)
+            for total, part in zip(totals, draw.backward(gradient, squared), strict=True):
+                total.add_(part, alpha=1 / self.samples)
+        return sum(losses[1:], losses[0]) / self.samples, totals
+
+    def _error_loss(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor | None]:
+        if not self.posterior.needs_squared_gradients:
+            return *self.engine.loss_and_gradient(weights, batch), None
+        # The square of a batch's gradient is not the sum of its utterances' squares.
+        alone = (Batch([features], [labels]) for features, labels in zip(*batch, strict=True))
+        loss, gradient = self.engine.loss_and_gradient(weights, next(alone))
+        squared = gradient * gradient
+        for single in alone:
+            own_loss, own = self.engine.loss_and_gradient(weights, single)
+            loss, gradient, squared = loss + own_loss, gradient + own, squared.addcmul_(own, own)
+        return loss, gradient, squared
+
+
+def update(
+    objective: Objective,
+    optimizer: Optimizer,
+    batch: Batch,
+    generator: torch.Generator,
+    rate_share: float = 1.0,
+) -> Tensor:
+    """Refit the prior, draw, take the gradient, step. Returns the batch's L^E."""
+    objective.posterior.refit_prior()
+    loss, gradients = objective.gradients(batch, generator)
+    optimizer.step(gradients, rate_share, len(batch.labels))
+    objective.posterior.constrain()
+    return loss
