@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import torch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,4 +35,20 @@ def inlined(function: Function) -> Function:
 
 
 def runs_compiled(tensor: torch.Tensor) -> bool:
-    return tensor.device.type == "cpu" and tensor.dtype == torch.float32
+    return tensor.is_cpu and tensor.dtype == torch.float32
+
+
+def fused(formula: Callable[..., Any]) -> Callable[..., torch.Tensor]:
+    """An arithmetic expression in vectors and scalars, with no gradient: one pass, if compiled."""
+    kernel = compiled(formula)
+
+    def apply(*operands: Any) -> torch.Tensor:
+        if not runs_compiled(operands[0]):
+            return formula(*operands)
+        arrays = [
+            x.detach().numpy() if isinstance(x, torch.Tensor) and x.ndim else np.float32(float(x))
+            for x in operands
+        ]
+        return torch.from_numpy(kernel(*arrays))
+
+    return apply

@@ -35,7 +35,8 @@ class Optimizer:
         if self._max_norm is not None:
             norm = torch.stack([gradient.dot(gradient) for gradient in gradients]).sum().sqrt()
             shrink = (self._max_norm * examples / norm).clamp(max=1)
-            gradients = [gradient * shrink for gradient in gradients]
+            if not shrink.is_cpu or shrink < 1:  # elsewhere, asking would wait for the device
+                gradients = [gradient * shrink for gradient in gradients]
         for index, tensors in enumerate(
             zip(self._parameters, gradients, self._moments, strict=True)
         ):

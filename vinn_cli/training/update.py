@@ -21,15 +21,16 @@ class Objective:
     def gradients(self, batch: Batch, generator: torch.Generator) -> tuple[Tensor, list[Tensor]]:
         """The batch's L^E, and the gradients of that plus B/N of the weighted L^C."""
         share = self.complexity_weight * len(batch.labels) / self.utterances
-        totals = self.posterior.complexity_gradients(share)
+        totals = self.posterior.complexity_gradients(share * self.samples)
         losses = []
         for _ in range(self.samples):
             draw = self.posterior.draw(generator)
             loss, gradient, squared = self._error_loss(draw.weights, batch)
             losses.append(loss)
-            for total, part in zip(totals, draw.backward(gradient, squared), strict=True):
-                total.add_(part, alpha=1 / self.samples)
-        return sum(losses[1:], losses[0]) / self.samples, totals
+            draw.backward(gradient, squared, totals)
+        if self.samples == 1:
+            return loss, totals
+        return torch.stack(losses).mean(), [total / self.samples for total in totals]
 
     def _error_loss(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor | None]:
         if not self.posterior.needs_squared_gradients:
@@ -52,8 +53,9 @@ def update(
     rate_share: float = 1.0,
 ) -> Tensor:
     """Refit the prior, draw, take the gradient, step. Returns the batch's L^E."""
-    objective.posterior.refit_prior()
-    loss, gradients = objective.gradients(batch, generator)
+    with torch.no_grad(), objective.posterior.unchanging():
+        objective.posterior.refit_prior()
+        loss, gradients = objective.gradients(batch, generator)
     optimizer.step(gradients, rate_share, len(batch.labels))
     objective.posterior.constrain()
     return loss

@@ -96,12 +96,14 @@ class _Drawn(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, draw: Draw, *parameters: Tensor) -> Tensor:
-        context.estimator = draw.backward
+        context.estimator, context.parameters = draw.backward, parameters
         return draw.weights.clone()
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *context.estimator(gradients[0], gradients[0].square())
+        totals = [torch.zeros_like(parameter) for parameter in context.parameters]
+        context.estimator(gradients[0], gradients[0].square(), totals)
+        return None, *totals
 
 
 @torch.no_grad()

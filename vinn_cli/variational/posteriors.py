@@ -1,12 +1,14 @@
 """Posteriors over one flat weight vector."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from vinn_cli.jit import fused
 from vinn_cli.variational.noise import standard_normal
 from vinn_cli.variational.priors import Prior, require
 
@@ -18,12 +20,12 @@ LEAST_SIGMA = 1e-8
 class Draw(NamedTuple):
     """Weights, and the way from their gradient to those of the posterior's `parameters()`.
 
-    `backward` takes the gradient and, where `needs_squared_gradients`, the sum of each example's
-    own squared gradient.
+    `backward(gradient, squared, totals)` adds to `totals`. `squared` is the sum of each example's
+    own squared gradient, which only a posterior that `needs_squared_gradients` reads.
     """
 
     weights: Tensor
-    backward: Callable[[Tensor, Tensor | None], list[Tensor]]
+    backward: Callable[[Tensor, Tensor | None, list[Tensor]], object]
 
 
 class Posterior(nn.Module):
@@ -65,6 +67,11 @@ class Posterior(nn.Module):
     def refit_prior(self) -> None:
         if self._survivors is None or len(self._survivors):
             self.prior.refit(*self._surviving_moments())
+
+    @contextmanager
+    def unchanging(self) -> Iterator[None]:
+        """A promise that no parameter moves inside the block, so sigma is computed only once."""
+        yield
 
     def constrain(self) -> None:
         """Bring the parameters back into range after a step."""
@@ -114,14 +121,17 @@ class DeltaPosterior(Posterior):
     """A point estimate. L^C = -log P(w)."""
 
     def draw(self, generator: torch.Generator | None) -> Draw:
-        return Draw(self.expected_weights().detach(), lambda gradient, _: [self._masked(gradient)])
+        return Draw(
+            self.expected_weights().detach(),
+            lambda gradient, _, totals: totals[0].add_(self._masked(gradient)),
+        )
 
     def complexity(self) -> Tensor:
         return self.prior.cross_entropy(self._surviving_moments()[0].double(), None)
 
     @torch.no_grad()
     def complexity_gradients(self, share: float) -> list[Tensor]:
-        return [self._masked(self.prior.gradients(self.mean, None)[0].mul_(share))]
+        return [self._masked(self.prior.gradients(self.mean, None, share)[0])]
 
     def survivors_at(self, threshold: float) -> Tensor:
         return self.kept & (self.mean.abs() >= threshold)
@@ -136,6 +146,7 @@ class GaussPosterior(Posterior):
     """
 
     spread: Tensor  # log sigma, or sigma itself
+    _held_sigma: Tensor | None = None
 
     def __init__(
         self,
@@ -162,23 +173,39 @@ class GaussPosterior(Posterior):
             self.register_buffer("spread", torch.full_like(weights, sigma))
 
     def sigma(self) -> Tensor:
+        if self._held_sigma is not None:
+            return self._held_sigma
         return self.spread.exp() if self._log_space else self.spread
 
-    @torch.no_grad()
+    @contextmanager
+    def unchanging(self) -> Iterator[None]:
+        self._held_sigma = self.sigma().detach()
+        try:
+            yield
+        finally:
+            self._held_sigma = None
+
     def draw(self, generator: torch.Generator | None) -> Draw:
         sigma, noise = self.sigma().detach(), standard_normal(self.mean, generator)
+        if self._log_space:
+            noise *= sigma  # now the weights' derivative by `spread`
+            weights = self.mean.detach() + noise
+        else:
+            weights = torch.addcmul(self.mean.detach(), sigma, noise)
 
-        def backward(gradient: Tensor, squared: Tensor | None) -> list[Tensor]:
-            if not self._learned:
-                return [self._masked(gradient)]
+        def backward(gradient: Tensor, squared: Tensor | None, totals: list[Tensor]) -> None:
+            gradient = self._masked(gradient)
+            totals[0].add_(gradient)
             if self.needs_squared_gradients:
                 assert squared is not None
-                d_sigma = squared * sigma
-            else:
-                d_sigma = gradient * noise
-            return [self._masked(gradient), self._to_spread(d_sigma, sigma)]
+                # Half the derivative of sigma^2 by `spread`.
+                totals[1].addcmul_(
+                    self._masked(squared), sigma.square() if self._log_space else sigma
+                )
+            elif self._learned:
+                totals[1].addcmul_(gradient, noise)
 
-        return Draw(self._masked(torch.addcmul(self.mean, sigma, noise)), backward)
+        return Draw(self._masked(weights), backward)
 
     def complexity(self) -> Tensor:
         if not (self._learned or self.prior.proper):
@@ -191,13 +218,12 @@ class GaussPosterior(Posterior):
     @torch.no_grad()
     def complexity_gradients(self, share: float) -> list[Tensor]:
         sigma = self.sigma()
-        d_mean, d_sigma = self.prior.gradients(self.mean, sigma)
-        gradients = [self._masked(d_mean.mul_(share))]
-        if self._learned:
-            assert d_sigma is not None
-            d_sigma.addcdiv_(sigma.new_ones(()), sigma, value=-1)
-            gradients.append(self._to_spread(d_sigma.mul_(share), sigma))
-        return gradients
+        d_mean, d_sigma = self.prior.gradients(self.mean, sigma, share)
+        if not self._learned:
+            return [self._masked(d_mean)]
+        assert d_sigma is not None
+        less_entropy = _by_log_sigma if self._log_space else _by_sigma
+        return [self._masked(d_mean), self._masked(less_entropy(d_sigma, sigma, share))]
 
     def constrain(self) -> None:
         if not self._learned:
@@ -211,5 +237,12 @@ class GaussPosterior(Posterior):
     def survivors_at(self, threshold: float) -> Tensor:
         return self.kept & (self.mean.abs() >= threshold * self.sigma())
 
-    def _to_spread(self, d_sigma: Tensor, sigma: Tensor) -> Tensor:
-        return self._masked(d_sigma.mul_(sigma) if self._log_space else d_sigma)
+
+@fused
+def _by_sigma(d_cross_entropy: Any, sigma: Any, share: Any) -> Any:
+    return d_cross_entropy - share / sigma
+
+
+@fused
+def _by_log_sigma(d_cross_entropy: Any, sigma: Any, share: Any) -> Any:
+    return d_cross_entropy * sigma - share

@@ -5,10 +5,13 @@ parameter given as None is adapted: `refit` sets it to the value that makes the 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from vinn_cli.jit import fused
 
 # An adapted prior narrows without limit around a delta posterior.
 LEAST_VARIANCE = 1e-8
@@ -29,8 +32,10 @@ class Prior(nn.Module):
         """-E_Q log P(w), in nats, summed over the weights."""
         raise NotImplementedError
 
-    def gradients(self, mean: Tensor, sigma: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """New tensors: the cross-entropy's derivatives by each mean and each sigma."""
+    def gradients(
+        self, mean: Tensor, sigma: Tensor | None, share: float
+    ) -> tuple[Tensor, Tensor | None]:
+        """New tensors: the derivatives of share * cross-entropy by each mean and each sigma."""
         raise NotImplementedError
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
@@ -45,7 +50,9 @@ class UniformPrior(Prior):
     def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
         return mean.new_zeros(())
 
-    def gradients(self, mean: Tensor, sigma: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    def gradients(
+        self, mean: Tensor, sigma: Tensor | None, share: float
+    ) -> tuple[Tensor, Tensor | None]:
         return torch.zeros_like(mean), None if sigma is None else torch.zeros_like(sigma)
 
 
@@ -72,9 +79,13 @@ class GaussPrior(Prior):
         normaliser = len(mean) / 2 * torch.log(2 * math.pi * var)
         return self._squared_distance(mean, sigma) / (2 * var) + normaliser
 
-    def gradients(self, mean: Tensor, sigma: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        precision = self.var.reciprocal()
-        return (mean - self.mean).mul_(precision), None if sigma is None else sigma * precision
+    def gradients(
+        self, mean: Tensor, sigma: Tensor | None, share: float
+    ) -> tuple[Tensor, Tensor | None]:
+        precision = share / self.var
+        return _scaled_offset(
+            mean, self.mean, precision
+        ), None if sigma is None else sigma * precision
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
         if self._adapts_mean:
@@ -109,8 +120,10 @@ class LaplacePrior(Prior):
         b = self.b.to(mean.dtype)
         return self._distance(mean, sigma) / b + len(mean) * torch.log(2 * b)
 
-    def gradients(self, mean: Tensor, sigma: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        rate = self.b.reciprocal()
+    def gradients(
+        self, mean: Tensor, sigma: Tensor | None, share: float
+    ) -> tuple[Tensor, Tensor | None]:
+        rate = share / self.b
         if sigma is None:
             return (mean - self.mean).sign_().mul_(rate), None
         by_offset, by_sigma = _distance_slopes(mean - self.mean, sigma)
@@ -123,6 +136,11 @@ class LaplacePrior(Prior):
             )
         if self._adapts_b:
             self.b.data = (self._distance(mean, sigma) / len(mean)).clamp_(min=LEAST_B)
+
+
+@fused
+def _scaled_offset(values: Any, centre: Any, scale: Any) -> Any:
+    return (values - centre) * scale
 
 
 def _distance_slopes(offset: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:

@@ -142,9 +142,12 @@ class SpikeSlabPosterior(Posterior):
             torch.addcmul(self.mean * self._by_weight(gate / c), noise, self._by_weight(spread))
         )
 
-        def backward(gradient: Tensor, _: Tensor | None) -> list[Tensor]:
-            parameters = list(self.parameters())
-            return list(torch.autograd.grad(weights, parameters, gradient, retain_graph=True))
+        def backward(gradient: Tensor, _: Tensor | None, totals: list[Tensor]) -> None:
+            parts = torch.autograd.grad(
+                weights, list(self.parameters()), gradient, retain_graph=True
+            )
+            for total, part in zip(totals, parts, strict=True):
+                total.add_(part)
 
         return Draw(weights.detach(), backward)
 

@@ -24,13 +24,12 @@ def aligned_zeros(rows: int, columns: int) -> np.ndarray:
 class Rows:
     """A matrix that grows on demand; fresh pages at every step would cost more than the sums."""
 
-    def __init__(self, columns: int, fill: float = 0) -> None:
-        self._memory, self._fill = aligned_zeros(0, columns), fill
+    def __init__(self, columns: int) -> None:
+        self._memory = aligned_zeros(0, columns)
 
     def take(self, count: int) -> np.ndarray:
         if count > len(self._memory):
             self._memory = aligned_zeros(count, self._memory.shape[1])
-            self._memory.fill(self._fill)
         return self._memory[:count]
 
     def zeros(self, count: int) -> np.ndarray:
@@ -42,14 +41,17 @@ class Rows:
 class PackedMatrix:
     """Weights copied from the flat vector into a padded matrix, and that matrix's transpose."""
 
-    def __init__(self, positions: np.ndarray) -> None:
-        """[outputs, inputs] places in the flat vector; NO_WEIGHT stands for a zero."""
+    def __init__(self, positions: np.ndarray, margin: int = 0) -> None:
+        """[outputs, inputs] places in the flat vector; NO_WEIGHT stands for a zero.
+
+        `margin` is spare columns, for vector loads that start between two vectors.
+        """
         outputs, inputs = positions.shape
         self.outputs, self.inputs = whole_vectors(outputs), whole_vectors(inputs)
-        self._by_output = aligned_zeros(self.outputs, row_stride(inputs))
+        self._by_output = aligned_zeros(self.outputs, row_stride(inputs + margin))
         self._by_input = aligned_zeros(self.inputs, row_stride(outputs))
         self.by_output, self.by_input = self._by_output[:outputs], self._by_input[:inputs]
-        self.gradient = aligned_zeros(outputs, row_stride(inputs))
+        self.gradient = aligned_zeros(outputs, self._by_output.shape[1])
 
         # Runs of weights that are adjacent both here and in the flat vector.
         row, column = np.nonzero(positions != NO_WEIGHT)
@@ -61,11 +63,11 @@ class PackedMatrix:
         self._lengths = np.diff(first, append=len(slots))
 
     def pack(self, weights: np.ndarray) -> None:
-        _copy_runs(weights[None], self._places, self._by_output, self._slots, self._lengths)
+        _copy_runs(weights, self._places, self._by_output, self._slots, self._lengths)
         _transpose(self._by_output, self._by_input)
 
     def unpack_gradient(self, gradient: np.ndarray) -> None:
-        _copy_runs(self.gradient, self._slots, gradient[None], self._places, self._lengths)
+        _copy_runs(self.gradient, self._slots, gradient, self._places, self._lengths)
 
 
 @compiled

@@ -18,7 +18,7 @@ from vinn_cli.networks.ctc import ctc_loss
 from vinn_cli.networks.kernels.simd import Pointer, advance, at
 
 _BLOCK = 16
-_TINY = 1e-280
+_TINY = 1e-200
 _NEGLIGIBLE = 1e-12
 _LEAST_LOG_ODDS = -87.0  # float32's exp underflows below it
 _BLANKS, _LABELS, _RATIO, _SHRINK = range(4)  # the rows saved for each block
@@ -111,8 +111,9 @@ def _forward(
                 this[_SHRINK, k] = shrink = 1 / mass
                 after[_BLANKS, k], after[_LABELS, k] = blanks[k] * shrink, labels[k] * shrink
             if k:
-                after[_RATIO, k - 1] = this[_RATIO, k - 1] * previous_mass * shrink
-            if not mass > _TINY or (k and not after[_RATIO, k - 1] > _TINY):
+                # The floor overstates a column left far behind; the way back checks that it is idle.
+                after[_RATIO, k - 1] = max(this[_RATIO, k - 1] * (previous_mass * shrink), _TINY)
+            if not mass > _TINY:
                 return math.nan
         loss -= math.log(mass)
     return loss
@@ -141,6 +142,8 @@ def _forward_backward(odds: np.ndarray, symbols: np.ndarray, d_logits: np.ndarra
         for k in range(low, high + 1):
             if after[_BLANKS, k] * beta[0, k] + after[_LABELS, k] * beta[1, k] > _NEGLIGIBLE:
                 first, last = min(first, k), k
+                if k < columns - 1 and after[_RATIO, k] <= _TINY:
+                    return math.nan
         for k in range(low, high + 1):
             shrink = this[_SHRINK, k] if first <= k <= last else 0.0
             beta[0, k], beta[1, k] = beta[0, k] * shrink, beta[1, k] * shrink

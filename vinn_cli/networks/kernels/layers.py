@@ -14,9 +14,9 @@ import numpy as np
 from vinn_cli.networks.kernels import cells
 from vinn_cli.networks.kernels.buffers import NO_WEIGHT, PackedMatrix, Rows, row_stride
 from vinn_cli.networks.kernels.matmul import multiply, multiply_transposed
-from vinn_cli.networks.kernels.scan import scan_backward, scan_forward
+from vinn_cli.networks.kernels.scan import Sizes, scan_backward, scan_forward, scratch_rows
 from vinn_cli.networks.kernels.simd import LANES, whole_vectors
-from vinn_cli.networks.kernels.wavefronts import Wavefronts, gather, scatter_add
+from vinn_cli.networks.kernels.wavefronts import Wavefronts
 
 
 class Dense:
@@ -41,7 +41,7 @@ class Dense:
         multiply_transposed(d_outputs, self._inputs, self._matrix.gradient, self._matrix.inputs)
         self._matrix.unpack_gradient(gradient)
         if self._bias is not None:
-            gradient[self._bias] = d_outputs[:, : len(self._bias)].sum(axis=0)
+            gradient[self._bias] = d_outputs.sum(axis=0)[: len(self._bias)]
         d_inputs = self._d_inputs.take(len(d_outputs))
         multiply(d_outputs, self._matrix.by_output, d_inputs, self._matrix.inputs)
         return d_inputs
@@ -62,89 +62,30 @@ class Direction(NamedTuple):
 
 
 class _Bundle:
-    """Directions that share vector lanes, run as one layer with block-diagonal weights."""
+    """The weights of directions that share vector lanes, and what their scan leaves behind."""
 
-    def __init__(self, cell: int, directions: Sequence[Direction], first: int) -> None:
-        count, gates = len(directions), cells.GATES[cell]
-        self._cell = cell
-        self._directions = slice(first, first + count)
-        self._cells = size = len(directions[0].bias) // gates
-        self._inputs = inputs = directions[0].input.shape[1]
-        self._units = units = count * size
-        self._input_columns = np.zeros(count, np.int64)
-        self._output_columns = np.arange(first, first + count) * size
-        lanes, axes = whole_vectors(units), directions[0].recurrent.shape[1] // size
-
-        # The bias is the weight of one more input, which is always 1.
-        projection = np.full((gates, lanes, count * inputs + 1), NO_WEIGHT)
+    def __init__(self, sizes: Sizes, directions: Sequence[Direction]) -> None:
+        gates, size, inputs = cells.GATES[sizes.cell], sizes.cells, sizes.inputs
+        units, lanes = len(directions) * size, sizes.columns // gates
+        axes = directions[0].recurrent.shape[1] // size
         recurrent = np.full((gates, lanes, axes, units), NO_WEIGHT)
+        inward = np.full((gates, lanes, len(directions) * inputs + 1), NO_WEIGHT)
         peepholes = np.full((4, lanes), NO_WEIGHT)
         for index, direction in enumerate(directions):
             own = slice(index * size, (index + 1) * size)
             own_inputs = slice(index * inputs, (index + 1) * inputs)
-            projection[:, own, own_inputs] = direction.input.reshape(gates, size, inputs)
-            projection[:, own, -1] = direction.bias.reshape(gates, size)
             recurrent[:, own, :, own] = direction.recurrent.reshape(gates, size, axes, size)
+            inward[:, own, own_inputs] = direction.input.reshape(gates, size, inputs)
+            inward[:, own, -1] = direction.bias.reshape(gates, size)
             if direction.peephole is not None:
                 peepholes[:, own] = direction.peephole.reshape(4, size)
-        self._projection = PackedMatrix(projection.reshape(gates * lanes, -1))
-        self._recurrent = PackedMatrix(recurrent.reshape(gates * lanes, -1))
-        self._peepholes = PackedMatrix(peepholes.reshape(1, -1))
-        self._matrices = [self._projection, self._recurrent]
-        if cell == cells.MDLSTM:
-            self._matrices.append(self._peepholes)
-
-        feedback = whole_vectors((axes - 1) * units + lanes)
-        self._rows = Rows(self._projection.inputs, fill=1)  # gathering leaves the bias's 1 alone
-        self._d_rows = Rows(self._projection.inputs)
-        self._gates = Rows(row_stride(gates * lanes))
-        self._feedback, self._d_feedback = Rows(feedback), Rows(feedback)
-        self._states, self._d_states = Rows(lanes), Rows(lanes)
-        self._outputs = Rows(lanes)
-
-    def forward(
-        self, weights: np.ndarray, inputs: np.ndarray, plan: Wavefronts, grid: np.ndarray
-    ) -> None:
-        for matrix in self._matrices:
-            matrix.pack(weights)
-        count, points, columns = len(inputs), plan.points[self._directions], self._recurrent.outputs
-        rows, gates = self._rows.take(count), self._gates.take(count)
-        states, outputs = self._states.take(count + 1), self._outputs.take(count + 1)
-        states[-1] = outputs[-1] = 0
-        gather(inputs, points, self._input_columns, self._inputs, rows)
-        multiply(rows, self._projection.by_input, gates, columns)
-        scan_forward(
-            *(self._cell, self._units, plan.starts, plan.before),
-            *(self._recurrent.by_input, self._peepholes.by_output),
-            *(gates, self._feedback.take(count), states, outputs, columns),
-        )
-        scatter_add(outputs, points, self._output_columns, self._cells, grid)
-
-    def backward(
-        self, d_grid: np.ndarray, plan: Wavefronts, clip: float, gradient: np.ndarray
-    ) -> None:
-        count, points = len(d_grid), plan.points[self._directions]
-        gates = self._gates.take(count)
-        d_outputs = self._outputs.zeros(count + 1)  # the outputs live on in the feedback
-        gather(d_grid, points, self._output_columns, self._cells, d_outputs)
-        self._peepholes.gradient.fill(0)
-        scan_backward(
-            *(self._cell, self._units, plan.starts, plan.before),
-            *(self._recurrent.by_output, self._peepholes.by_output, self._peepholes.gradient),
-            *(gates, self._states.take(count + 1), self._d_states.zeros(count + 1), d_outputs),
-            *(self._d_feedback.zeros(plan.widest), clip),
-        )
-        for matrix, inputs in ((self._recurrent, self._feedback), (self._projection, self._rows)):
-            multiply_transposed(gates, inputs.take(count), matrix.gradient, matrix.inputs)
-        for matrix in self._matrices:
-            matrix.unpack_gradient(gradient)
-
-    def add_input_gradient(self, plan: Wavefronts, d_inputs: np.ndarray) -> None:
-        count, matrix = len(d_inputs), self._projection
-        d_rows = self._d_rows.take(count)
-        multiply(self._gates.take(count), matrix.by_output, d_rows, matrix.inputs)
-        points = plan.points[self._directions]
-        scatter_add(d_rows, points, self._input_columns, self._inputs, d_inputs)
+        blocks = [block.reshape(sizes.columns, -1) for block in (recurrent, inward)]
+        self.weights = PackedMatrix(np.hstack(blocks), margin=LANES)
+        self.peepholes = PackedMatrix(peepholes.reshape(1, -1))
+        self.matrices = [self.weights] + [self.peepholes] * (sizes.cell == cells.MDLSTM)
+        self.sources = Rows(row_stride(self.weights.inputs))
+        self.gates = Rows(row_stride(sizes.columns))
+        self.states = Rows(lanes)
 
 
 class Recurrent:
@@ -153,30 +94,50 @@ class Recurrent:
     def __init__(
         self, cell: int, directions: Sequence[Direction], clip: float | None = None
     ) -> None:
-        size = len(directions[0].bias) // cells.GATES[cell]
-        together = max(1, min(LANES // size, len(directions)))
-        self._bundles = [
-            _Bundle(cell, directions[first : first + together], first)
+        size, inputs = len(directions[0].bias) // cells.GATES[cell], directions[0].input.shape[1]
+        # Narrow directions share a vector: four of two cells fill one.
+        together = min(len(directions), 4 if size <= 2 else 2 if size <= 4 else 1)
+        lanes = whole_vectors(together * size)
+        self._sizes = Sizes(cell, together, size, inputs, cells.GATES[cell] * lanes)
+        self._bundles = {
+            first: _Bundle(self._sizes, directions[first : first + together])
             for first in range(0, len(directions), together)
-        ]
+        }
         self._clip = math.inf if clip is None else float(clip)
-        self._outputs = Rows(len(directions) * size)
-        self._d_inputs = Rows(whole_vectors(directions[0].input.shape[1]))
+        self._grid, self._d_inputs = Rows(len(directions) * size), Rows(whole_vectors(inputs))
+        self._outputs, self._d_states = Rows(lanes), Rows(lanes)
+        self._scratch = Rows(self._bundles[0].weights.inputs + LANES)
 
     def forward(self, weights: np.ndarray, inputs: np.ndarray, plan: Wavefronts) -> np.ndarray:
-        self._plan = plan
-        outputs = self._outputs.zeros(len(inputs))
-        for bundle in self._bundles:
-            bundle.forward(weights, inputs, plan, outputs)
-        return outputs
+        self._plan, count = plan, len(inputs)
+        grid, outputs = self._grid.take(count), self._outputs.take(count + 1)
+        for first, bundle in self._bundles.items():
+            for matrix in bundle.matrices:
+                matrix.pack(weights)
+            scan_forward(
+                *(self._sizes, plan.starts, plan.before, plan.points[first:]),
+                *(bundle.weights.by_input, bundle.peepholes.by_output, inputs),
+                *(bundle.sources.take(count), bundle.gates.take(count)),
+                *(bundle.states.take(count + 1), outputs, grid, first * self._sizes.cells),
+            )
+        return grid
 
-    def backward(self, d_outputs: np.ndarray, gradient: np.ndarray) -> None:
-        for bundle in self._bundles:
-            bundle.backward(d_outputs, self._plan, self._clip, gradient)
-
-    def input_gradient(self) -> np.ndarray:
-        """Follows `backward`. The first layer has no use for it."""
-        d_inputs = self._d_inputs.zeros(len(self._plan.before))
-        for bundle in self._bundles:
-            bundle.add_input_gradient(self._plan, d_inputs)
+    def backward(self, d_grid: np.ndarray, gradient: np.ndarray, to_inputs: bool) -> np.ndarray:
+        """Returns the inputs' gradient, if asked: the first layer has no use for it."""
+        plan, count = self._plan, len(d_grid)
+        d_inputs = self._d_inputs.zeros(count if to_inputs else 0)
+        # The outputs live on in `sources`, so their room takes their gradient.
+        d_states, d_outputs = self._d_states.take(count + 1), self._outputs.take(count + 1)
+        scratch = self._scratch.take(scratch_rows(plan.widest))
+        for first, bundle in self._bundles.items():
+            scan_backward(
+                *(self._sizes, plan.starts, plan.before, plan.points[first:]),
+                *(bundle.weights.by_output, bundle.peepholes.by_output),
+                *(bundle.weights.gradient, bundle.peepholes.gradient),
+                *(bundle.sources.take(count), bundle.gates.take(count)),
+                *(bundle.states.take(count + 1), d_states, d_outputs, scratch),
+                *(d_grid, first * self._sizes.cells, d_inputs, self._clip),
+            )
+            for matrix in bundle.matrices:
+                matrix.unpack_gradient(gradient)
         return d_inputs

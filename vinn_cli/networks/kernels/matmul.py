@@ -24,41 +24,66 @@ from vinn_cli.networks.kernels.simd import (
 )
 
 # Vectors across a tile of 1, 2, 3 and 4 rows: as many as leave its sums in 16 registers.
-_TILE_VECTORS = (8, 5, 3, 3)
+_TILE_VECTORS = (8, 6, 3, 3)
 _TILE_ROWS = len(_TILE_VECTORS)
 # A block of the right operand stays in the first-level cache while the rows pass over it.
-_DEPTH_BLOCK = 128
+_DEPTH_BLOCK = 160
 _ROW_BLOCK = 96
 
 
-def _emit_tile(builder: Any, rows: int, vectors: int, arguments: Any) -> None:
-    depth, add, left, left_row, left_column, right, right_row, out, out_row = arguments
+def _tile_function(module: Any, rows: int, vectors: int, argument_types: list[Any]) -> Any:
+    """A function of its own for each shape: inlined together, their loops spill registers."""
+    kind = ir.FunctionType(ir.VoidType(), argument_types)
+    function = ir.Function(module, kind, f"vinn_tile_{rows}_{vectors}")
+    function.linkage = "internal"
+    function.attributes.add("noinline")
+    builder = ir.IRBuilder(function.append_basic_block())
+    tiles, depth, add, left, left_row, left_column, right, right_row, out, out_row = function.args
     index = depth.type
     cells = [(row, vector) for row in range(rows) for vector in range(vectors)]
-    targets, sums = {}, {}
-    for row, vector in cells:
-        offset = builder.add(builder.mul(out_row, index(row)), index(vector * LANES))
-        targets[row, vector] = emit_address(builder, out, offset)
-        present = builder.load(targets[row, vector], align=4, typ=VECTOR_IR)
-        start = builder.select(add, present, VECTOR_IR(None))
-        sums[row, vector] = cgutils.alloca_once_value(builder, start)
-    with cgutils.for_range(builder, depth) as loop:
-        left_k = builder.gep(left, [builder.mul(loop.index, left_column)])
-        right_k = builder.gep(right, [builder.mul(loop.index, right_row)])
-        for row, vector in cells:
-            scalar = builder.load(builder.gep(left_k, [builder.mul(left_row, index(row))]))
-            address = emit_address(builder, right_k, index(vector * LANES))
-            operand = builder.load(address, align=4, typ=VECTOR_IR)
-            product = builder.fmul(emit_splat(builder, scalar), operand, flags=["contract"])
-            total = builder.fadd(builder.load(sums[row, vector]), product, flags=["contract"])
-            builder.store(total, sums[row, vector])
-    for cell in cells:
-        builder.store(builder.load(sums[cell]), targets[cell], align=4)
+    sums = {cell: builder.alloca(VECTOR_IR) for cell in cells}
+    left_cursor, right_cursor = builder.alloca(left.type), builder.alloca(right.type)
+
+    def row_of(pointer: Any, stride: Any, row: Any) -> Any:
+        return builder.gep(pointer, [builder.mul(stride, row)])
+
+    with cgutils.for_range(builder, tiles) as tile:
+        first_row = builder.mul(tile.index, index(rows))
+        corner = row_of(out, out_row, first_row)
+        targets = {
+            (row, vector): emit_address(
+                builder, row_of(corner, out_row, index(row)), index(vector * LANES)
+            )
+            for row, vector in cells
+        }
+        for cell in cells:
+            builder.store(VECTOR_IR(None), sums[cell])
+        builder.store(row_of(left, left_row, first_row), left_cursor)
+        builder.store(right, right_cursor)
+        with cgutils.for_range(builder, depth):
+            left_k, right_k = builder.load(left_cursor), builder.load(right_cursor)
+            for row, vector in cells:
+                scalar = emit_splat(builder, builder.load(row_of(left_k, left_row, index(row))))
+                address = emit_address(builder, right_k, index(vector * LANES))
+                operand = builder.load(address, align=4, typ=VECTOR_IR)
+                product = builder.fmul(scalar, operand, flags=["contract"])
+                total = builder.fadd(builder.load(sums[row, vector]), product, flags=["contract"])
+                builder.store(total, sums[row, vector])
+            builder.store(builder.gep(left_k, [left_column]), left_cursor)
+            builder.store(builder.gep(right_k, [right_row]), right_cursor)
+        with builder.if_then(add):
+            for cell in cells:
+                present = builder.load(targets[cell], align=4, typ=VECTOR_IR)
+                builder.store(builder.fadd(builder.load(sums[cell]), present), sums[cell])
+        for cell in cells:
+            builder.store(builder.load(sums[cell]), targets[cell], align=4)
+    builder.ret_void()
+    return function
 
 
 @intrinsic
-def _tile(_: Any, rows: Any, vectors: Any, operands: Any) -> Any:
-    """Jump to the unrolled loop for a tile of this shape."""
+def _tiles(_: Any, rows: Any, vectors: Any, operands: Any) -> Any:
+    """Call the function for a column of tiles of this shape."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         index = arguments[0].type
@@ -71,7 +96,8 @@ def _tile(_: Any, rows: Any, vectors: Any, operands: Any) -> Any:
                 block = builder.append_basic_block("tile")
                 switch.add_case(index(tile_rows * 16 + tile_vectors), block)
                 builder.position_at_end(block)
-                _emit_tile(builder, tile_rows, tile_vectors, values)
+                kinds = [value.type for value in values]
+                builder.call(_tile_function(builder.module, tile_rows, tile_vectors, kinds), values)
                 builder.branch(done)
         builder.position_at_end(done)
         return context.get_dummy_value()
@@ -87,18 +113,30 @@ def multiply_rows(
     out: tuple[Pointer, int],
     add: bool | np.bool_,
 ) -> None:
-    """out (+)= left @ right, for shape (rows, depth, columns); operands come with their strides."""
+    """out (+)= left @ right, for shape (rows, depth, columns); operands come with their strides.
+
+    Columns are rounded up to whole vectors. Each sum is taken in the same order at any number of
+    rows, so an utterance's result does not depend on its batch.
+    """
     rows, depth, columns = shape
     left_start, left_row, left_column = left
     right_start, right_row = right
     out_start, out_row = out
     widest = _TILE_VECTORS[min(rows, _TILE_ROWS) - 1]
-    for k in range(0, depth, _DEPTH_BLOCK):
-        for column in range(0, columns, widest * LANES):
-            vectors = min(widest, (columns - column) // LANES)
-            for row in range(0, rows, _TILE_ROWS):
+    k = 0
+    while k < depth:
+        block = depth - k if depth - k <= _DEPTH_BLOCK else min(_DEPTH_BLOCK, (depth - k) // 2)
+        column, remaining = 0, (columns + LANES - 1) // LANES
+        while remaining:
+            # Two middling panels beat a wide one and a sliver, which would wait on its few sums.
+            vectors = remaining if remaining <= widest else min(widest, (remaining + 1) // 2)
+            row = 0
+            while row < rows:
+                height = min(_TILE_ROWS, rows - row)
+                count = max(1, (rows - row) // _TILE_ROWS)
                 operands = (
-                    min(_DEPTH_BLOCK, depth - k),
+                    count,
+                    block,
                     add or k > 0,
                     advance(left_start, row * left_row + k * left_column),
                     left_row,
@@ -108,16 +146,19 @@ def multiply_rows(
                     advance(out_start, row * out_row + column),
                     out_row,
                 )
-                _tile(min(_TILE_ROWS, rows - row), vectors, operands)
+                _tiles(height, vectors, operands)
+                row += count * height
+            column, remaining = column + vectors * LANES, remaining - vectors
+        k += block
 
 
 @compiled
 def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, columns: int) -> None:
-    """out = left @ right, over the first `columns` columns, which must fill whole vectors."""
+    """out = left @ right, over the first `columns` columns."""
     for row in range(0, len(left), _ROW_BLOCK):
         multiply_rows(
             (min(_ROW_BLOCK, len(left) - row), len(right), columns),
-            (at(left, row), left.shape[1], 1),
+            (at(left, row), left.shape[1], np.intp(1)),
             (at(right, 0), right.shape[1]),
             (at(out, row), out.shape[1]),
             np.bool_(False),
@@ -126,10 +167,10 @@ def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, columns: int)
 
 @compiled
 def multiply_transposed(left: np.ndarray, right: np.ndarray, out: np.ndarray, columns: int) -> None:
-    """out = left.T @ right, likewise: a weight gradient, from inputs and deltas."""
+    """out = left.T @ right, likewise: a weight gradient, from deltas and inputs."""
     multiply_rows(
         (len(out), len(left), columns),
-        (at(left, 0), 1, left.shape[1]),
+        (at(left, 0), np.intp(1), left.shape[1]),
         (at(right, 0), right.shape[1]),
         (at(out, 0), out.shape[1]),
         np.bool_(False),

@@ -167,13 +167,33 @@ def add_to(pointer: Pointer, offset: int, value: Vector) -> None:
 
 @inlined
 def copy(source: Pointer, target: Pointer, count: int) -> None:
-    if count < LANES:
+    """The last piece may overlap the one before, which spares a loop over the remainder."""
+    if count >= LANES:
+        i = 0
+        while i + LANES < count:
+            store(target, i, load(source, i))
+            i += LANES
+        store(target, count - LANES, load(source, count - LANES))
+    elif count > 2:
         for i in range(count & (LANES - 1)):  # the mask tells LLVM that the loop is short
             target[i] = source[i]
     else:
-        for i in range(0, count, LANES):
-            start = min(i, count - LANES)  # the last vector may overlap the one before
-            store(target, start, load(source, start))
+        target[0], target[count - 1] = source[0], source[count - 1]
+
+
+@inlined
+def accumulate(source: Pointer, target: Pointer, count: int) -> None:
+    whole = count - count % LANES
+    for i in range(0, whole, LANES):
+        add_to(target, i, load(source, i))
+    for i in range(count & (LANES - 1)):
+        target[whole + i] += source[whole + i]
+
+
+@inlined
+def zero(target: Pointer, count: int) -> None:
+    for i in range(count):
+        target[i] = 0
 
 
 @inlined

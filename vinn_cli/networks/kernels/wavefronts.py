@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from vinn_cli.jit import compiled
-from vinn_cli.networks.kernels.simd import LANES, advance, at, copy, load, store
 
 
 class Wavefronts(NamedTuple):
@@ -20,15 +19,15 @@ class Wavefronts(NamedTuple):
     widest: int  # no wavefront has more rows
 
 
-def plan_wavefronts(lengths: np.ndarray, height: int, axes: int) -> Wavefronts:
-    rows = int(lengths.sum()) * height
+def plan_wavefronts(lengths: list[int], height: int, axes: int) -> Wavefronts:
+    rows = sum(lengths) * height
     plan = Wavefronts(
-        starts=np.empty(int(lengths.max()) + height, np.int32),
+        starts=np.empty(max(lengths) + height, np.int32),
         before=np.empty((rows, axes), np.int32),
         points=np.empty((2**axes, rows), np.int32),
         widest=len(lengths) * height,
     )
-    _fill_plan(lengths, height, plan.starts, plan.before, plan.points)
+    _fill_plan(np.array(lengths), height, plan.starts, plan.before, plan.points)
     return plan
 
 
@@ -58,30 +57,3 @@ def _fill_plan(
                 row += 1
             origin += length * height
     starts[-1] = rows
-
-
-@compiled
-def gather(
-    grid: np.ndarray, points: np.ndarray, columns: np.ndarray, width: int, rows: np.ndarray
-) -> None:
-    """Lay the directions side by side: each takes `width` values from its own point and column."""
-    for row in range(points.shape[1]):
-        for direction in range(len(points)):
-            source = advance(at(grid, points[direction, row]), columns[direction])
-            copy(source, advance(at(rows, row), direction * width), width)
-
-
-@compiled
-def scatter_add(
-    rows: np.ndarray, points: np.ndarray, columns: np.ndarray, width: int, grid: np.ndarray
-) -> None:
-    """The transpose of `gather`."""
-    whole = width - width % LANES
-    for row in range(points.shape[1]):
-        for direction in range(len(points)):
-            source = advance(at(rows, row), direction * width)
-            target = advance(at(grid, points[direction, row]), columns[direction])
-            for column in range(0, whole, LANES):
-                store(target, column, load(target, column) + load(source, column))
-            for column in range(width % LANES):
-                target[whole + column] += source[whole + column]

@@ -1,0 +1,99 @@
+"""One whole training step (draw, forward, CTC, backward, update) for each contender."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from vinn_cli.commands.overrides import resolve
+from vinn_cli.networks.engines import Batch
+from vinn_cli.speech.features import feature_width
+from vinn_cli.training.optimizers import Optimizer
+from vinn_cli.training.recogniser import Recogniser
+from vinn_cli.training.update import Objective, update
+
+Step = Callable[[], object]
+
+INPUTS, CELLS, CLASSES = 39, 64, 40
+TRAINING_SET = 3696
+# Small enough that no contender fits its one batch, which would change what a step costs.
+RATE = 1e-7
+
+
+def make_batch(lengths: Sequence[int], width: int, frames_a_label: int) -> Batch:
+    random = np.random.default_rng(0)
+    return Batch(
+        [random.standard_normal((length, width), np.float32) for length in lengths],
+        [random.integers(1, CLASSES, max(1, length // frames_a_label)) for length in lengths],
+    )
+
+
+def vinn_step(batch: Batch, **overrides: str) -> Step:
+    """The trainer's own update, for adaptive weight noise."""
+    rates = {"optimizer.lr": RATE, "optimizer.sigma_lr": RATE, "trainer.device": "cpu"}
+    settings = resolve({"row": "adaptive_weight_noise", **rates, **overrides})
+    standardiser = np.ones((2, feature_width(settings.features)), np.float32)
+    recogniser = Recogniser(settings, [str(phone) for phone in range(1, CLASSES)], standardiser)
+    posterior, generator = recogniser.posterior, recogniser.generator(0)
+    objective = Objective(recogniser.engine, posterior, TRAINING_SET, 1.0, samples=1)
+    parameters = list(posterior.parameters())
+    optimizer = Optimizer(parameters, settings.optimizer, settings.trainer.max_gradient_norm)
+    return lambda: update(objective, optimizer, batch, generator)
+
+
+def _padded_ctc(batch: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    inputs = pad_sequence([torch.from_numpy(features) for features in batch.features])
+    targets = torch.from_numpy(np.concatenate(batch.labels))
+    lengths = [[len(item) for item in column] for column in batch]
+    return inputs, lambda logits: nn.functional.ctc_loss(
+        logits.log_softmax(2), targets, *map(torch.tensor, lengths), reduction="sum"
+    )
+
+
+def ivon_step(batch: Batch) -> Step:
+    """Over a padded nn.LSTM: its fastest form, though padding leaks into the backward pass."""
+    from ivon import IVON
+
+    lstm, output = nn.LSTM(INPUTS, CELLS, bidirectional=True), nn.Linear(2 * CELLS, CLASSES)
+    optimizer = IVON([*lstm.parameters(), *output.parameters()], lr=RATE, ess=TRAINING_SET)
+    inputs, loss_of = _padded_ctc(batch)
+
+    def step() -> None:
+        with optimizer.sampled_params(train=True):
+            optimizer.zero_grad()
+            (loss_of(output(lstm(inputs)[0])) / len(batch.labels)).backward()
+        optimizer.step()
+
+    return step
+
+
+def blitz_step(batch: Batch) -> Step:
+    """It has no bidirectional layer, so a second one reads the input reversed."""
+    from blitz.modules import BayesianLinear, BayesianLSTM
+
+    forward, backward = BayesianLSTM(INPUTS, CELLS), BayesianLSTM(INPUTS, CELLS)
+    layers = [forward, backward, BayesianLinear(2 * CELLS, CLASSES)]
+    optimizer = torch.optim.Adam(itertools.chain(*(x.parameters() for x in layers)), lr=RATE)
+    inputs, loss_of = _padded_ctc(batch)
+    inputs = inputs.transpose(0, 1)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        hidden = torch.cat([forward(inputs)[0], backward(inputs.flip(1))[0].flip(1)], dim=2)
+        loss = loss_of(layers[-1](hidden).transpose(0, 1))
+        complexity = sum(x.log_variational_posterior - x.log_prior for x in layers)
+        (loss + complexity * len(batch.labels) / TRAINING_SET).backward()
+        optimizer.step()
+
+    return step
+
+
+def matrix_product_step(library: str) -> Step:
+    matrix = torch.randn(1024, 1024)
+    out = torch.empty_like(matrix)
+    if library == "torch":
+        return lambda: torch.mm(matrix, matrix, out=out)
+    return lambda: np.matmul(matrix.numpy(), matrix.numpy(), out=out.numpy())
