@@ -87,10 +87,10 @@ class CompiledEngine:
     def loss_and_gradient(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         flat = weights.detach().numpy()
         logits, parts = self._forward(flat, batch.features)
-        d_logits, gradient = np.zeros_like(logits), torch.empty_like(weights)
+        d_logits, gradient = np.zeros(logits.shape, np.float32), np.empty(len(flat), np.float32)
         loss = sum(
             ctc_gradient(logits[part], labels, d_logits[part])
             for part, labels in zip(parts, batch.labels, strict=True)
         )
-        self._kernels.backward(d_logits, gradient.numpy())
-        return torch.tensor(loss, dtype=torch.float64), gradient
+        self._kernels.backward(d_logits, gradient)
+        return torch.from_numpy(np.array(loss)), torch.from_numpy(gradient)

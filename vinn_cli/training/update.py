@@ -25,24 +25,24 @@ class Objective:
         losses = []
         for _ in range(self.samples):
             draw = self.posterior.draw(generator)
-            loss, gradient, squared = self._error_loss(draw.weights, batch)
+            loss, gradient, magnitude = self._error_loss(draw.weights, batch)
             losses.append(loss)
-            draw.backward(gradient, squared, totals)
+            draw.backward(gradient, magnitude, totals)
         if self.samples == 1:
             return loss, totals
         return torch.stack(losses).mean(), [total / self.samples for total in totals]
 
-    def _error_loss(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor | None]:
-        if not self.posterior.needs_squared_gradients:
-            return *self.engine.loss_and_gradient(weights, batch), None
+    def _error_loss(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        if len(batch.labels) == 1 or not self.posterior.needs_squared_gradients:
+            loss, gradient = self.engine.loss_and_gradient(weights, batch)
+            return loss, gradient, gradient
         # The square of a batch's gradient is not the sum of its utterances' squares.
-        alone = (Batch([features], [labels]) for features, labels in zip(*batch, strict=True))
-        loss, gradient = self.engine.loss_and_gradient(weights, next(alone))
-        squared = gradient * gradient
-        for single in alone:
-            own_loss, own = self.engine.loss_and_gradient(weights, single)
-            loss, gradient, squared = loss + own_loss, gradient + own, squared.addcmul_(own, own)
-        return loss, gradient, squared
+        alone = [
+            self.engine.loss_and_gradient(weights, Batch([features], [labels]))
+            for features, labels in zip(*batch, strict=True)
+        ]
+        losses, gradients = (torch.stack(column) for column in zip(*alone, strict=True))
+        return losses.sum(), gradients.sum(0), gradients.square().sum(0).sqrt()
 
 
 def update(

@@ -102,7 +102,7 @@ class _Drawn(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         totals = [torch.zeros_like(parameter) for parameter in context.parameters]
-        context.estimator(gradients[0], gradients[0].square(), totals)
+        context.estimator(gradients[0], gradients[0], totals)
         return None, *totals
 
 

@@ -20,12 +20,13 @@ LEAST_SIGMA = 1e-8
 class Draw(NamedTuple):
     """Weights, and the way from their gradient to those of the posterior's `parameters()`.
 
-    `backward(gradient, squared, totals)` adds to `totals`. `squared` is the sum of each example's
-    own squared gradient, which only a posterior that `needs_squared_gradients` reads.
+    `backward(gradient, magnitude, totals)` adds to `totals`. Only a posterior that
+    `needs_squared_gradients` reads `magnitude`, whose square is the sum of each example's own
+    squared gradient: for one example, it is the gradient.
     """
 
     weights: Tensor
-    backward: Callable[[Tensor, Tensor | None, list[Tensor]], object]
+    backward: Callable[[Tensor, Tensor, list[Tensor]], object]
 
 
 class Posterior(nn.Module):
@@ -193,15 +194,12 @@ class GaussPosterior(Posterior):
         else:
             weights = torch.addcmul(self.mean.detach(), sigma, noise)
 
-        def backward(gradient: Tensor, squared: Tensor | None, totals: list[Tensor]) -> None:
+        def backward(gradient: Tensor, magnitude: Tensor, totals: list[Tensor]) -> None:
             gradient = self._masked(gradient)
             totals[0].add_(gradient)
             if self.needs_squared_gradients:
-                assert squared is not None
-                # Half the derivative of sigma^2 by `spread`.
-                totals[1].addcmul_(
-                    self._masked(squared), sigma.square() if self._log_space else sigma
-                )
+                slope = sigma.square() if self._log_space else sigma  # half of d(sigma^2)/d(spread)
+                totals[1] = _plus_fisher(totals[1], self._masked(magnitude), slope)
             elif self._learned:
                 totals[1].addcmul_(gradient, noise)
 
@@ -246,3 +244,8 @@ def _by_sigma(d_cross_entropy: Any, sigma: Any, share: Any) -> Any:
 @fused
 def _by_log_sigma(d_cross_entropy: Any, sigma: Any, share: Any) -> Any:
     return d_cross_entropy * sigma - share
+
+
+@fused
+def _plus_fisher(total: Any, magnitude: Any, slope: Any) -> Any:
+    return total + magnitude * magnitude * slope

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vinn_cli.jit import fused
+from vinn_cli.jit import compiled, fused, runs_compiled
 
 # An adapted prior narrows without limit around a delta posterior.
 LEAST_VARIANCE = 1e-8
@@ -75,7 +75,7 @@ class GaussPrior(Prior):
         return offset.dot(offset) if sigma is None else offset.dot(offset) + sigma.dot(sigma)
 
     def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
-        var = self.var.to(mean.dtype)
+        var = self.var.to(mean.dtype, copy=True)  # a later refit must not reach into this graph
         normaliser = len(mean) / 2 * torch.log(2 * math.pi * var)
         return self._squared_distance(mean, sigma) / (2 * var) + normaliser
 
@@ -88,6 +88,12 @@ class GaussPrior(Prior):
         ), None if sigma is None else sigma * precision
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
+        if runs_compiled(mean):
+            if self._adapts_mean or self._adapts_var:
+                sigmas = mean.detach()[:0] if sigma is None else sigma.detach()
+                fitted = (self.mean.numpy(), self.var.numpy(), self._adapts_mean, self._adapts_var)
+                _refit_gauss(mean.detach().numpy(), sigmas.numpy(), *fitted)
+            return
         if self._adapts_mean:
             self.mean.data = mean.mean()
         if self._adapts_var:
@@ -136,6 +142,31 @@ class LaplacePrior(Prior):
             )
         if self._adapts_b:
             self.b.data = (self._distance(mean, sigma) / len(mean)).clamp_(min=LEAST_B)
+
+
+@compiled
+def _refit_gauss(
+    mean: np.ndarray,
+    sigma: np.ndarray,
+    centre: np.ndarray,
+    var: np.ndarray,
+    adapts_mean: bool,
+    adapts_var: bool,
+) -> None:
+    """`GaussPrior.refit` in one pass, with sums in float64."""
+    first = second = 0.0
+    for i in range(len(mean)):
+        value = np.float64(mean[i])
+        first += value
+        second += value * value
+    for i in range(len(sigma)):
+        second += sigma[i] * sigma[i]
+    average = first / len(mean)
+    if adapts_mean:
+        centre[()] = average
+    if adapts_var:
+        spread = second / len(mean) - average**2 + (average - centre[()]) ** 2
+        var[()] = max(spread, LEAST_VARIANCE)
 
 
 @fused

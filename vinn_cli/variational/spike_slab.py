@@ -142,7 +142,7 @@ class SpikeSlabPosterior(Posterior):
             torch.addcmul(self.mean * self._by_weight(gate / c), noise, self._by_weight(spread))
         )
 
-        def backward(gradient: Tensor, _: Tensor | None, totals: list[Tensor]) -> None:
+        def backward(gradient: Tensor, _: Tensor, totals: list[Tensor]) -> None:
             parts = torch.autograd.grad(
                 weights, list(self.parameters()), gradient, retain_graph=True
             )

@@ -10,9 +10,8 @@ _LINE = 16  # floats in a cache line
 
 
 def row_stride(columns: int) -> int:
-    """Whole vectors, and no multiple of 256 bytes, which would crowd a few cache sets."""
-    stride = whole_vectors(columns)
-    return stride if stride % 64 else stride + _LINE
+    """Long rows take an odd number of cache lines: an even one would crowd a few cache sets."""
+    return whole_vectors(columns) if columns <= 56 else (-(-columns // _LINE) | 1) * _LINE
 
 
 def aligned_zeros(rows: int, columns: int) -> np.ndarray:
@@ -59,28 +58,33 @@ class PackedMatrix:
         first = np.flatnonzero(
             (np.diff(slots, prepend=-2) != 1) | (np.diff(places, prepend=-2) != 1)
         )
-        self._slots, self._places = slots[first], places[first]
-        self._lengths = np.diff(first, append=len(slots))
+        self._runs = np.column_stack(
+            [places[first], slots[first], np.diff(first, append=len(slots))]
+        )
 
     def pack(self, weights: np.ndarray) -> None:
-        _copy_runs(weights, self._places, self._by_output, self._slots, self._lengths)
-        _transpose(self._by_output, self._by_input)
+        _pack(weights, self._runs, self._by_output, self._by_input)
 
     def unpack_gradient(self, gradient: np.ndarray) -> None:
-        _copy_runs(self.gradient, self._slots, gradient, self._places, self._lengths)
+        _unpack(self.gradient, self._runs, gradient)
 
 
 @compiled
-def _copy_runs(
-    source: np.ndarray, froms: np.ndarray, target: np.ndarray, tos: np.ndarray, lengths: np.ndarray
+def _pack(
+    weights: np.ndarray, runs: np.ndarray, matrix: np.ndarray, transposed: np.ndarray
 ) -> None:
-    for run in range(len(lengths)):
-        copy(advance(at(source, 0), froms[run]), advance(at(target, 0), tos[run]), lengths[run])
+    for run in range(len(runs)):
+        copy(at(weights, runs[run, 0]), advance(at(matrix, 0), runs[run, 1]), runs[run, 2])
+    for row in range(0, len(matrix), LANES):
+        for column in range(0, len(transposed), LANES):
+            corner, mirrored = (
+                advance(at(matrix, row), column),
+                advance(at(transposed, column), row),
+            )
+            transpose_block(corner, matrix.shape[1], mirrored, transposed.shape[1])
 
 
 @compiled
-def _transpose(source: np.ndarray, target: np.ndarray) -> None:
-    for row in range(0, len(source), LANES):
-        for column in range(0, len(target), LANES):
-            corner, mirrored = advance(at(source, row), column), advance(at(target, column), row)
-            transpose_block(corner, source.shape[1], mirrored, target.shape[1])
+def _unpack(matrix: np.ndarray, runs: np.ndarray, gradient: np.ndarray) -> None:
+    for run in range(len(runs)):
+        copy(advance(at(matrix, 0), runs[run, 1]), at(gradient, runs[run, 0]), runs[run, 2])

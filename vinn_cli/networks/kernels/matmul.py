@@ -41,6 +41,8 @@ def _tile_function(module: Any, rows: int, vectors: int, argument_types: list[An
     tiles, depth, add, left, left_row, left_column, right, right_row, out, out_row = function.args
     index = depth.type
     cells = [(row, vector) for row in range(rows) for vector in range(vectors)]
+    if rows < vectors:  # the shorter side's operands are the ones to hold in registers
+        cells.sort(key=lambda cell: cell[1])
     sums = {cell: builder.alloca(VECTOR_IR) for cell in cells}
     left_cursor, right_cursor = builder.alloca(left.type), builder.alloca(right.type)
 

@@ -202,18 +202,23 @@ def clamp(value: Vector, limit: float) -> Vector:
 
 
 @inlined
-def tanh(value: Vector) -> Vector:
-    """A minimax rational fit on [0, 9], good to float32 rounding.
+def _scaled_tanh(value: Vector, inner: float, outer: float) -> Vector:
+    """outer * tanh(inner * value), unclamped: a minimax rational fit, good to float32 rounding."""
+    x = clamp(value, 12.0 / inner)
+    z, s, top = x * x, inner * inner, inner * outer
+    above = (top * 1.34198278e-08 * s * s * s * s) * z + top * 2.06612667e-05 * s * s * s
+    above = ((above * z + top * 3.49899632e-03 * s * s) * z + top * 0.133839805 * s) * z + top
+    below = (7.80473174e-07 * s * s * s * s) * z + 3.29103878e-04 * s * s * s
+    below = ((below * z + 2.58902073e-02 * s * s) * z + 0.46717302 * s) * z + 1.0
+    return x * above / below
 
-    It saturates at exactly 1, so a saturated gate passes no gradient however large its state.
-    """
-    x = clamp(value, 12.0)
-    z = x * x
-    above = (((1.34198278e-08 * z + 2.06612667e-05) * z + 3.49899632e-03) * z + 0.133839805) * z
-    below = (((7.80473174e-07 * z + 3.29103878e-04) * z + 2.58902073e-02) * z + 0.46717302) * z
-    return clamp(x * (above + 1.0) / (below + 1.0), 1.0)
+
+# Both saturate exactly, so a saturated gate passes no gradient however large the state it guards.
+@inlined
+def tanh(value: Vector) -> Vector:
+    return clamp(_scaled_tanh(value, 1.0, 1.0), 1.0)
 
 
 @inlined
 def sigmoid(value: Vector) -> Vector:
-    return 0.5 * tanh(0.5 * value) + 0.5
+    return clamp(_scaled_tanh(value, 0.5, 0.5), 0.5) + 0.5

@@ -20,11 +20,12 @@ class Wavefronts(NamedTuple):
 
 
 def plan_wavefronts(lengths: list[int], height: int, axes: int) -> Wavefronts:
+    """Unsigned, which spares the kernels Numba's check for a negative index."""
     rows = sum(lengths) * height
     plan = Wavefronts(
-        starts=np.empty(max(lengths) + height, np.int32),
-        before=np.empty((rows, axes), np.int32),
-        points=np.empty((2**axes, rows), np.int32),
+        starts=np.empty(max(lengths) + height, np.uint32),
+        before=np.empty((rows, axes), np.uint32),
+        points=np.empty((2**axes, rows), np.uint32),
         widest=len(lengths) * height,
     )
     _fill_plan(np.array(lengths), height, plan.starts, plan.before, plan.points)
@@ -36,7 +37,7 @@ def _fill_plan(
     lengths: np.ndarray, height: int, starts: np.ndarray, before: np.ndarray, points: np.ndarray
 ) -> None:
     rows, axes = before.shape
-    row_of_point = np.empty(rows, np.int32)
+    row_of_point = np.empty(rows, np.uint32)
     row = 0
     for front in range(len(starts) - 1):
         starts[front] = row
