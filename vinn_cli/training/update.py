@@ -21,16 +21,13 @@ class Objective:
     def gradients(self, batch: Batch, generator: torch.Generator) -> tuple[Tensor, list[Tensor]]:
         """The batch's L^E, and the gradients of that plus B/N of the weighted L^C."""
         share = self.complexity_weight * len(batch.labels) / self.utterances
-        totals = self.posterior.complexity_gradients(share * self.samples)
-        losses = []
+        samples = []
         for _ in range(self.samples):
             draw = self.posterior.draw(generator)
             loss, gradient, magnitude = self._error_loss(draw.weights, batch)
-            losses.append(loss)
-            draw.backward(gradient, magnitude, totals)
-        if self.samples == 1:
-            return loss, totals
-        return torch.stack(losses).mean(), [total / self.samples for total in totals]
+            samples.append([loss, *draw.backward(gradient, magnitude, share)])
+        loss, *gradients = map(_average, zip(*samples, strict=True))
+        return loss, gradients
 
     def _error_loss(self, weights: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         if len(batch.labels) == 1 or not self.posterior.needs_squared_gradients:
@@ -43,6 +40,10 @@ class Objective:
         ]
         losses, gradients = (torch.stack(column) for column in zip(*alone, strict=True))
         return losses.sum(), gradients.sum(0), gradients.square().sum(0).sqrt()
+
+
+def _average(values: tuple[Tensor, ...]) -> Tensor:
+    return values[0] if len(values) == 1 else torch.stack(values).mean(0)
 
 
 def update(

@@ -61,7 +61,7 @@ class Variational(nn.Module):
         return self._posterior.complexity().to(mean.dtype) + mean[:0].sum()
 
     def prune(self, threshold: float) -> int:
-        """Hold the weights that fail the threshold at zero from now on; return how many are left."""
+        """Hold the weights that fail the threshold at zero for good; return how many are left."""
         if not threshold >= 0:
             raise ValueError(f"threshold must be zero or more, not {threshold}")
         self._posterior.prune(self._posterior.survivors_at(threshold))
@@ -96,14 +96,13 @@ class _Drawn(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, draw: Draw, *parameters: Tensor) -> Tensor:
-        context.estimator, context.parameters = draw.backward, parameters
+        context.estimator = draw.backward
         return draw.weights.clone()
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        totals = [torch.zeros_like(parameter) for parameter in context.parameters]
-        context.estimator(gradients[0], gradients[0], totals)
-        return None, *totals
+        gradient = gradients[0].contiguous()
+        return None, *context.estimator(gradient, gradient, 0.0)  # `complexity` has its own graph
 
 
 @torch.no_grad()

@@ -20,13 +20,13 @@ LEAST_SIGMA = 1e-8
 class Draw(NamedTuple):
     """Weights, and the way from their gradient to those of the posterior's `parameters()`.
 
-    `backward(gradient, magnitude, totals)` adds to `totals`. Only a posterior that
-    `needs_squared_gradients` reads `magnitude`, whose square is the sum of each example's own
-    squared gradient: for one example, it is the gradient.
+    `backward(gradient, magnitude, share)` gives the gradients of the error loss plus share * L^C.
+    Only a posterior that `needs_squared_gradients` reads `magnitude`, whose square is the sum of
+    each example's own squared gradient: for one example, it is the gradient.
     """
 
     weights: Tensor
-    backward: Callable[[Tensor, Tensor, list[Tensor]], object]
+    backward: Callable[[Tensor, Tensor, float], list[Tensor]]
 
 
 class Posterior(nn.Module):
@@ -58,11 +58,6 @@ class Posterior(nn.Module):
     def complexity(self) -> Tensor:
         """L^C = KL(Q || P) in nats, up to a constant unless `has_description_length`."""
         raise NotImplementedError
-
-    def complexity_gradients(self, share: float) -> list[Tensor]:
-        """New tensors: the gradients of share * L^C."""
-        with torch.enable_grad():
-            return list(torch.autograd.grad(share * self.complexity(), list(self.parameters())))
 
     @torch.no_grad()
     def refit_prior(self) -> None:
@@ -122,17 +117,14 @@ class DeltaPosterior(Posterior):
     """A point estimate. L^C = -log P(w)."""
 
     def draw(self, generator: torch.Generator | None) -> Draw:
-        return Draw(
-            self.expected_weights().detach(),
-            lambda gradient, _, totals: totals[0].add_(self._masked(gradient)),
-        )
+        def backward(gradient: Tensor, _: Tensor, share: float) -> list[Tensor]:
+            slopes = self.prior.gradients(self.mean.detach(), None, share, plus=gradient)
+            return [self._masked(slopes.by_mean)]
+
+        return Draw(self.expected_weights().detach(), backward)
 
     def complexity(self) -> Tensor:
         return self.prior.cross_entropy(self._surviving_moments()[0].double(), None)
-
-    @torch.no_grad()
-    def complexity_gradients(self, share: float) -> list[Tensor]:
-        return [self._masked(self.prior.gradients(self.mean, None, share)[0])]
 
     def survivors_at(self, threshold: float) -> Tensor:
         return self.kept & (self.mean.abs() >= threshold)
@@ -187,23 +179,22 @@ class GaussPosterior(Posterior):
             self._held_sigma = None
 
     def draw(self, generator: torch.Generator | None) -> Draw:
-        sigma, noise = self.sigma().detach(), standard_normal(self.mean, generator)
-        if self._log_space:
-            noise *= sigma  # now the weights' derivative by `spread`
-            weights = self.mean.detach() + noise
-        else:
-            weights = torch.addcmul(self.mean.detach(), sigma, noise)
+        mean, sigma = self.mean.detach(), self.sigma().detach()
+        noise = standard_normal(mean, generator)
 
-        def backward(gradient: Tensor, magnitude: Tensor, totals: list[Tensor]) -> None:
-            gradient = self._masked(gradient)
-            totals[0].add_(gradient)
+        def backward(gradient: Tensor, magnitude: Tensor, share: float) -> list[Tensor]:
+            d_mean, *prior_slope = self.prior.gradients(mean, sigma, share, plus=gradient)
+            if not self._learned:
+                return [self._masked(d_mean)]
             if self.needs_squared_gradients:
-                slope = sigma.square() if self._log_space else sigma  # half of d(sigma^2)/d(spread)
-                totals[1] = _plus_fisher(totals[1], self._masked(magnitude), slope)
-            elif self._learned:
-                totals[1].addcmul_(gradient, noise)
+                formula = _fisher_by_log_sigma if self._log_space else _fisher_by_sigma
+                d_spread = formula(magnitude, sigma, *prior_slope, share)
+            else:
+                formula = _reparam_by_log_sigma if self._log_space else _reparam_by_sigma
+                d_spread = formula(gradient, noise, sigma, *prior_slope, share)
+            return [self._masked(d_mean), self._masked(d_spread)]
 
-        return Draw(self._masked(weights), backward)
+        return Draw(self._masked(torch.addcmul(mean, sigma, noise)), backward)
 
     def complexity(self) -> Tensor:
         if not (self._learned or self.prior.proper):
@@ -212,16 +203,6 @@ class GaussPosterior(Posterior):
         assert sigma is not None
         entropy = sigma.double().log().sum() + len(sigma) / 2 * math.log(2 * math.pi * math.e)
         return self.prior.cross_entropy(mean.double(), sigma.double()) - entropy
-
-    @torch.no_grad()
-    def complexity_gradients(self, share: float) -> list[Tensor]:
-        sigma = self.sigma()
-        d_mean, d_sigma = self.prior.gradients(self.mean, sigma, share)
-        if not self._learned:
-            return [self._masked(d_mean)]
-        assert d_sigma is not None
-        less_entropy = _by_log_sigma if self._log_space else _by_sigma
-        return [self._masked(d_mean), self._masked(less_entropy(d_sigma, sigma, share))]
 
     def constrain(self) -> None:
         if not self._learned:
@@ -236,16 +217,23 @@ class GaussPosterior(Posterior):
         return self.kept & (self.mean.abs() >= threshold * self.sigma())
 
 
+# Each is one pass over the weights, and has three terms: the error loss's, by its estimator; the
+# cross-entropy's, `prior * scale`; and the entropy's.
 @fused
-def _by_sigma(d_cross_entropy: Any, sigma: Any, share: Any) -> Any:
-    return d_cross_entropy - share / sigma
-
-
-@fused
-def _by_log_sigma(d_cross_entropy: Any, sigma: Any, share: Any) -> Any:
-    return d_cross_entropy * sigma - share
+def _reparam_by_sigma(g: Any, eps: Any, sigma: Any, prior: Any, scale: Any, share: Any) -> Any:
+    return g * eps + prior * scale - share / sigma
 
 
 @fused
-def _plus_fisher(total: Any, magnitude: Any, slope: Any) -> Any:
-    return total + magnitude * magnitude * slope
+def _reparam_by_log_sigma(g: Any, eps: Any, sigma: Any, prior: Any, scale: Any, share: Any) -> Any:
+    return (g * eps + prior * scale) * sigma - share
+
+
+@fused
+def _fisher_by_sigma(g: Any, sigma: Any, prior: Any, scale: Any, share: Any) -> Any:
+    return g * g * sigma + prior * scale - share / sigma
+
+
+@fused
+def _fisher_by_log_sigma(g: Any, sigma: Any, prior: Any, scale: Any, share: Any) -> Any:
+    return (g * g * sigma + prior * scale) * sigma - share

@@ -5,7 +5,7 @@ parameter given as None is adapted: `refit` sets it to the value that makes the 
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +23,14 @@ def require(name: str, value: float | None, above: float, below: float = math.in
         raise ValueError(f"{name} must lie between {above} and {below}, not {value}")
 
 
+class Slopes(NamedTuple):
+    """Derivatives by each mean, and by each sigma as `by_sigma * scale`."""
+
+    by_mean: Tensor
+    by_sigma: Tensor | None
+    scale: Tensor | float
+
+
 class Prior(nn.Module):
     """Its parameters are buffers: saved with a model, and never seen by an optimiser."""
 
@@ -32,10 +40,8 @@ class Prior(nn.Module):
         """-E_Q log P(w), in nats, summed over the weights."""
         raise NotImplementedError
 
-    def gradients(
-        self, mean: Tensor, sigma: Tensor | None, share: float
-    ) -> tuple[Tensor, Tensor | None]:
-        """New tensors: the derivatives of share * cross-entropy by each mean and each sigma."""
+    def gradients(self, mean: Tensor, sigma: Tensor | None, share: float, plus: Tensor) -> Slopes:
+        """Of share * cross-entropy, with `plus` added to the means' in the same pass."""
         raise NotImplementedError
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
@@ -50,10 +56,8 @@ class UniformPrior(Prior):
     def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
         return mean.new_zeros(())
 
-    def gradients(
-        self, mean: Tensor, sigma: Tensor | None, share: float
-    ) -> tuple[Tensor, Tensor | None]:
-        return torch.zeros_like(mean), None if sigma is None else torch.zeros_like(sigma)
+    def gradients(self, mean: Tensor, sigma: Tensor | None, share: float, plus: Tensor) -> Slopes:
+        return Slopes(plus, sigma, 0.0)
 
 
 class GaussPrior(Prior):
@@ -79,13 +83,9 @@ class GaussPrior(Prior):
         normaliser = len(mean) / 2 * torch.log(2 * math.pi * var)
         return self._squared_distance(mean, sigma) / (2 * var) + normaliser
 
-    def gradients(
-        self, mean: Tensor, sigma: Tensor | None, share: float
-    ) -> tuple[Tensor, Tensor | None]:
+    def gradients(self, mean: Tensor, sigma: Tensor | None, share: float, plus: Tensor) -> Slopes:
         precision = share / self.var
-        return _scaled_offset(
-            mean, self.mean, precision
-        ), None if sigma is None else sigma * precision
+        return Slopes(_plus_scaled_offset(plus, mean, self.mean, precision), sigma, precision)
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
         if runs_compiled(mean):
@@ -126,14 +126,12 @@ class LaplacePrior(Prior):
         b = self.b.to(mean.dtype)
         return self._distance(mean, sigma) / b + len(mean) * torch.log(2 * b)
 
-    def gradients(
-        self, mean: Tensor, sigma: Tensor | None, share: float
-    ) -> tuple[Tensor, Tensor | None]:
-        rate = share / self.b
-        if sigma is None:
-            return (mean - self.mean).sign_().mul_(rate), None
-        by_offset, by_sigma = _distance_slopes(mean - self.mean, sigma)
-        return by_offset.mul_(rate), by_sigma.mul_(rate)
+    def gradients(self, mean: Tensor, sigma: Tensor | None, share: float, plus: Tensor) -> Slopes:
+        offset, rate = mean - self.mean, share / self.b
+        by_offset, by_sigma = (
+            (offset.sign(), None) if sigma is None else _distance_slopes(offset, sigma)
+        )
+        return Slopes(torch.addcmul(plus, by_offset, rate), by_sigma, rate)
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
         if self._adapts_mean:
@@ -170,8 +168,8 @@ def _refit_gauss(
 
 
 @fused
-def _scaled_offset(values: Any, centre: Any, scale: Any) -> Any:
-    return (values - centre) * scale
+def _plus_scaled_offset(plus: Any, values: Any, centre: Any, scale: Any) -> Any:
+    return plus + (values - centre) * scale
 
 
 def _distance_slopes(offset: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:

@@ -132,7 +132,8 @@ class SpikeSlabPosterior(Posterior):
 
     @torch.enable_grad()
     def draw(self, generator: torch.Generator | None) -> Draw:
-        slab, c = 1 - self.spike_probability(), self.prior.c(self.log_sigma)
+        norm, c = self._norm(), self.prior.c(self.log_sigma)
+        slab = torch.sigmoid(-self.prior.log_alpha(self.size, norm, self.log_sigma))
         uniform = torch.rand(len(slab), generator=generator, device=slab.device)
         # Straight through: the gate is 0 or 1, and has its probability's gradient.
         gate = (uniform < slab) + (slab - slab.detach())
@@ -142,12 +143,12 @@ class SpikeSlabPosterior(Posterior):
             torch.addcmul(self.mean * self._by_weight(gate / c), noise, self._by_weight(spread))
         )
 
-        def backward(gradient: Tensor, _: Tensor, totals: list[Tensor]) -> None:
-            parts = torch.autograd.grad(
-                weights, list(self.parameters()), gradient, retain_graph=True
+        @torch.enable_grad()
+        def backward(gradient: Tensor, _: Tensor, share: float) -> list[Tensor]:
+            total = (
+                weights.dot(gradient) + share * self.prior.kl(self.size, norm, self.log_sigma).sum()
             )
-            for total, part in zip(totals, parts, strict=True):
-                total.add_(part)
+            return list(torch.autograd.grad(total, [self.mean, self.log_sigma], retain_graph=True))
 
         return Draw(weights.detach(), backward)
 
