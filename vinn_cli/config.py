@@ -4,6 +4,7 @@ Defaults live in conf/. Give a field a default here only when adding it to a rel
 make that default the old behaviour: stored runs then still open, and keep their identity.
 """
 
+import functools
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -266,17 +267,25 @@ def _explain(problem: Any, values: Any) -> tuple[str, str]:
     return f"{key}={'null' if values is None else values} ", problem["msg"].removeprefix("Input ")
 
 
-def recognise_row(settings: Settings) -> str | None:
-    """The row that has this posterior and prior. How a sigma is learned is no part of a row."""
-    posterior = (settings.posterior.name, getattr(settings.posterior, "sigma", None))
-    fixed = {key: value for key, value in settings.prior.options().items() if value is not None}
+@functools.cache
+def row_definitions() -> dict[str, dict[str, dict[str, Any]]]:
+    """Each row's posterior and prior: a name, and the parameters that the row fixes."""
+    definitions = {}
     for file in sorted((CONF_DIR / "row").glob("*.yaml")):
         row = yaml.safe_load(file.read_text())
-        groups = {key: name for entry in row["defaults"] for key, name in entry.items()}
-        if (
-            posterior == (groups["override /posterior"], row.get("posterior", {}).get("sigma"))
-            and settings.prior.name == groups["override /prior"]
-            and fixed == {key: _number(value) for key, value in row.get("prior", {}).items()}
-        ):
-            return file.stem
-    return None
+        chosen = {key: name for entry in row["defaults"] for key, name in entry.items()}
+        definitions[file.stem] = {
+            group: {"name": chosen[f"override /{group}"]}
+            | {key: _number(value) for key, value in row.get(group, {}).items()}
+            for group in ("posterior", "prior")
+        }
+    return definitions
+
+
+def recognise_row(settings: Settings) -> str | None:
+    """The row that has this posterior and prior. How a sigma is learned is no part of a row."""
+    pairing = {
+        "posterior": settings.posterior.model_dump(include={"name", "sigma"}, exclude_none=True),
+        "prior": settings.prior.model_dump(exclude_none=True),
+    }
+    return next((row for row, own in row_definitions().items() if own == pairing), None)

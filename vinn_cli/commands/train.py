@@ -15,6 +15,7 @@ import textwrap
 
 import yaml
 
+from vinn_cli.commands.arguments import add_overrides
 from vinn_cli.commands.launching import Job, launch
 from vinn_cli.commands.overrides import GROUPS, PATH_KEYS, Overrides, expand, group_options, resolve
 from vinn_cli.console import printable
@@ -22,9 +23,7 @@ from vinn_cli.errors import UserError, listed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="key=value", help="a group or a setting"
-    )
+    add_overrides(parser, "a group or a setting")
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over a,b,c values")
     parser.add_argument("--force", action="store_true", help="discard the run and start it again")
     parser.add_argument("--cfg", choices=["job"], help="print every setting instead of training")

@@ -33,7 +33,7 @@ def prefix_search(logits: np.ndarray, blank_threshold: float) -> Labels:
 def _search_section(log_p: np.ndarray) -> Labels:
     """Best first. Out of budget, it returns the best so far: at worst the best path's labels."""
     frames = len(log_p)
-    # Rows: the log probability that the first t frames give the prefix and end in a label; in a blank.
+    # An ending: log p that t frames give the prefix, the last of them a label (row 0) or a blank.
     empty = np.stack([np.full(frames + 1, -np.inf), np.r_[0, log_p[:, 0].cumsum()]])
 
     best, ending = best_path(log_p), empty

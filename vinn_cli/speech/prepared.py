@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ from vinn_cli.speech.audio import BadAudio, check_audio
 from vinn_cli.speech.cache import Recording, cached_recordings
 from vinn_cli.speech.corpora import read_corpus
 from vinn_cli.speech.corpus import SPLITS, Corpus, Utterance, with_all_splits
+
+log = logging.getLogger(__name__)
 
 
 class Example(NamedTuple):
@@ -56,3 +60,21 @@ def with_features(
 def prepare(data: config.Data, features: config.Features) -> PreparedCorpus:
     corpus = checked_corpus(data)
     return with_features(corpus, with_all_splits(corpus.utterances), features)
+
+
+def count_phones(examples: Sequence[Example]) -> int:
+    return sum(len(example.utterance.phones) for example in examples)
+
+
+def phone_set(examples: Sequence[Example]) -> set[str]:
+    return {phone for example in examples for phone in example.utterance.phones}
+
+
+def warn_of_unknown_phones(
+    alphabet: Sequence[str], split: str, examples: Sequence[Example]
+) -> None:
+    if unknown := sorted(phone_set(examples) - set(alphabet)):
+        phones = " ".join(unknown)
+        log.warning(
+            "the %s set has phones that training lacks, scored as errors: %s", split, phones
+        )

@@ -52,3 +52,20 @@ def consensus(hypotheses: Sequence[Sequence[int]]) -> tuple[Sequence[int], float
     ]
     best = max(range(len(hypotheses)), key=similarity.__getitem__)
     return hypotheses[best], similarity[best] / (len(hypotheses) - 1)
+
+
+def confidence_ranking(
+    scores: Sequence[Scored], confidences: Sequence[float]
+) -> dict[str, float | None]:
+    """How well confidence ranks utterances by error rate: a correlation of -1 is perfect."""
+    from scipy.stats import spearmanr  # slow to import, and needed only here
+
+    rates = [scored.errors / len(scored.reference) for scored in scores]
+    varies = len(set(rates)) > 1 and len(set(confidences)) > 1
+    ranked = [scores[i] for i in sorted(range(len(scores)), key=lambda i: -confidences[i])]
+    half = len(ranked) // 2
+    return {
+        "confidence_correlation": float(spearmanr(confidences, rates)[0]) if varies else None,
+        "confident_half_error": error_rate(ranked[:half]) if half else None,
+        "doubtful_half_error": error_rate(ranked[half:]) if half else None,
+    }

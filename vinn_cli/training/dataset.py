@@ -1,14 +1,19 @@
 """Which utterances a run trains on, and what it learns about them before it starts."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from vinn_cli.config import Settings
 from vinn_cli.errors import UserError
-from vinn_cli.speech.prepared import Example, PreparedCorpus
+from vinn_cli.speech.prepared import (
+    Example,
+    PreparedCorpus,
+    count_phones,
+    phone_set,
+    warn_of_unknown_phones,
+)
 from vinn_cli.training.recogniser import Recogniser
 
 log = logging.getLogger(__name__)
@@ -26,14 +31,6 @@ class Dataset:
     complexity_weight: float
 
 
-def count_phones(examples: Sequence[Example]) -> int:
-    return sum(len(example.utterance.phones) for example in examples)
-
-
-def phone_set(examples: Sequence[Example]) -> set[str]:
-    return {phone for example in examples for phone in example.utterance.phones}
-
-
 def _train_and_valid(settings: Settings, corpus: PreparedCorpus) -> tuple[list[Example], ...]:
     train, valid = corpus.splits["train"], corpus.splits["valid"]
     return (train + valid, []) if settings.trains_on_valid else (train, valid)
@@ -47,16 +44,6 @@ def new_recogniser(settings: Settings, corpus: PreparedCorpus) -> Recogniser:
     variance = sum(np.square(f - mean).sum(axis=0) for f in features) / frames
     standardiser = np.array([mean, np.sqrt(variance).clip(min=1e-3)], np.float32)
     return Recogniser(settings, corpus.corpus.alphabet or sorted(phone_set(train)), standardiser)
-
-
-def warn_of_unknown_phones(
-    alphabet: Sequence[str], split: str, examples: Sequence[Example]
-) -> None:
-    if unknown := sorted(phone_set(examples) - set(alphabet)):
-        phones = " ".join(unknown)
-        log.warning(
-            "the %s set has phones that training lacks, scored as errors: %s", split, phones
-        )
 
 
 def build_dataset(recogniser: Recogniser, corpus: PreparedCorpus) -> Dataset:

@@ -28,10 +28,13 @@ def transcribe(
     return [recogniser.phones(recogniser.decode(x)) for x in recogniser.logits(weights, features)]
 
 
-def transcribe_sampled(
-    recogniser: Recogniser, features: Sequence[np.ndarray], samples: int
+def recognise(
+    recogniser: Recogniser, features: Sequence[np.ndarray], samples: int | None
 ) -> tuple[list[list[str]], list[float]]:
-    """For each utterance, the consensus of several weight draws, and how far they agree with it."""
+    """Each utterance's phones. With `samples`, they are the consensus of that many weight draws,
+    and each has a confidence: how far the draws agree with it."""
+    if samples is None:
+        return transcribe(recogniser, features), []
     if recogniser.posterior.sigma() is None:
         raise UserError("--samples needs a posterior with a spread, and this run's is a delta")
     generator, draws = recogniser.generator(UNCERTAINTY), []

@@ -12,9 +12,9 @@ import torch
 from vinn_cli.config import recognise_row
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import METHOD_VERSION, deciding_settings, run_id
-from vinn_cli.speech.prepared import PreparedCorpus
+from vinn_cli.speech.prepared import PreparedCorpus, count_phones
 from vinn_cli.speech.scoring import totals
-from vinn_cli.training.dataset import Dataset, count_phones
+from vinn_cli.training.dataset import Dataset
 from vinn_cli.training.evaluation import evaluate, sampled_error_loss, utterance_rows
 from vinn_cli.training.recogniser import Recogniser
 
@@ -53,6 +53,7 @@ def opening_fields(
         },
         "skipped_utterances": dataset.skipped,
         "train_labels": count_phones(dataset.train),
+        "valid_labels": count_phones(dataset.valid),
         "test_labels": count_phones(dataset.test),
         "settings": deciding_settings(settings),
         "versions": {"python": platform.python_version()}

@@ -111,7 +111,7 @@ def _forward(
                 this[_SHRINK, k] = shrink = 1 / mass
                 after[_BLANKS, k], after[_LABELS, k] = blanks[k] * shrink, labels[k] * shrink
             if k:
-                # The floor overstates a column left far behind; the way back checks that it is idle.
+                # The floor overstates a column left far behind; the way back checks it is idle.
                 after[_RATIO, k - 1] = max(this[_RATIO, k - 1] * (previous_mass * shrink), _TINY)
             if not mass > _TINY:
                 return math.nan
