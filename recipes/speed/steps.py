@@ -47,9 +47,9 @@ def vinn_step(batch: Batch, **overrides: str) -> Step:
 def _padded_ctc(batch: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     inputs = pad_sequence([torch.from_numpy(features) for features in batch.features])
     targets = torch.from_numpy(np.concatenate(batch.labels))
-    lengths = [[len(item) for item in column] for column in batch]
+    frames, labels = (torch.tensor([len(item) for item in column]) for column in batch)
     return inputs, lambda logits: nn.functional.ctc_loss(
-        logits.log_softmax(2), targets, *map(torch.tensor, lengths), reduction="sum"
+        logits.log_softmax(2), targets, frames, labels, reduction="sum"
     )
 
 

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     default = yaml.safe_load((CONF_DIR / "config.yaml").read_text())["runs_dir"]
     parser.add_argument(
-        "runs_dir", nargs="?", default=default, metavar="RUNS_DIR", help="default: %(default)s"
+        "runs_dir", nargs="?", default=default, metavar="RUNS_DIR", help=f"default: {default}"
     )
     add_format(parser)
     parser.add_argument("--plots", metavar="DIR", help="also draw the figures, as PNG files")

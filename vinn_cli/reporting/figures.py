@@ -7,6 +7,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _OURS, _SECOND, _PAPER = "#0072b2", "#d55e00", "#777777"
 _MOST_LINES = 40
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a name is a dollar sign
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -155,9 +156,9 @@ def _description_length(histories: Histories) -> Figure | None:
     last_epoch = max(len(frame) for _, frames in coded for frame in frames)
     for axes, (line, frames) in zip(panels, coded, strict=True):
         for frame in frames:
-            kilobits = frame[["complexity_nats", "error_nats"]].to_numpy().T / (1000 * math.log(2))
-            axes.plot(*kilobits, color=_PAPER, linewidth=0.5, zorder=1)
-            dots = axes.scatter(*kilobits, s=9, c=frame.index, vmin=1, vmax=max(2, last_epoch))
+            x, y = frame[["complexity_nats", "error_nats"]].to_numpy().T / (1000 * math.log(2))
+            axes.plot(x, y, color=_PAPER, linewidth=0.5, zorder=1)
+            dots = axes.scatter(x, y, s=9, c=frame.index, vmin=1, vmax=max(2, last_epoch))
         axes.set_title(_label(line))
     figure.colorbar(dots, ax=panels, label="Epoch")
     figure.supxlabel("L^C, unweighted, kilobits")

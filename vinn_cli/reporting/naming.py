@@ -47,7 +47,7 @@ def pairing_name(row: str | None, posterior: str, prior: str) -> str:
 
 def variant_settings(settings: dict[str, Any]) -> dict[str, str]:
     """Each setting, as it would be typed, that is neither the seed nor shown as the pairing."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for section, values in settings.items():
         if section == "posterior":
             flat |= {f"posterior.{key}": values[key] for key in _TRAINING_DETAILS if key in values}

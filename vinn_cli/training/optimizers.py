@@ -60,7 +60,8 @@ def _adam(values: Tensor, gradient: Tensor, moments: Tensor, rate: float, steps:
     correction = math.sqrt(1 - _BETA2**steps)
     rate, epsilon = rate * correction / (1 - _BETA1**steps), _EPSILON * correction
     if runs_compiled(values):
-        _adam_kernel(values.numpy(), gradient.numpy(), *moments.numpy(), rate, epsilon)
+        means, squares = moments.numpy()
+        _adam_kernel(values.numpy(), gradient.numpy(), means, squares, rate, epsilon)
         return
     first, second = moments
     first.lerp_(gradient, 1 - _BETA1)

@@ -79,7 +79,7 @@ class Posterior(nn.Module):
     @torch.no_grad()
     def prune(self, keep: Tensor) -> None:
         self.kept &= keep
-        self.mean *= self.kept
+        self.mean.mul_(self.kept)
         self._index_survivors()
 
     @torch.no_grad()
@@ -101,9 +101,8 @@ class Posterior(nn.Module):
         sigma, index = self.sigma(), self._survivors
         if index is None:
             return self.mean, sigma
-        return self.mean.index_select(0, index), sigma.index_select(
-            0, index
-        ) if sigma is not None else None
+        mean = self.mean.index_select(0, index)
+        return mean, None if sigma is None else sigma.index_select(0, index)
 
     def _index_survivors(self) -> None:
         self._survivors = None if self.kept.all() else self.kept.nonzero()[:, 0]

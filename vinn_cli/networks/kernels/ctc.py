@@ -15,7 +15,7 @@ import torch
 
 from vinn_cli.jit import compiled, inlined
 from vinn_cli.networks.ctc import ctc_loss
-from vinn_cli.networks.kernels.simd import Pointer, advance, at
+from vinn_cli.networks.kernels.simd import Pointer, advance, at, plain_int
 
 _BLOCK = 16
 _TINY = 1e-200
@@ -100,7 +100,7 @@ def _forward(
     for block in range(len(saved) - 1):
         part, this, after = odds[block * _BLOCK :][:_BLOCK], saved[block], saved[block + 1]
         _run_block(
-            part, symbols, skip, this, (np.intp(0), min(columns, reached + _BLOCK + 1)), alphas
+            part, symbols, skip, this, (plain_int(0), min(columns, reached + _BLOCK + 1)), alphas
         )
         blanks, labels, mass = at(alphas, 3 * len(part)), at(alphas, 3 * len(part) + 1), 1.0
         shrink = 1.0

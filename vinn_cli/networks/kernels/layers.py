@@ -115,10 +115,12 @@ class Recurrent:
             for matrix in bundle.matrices:
                 matrix.pack(weights)
             scan_forward(
-                *(self._sizes, plan.starts, plan.before, plan.points[first:]),
+                self._sizes,
+                *(plan.starts, plan.before, plan.points[first:]),
                 *(bundle.weights.by_input, bundle.peepholes.by_output, inputs),
                 *(bundle.sources.take(count), bundle.gates.take(count)),
-                *(bundle.states.take(count + 1), outputs, grid, first * self._sizes.cells),
+                *(bundle.states.take(count + 1), outputs, grid),
+                grid_column=first * self._sizes.cells,
             )
         return grid
 
@@ -131,12 +133,15 @@ class Recurrent:
         scratch = self._scratch.take(scratch_rows(plan.widest))
         for first, bundle in self._bundles.items():
             scan_backward(
-                *(self._sizes, plan.starts, plan.before, plan.points[first:]),
+                self._sizes,
+                *(plan.starts, plan.before, plan.points[first:]),
                 *(bundle.weights.by_output, bundle.peepholes.by_output),
                 *(bundle.weights.gradient, bundle.peepholes.gradient),
                 *(bundle.sources.take(count), bundle.gates.take(count)),
-                *(bundle.states.take(count + 1), d_states, d_outputs, scratch),
-                *(d_grid, first * self._sizes.cells, d_inputs, self._clip),
+                *(bundle.states.take(count + 1), d_states, d_outputs, scratch, d_grid),
+                grid_column=first * self._sizes.cells,
+                d_inputs=d_inputs,
+                clip=self._clip,
             )
             for matrix in bundle.matrices:
                 matrix.unpack_gradient(gradient)

@@ -21,6 +21,7 @@ from vinn_cli.networks.kernels.simd import (
     at,
     emit_address,
     emit_splat,
+    plain_int,
 )
 
 # Vectors across a tile of 1, 2, 3 and 4 rows: as many as leave its sums in 16 registers.
@@ -160,7 +161,7 @@ def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, columns: int)
     for row in range(0, len(left), _ROW_BLOCK):
         multiply_rows(
             (min(_ROW_BLOCK, len(left) - row), len(right), columns),
-            (at(left, row), left.shape[1], np.intp(1)),
+            (at(left, row), left.shape[1], plain_int(1)),
             (at(right, 0), right.shape[1]),
             (at(out, row), out.shape[1]),
             np.bool_(False),
@@ -172,7 +173,7 @@ def multiply_transposed(left: np.ndarray, right: np.ndarray, out: np.ndarray, co
     """out = left.T @ right, likewise: a weight gradient, from deltas and inputs."""
     multiply_rows(
         (len(out), len(left), columns),
-        (at(left, 0), np.intp(1), left.shape[1]),
+        (at(left, 0), plain_int(1), left.shape[1]),
         (at(right, 0), right.shape[1]),
         (at(out, 0), out.shape[1]),
         np.bool_(False),

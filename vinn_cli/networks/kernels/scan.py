@@ -13,7 +13,17 @@ import numpy as np
 from vinn_cli.jit import compiled, inlined
 from vinn_cli.networks.kernels import cells
 from vinn_cli.networks.kernels.matmul import multiply_rows
-from vinn_cli.networks.kernels.simd import LANES, accumulate, add_to, advance, at, copy, load, zero
+from vinn_cli.networks.kernels.simd import (
+    LANES,
+    accumulate,
+    add_to,
+    advance,
+    at,
+    copy,
+    load,
+    plain_int,
+    zero,
+)
 
 # Products that need not wait for the recurrence are taken over about this many rows: enough to
 # fill the tiles, and few enough that the rows are still in cache.
@@ -39,7 +49,7 @@ def _product(
     """Each operand is a matrix, with the row and column at which its block starts."""
     multiply_rows(
         shape,
-        (advance(at(left[0], left[1]), left[2]), left[0].shape[1], np.intp(1)),
+        (advance(at(left[0], left[1]), left[2]), left[0].shape[1], plain_int(1)),
         (advance(at(right[0], right[1]), right[2]), right[0].shape[1]),
         (at(out[0], out[1]), out[0].shape[1]),
         np.bool_(add),
@@ -70,7 +80,7 @@ def scan_forward(
     zero(at(outputs, rows), n)
     projected = 0
     for front in range(len(starts) - 1):
-        first, last = np.intp(starts[front]), np.intp(starts[front + 1])
+        first, last = plain_int(starts[front]), plain_int(starts[front + 1])
         if last > projected:
             end = min(rows, max(last, projected + _CHUNK))
             for row in range(projected, end):
@@ -152,7 +162,7 @@ def scan_backward(
             copy(source, advance(at(d_outputs, row), own), sizes.cells)
     pending = rows  # the rows from here on have given their share of the gradients
     for front in range(len(starts) - 2, -1, -1):
-        first, last = np.intp(starts[front]), np.intp(starts[front + 1])
+        first, last = plain_int(starts[front]), plain_int(starts[front + 1])
         if sizes.cell == cells.RNN:
             for row in range(first, last):
                 cells.rnn_backward(n, at(gates, row), at(d_outputs, row))
@@ -180,7 +190,7 @@ def scan_backward(
             continue
         multiply_rows(
             (sizes.columns, pending - first, fed_back + fed_in),
-            (at(gates, first), np.intp(1), gates.shape[1]),
+            (at(gates, first), plain_int(1), gates.shape[1]),
             (at(sources, first), sources.shape[1]),
             (at(d_weights, 0), d_weights.shape[1]),
             pending < rows,

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -20,6 +21,8 @@ VECTOR_IR = ir.VectorType(ir.FloatType(), LANES)
 
 Vector = Any  # exists in compiled code only, as does a Pointer
 Pointer = Any
+# Numba compiles a kernel anew for each literal argument, unless it is cast like this.
+plain_int: Callable[[Any], int] = np.intp  # type: ignore[assignment]
 
 
 class _VectorType(types.Type):
@@ -93,11 +96,12 @@ def transpose_block(_: Any, source: Any, source_row: Any, target: Any, target_ro
     """Transpose eight rows of one vector each, given the strides of the rows."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def address(pointer: Any, stride: Any, row: int) -> Any:
+        def address(matrix: Any, row: int) -> Any:
+            pointer, stride = matrix
             return emit_address(builder, pointer, builder.mul(stride, stride.type(row)))
 
         rows = [
-            builder.load(address(*arguments[:2], row), align=4, typ=VECTOR_IR)
+            builder.load(address(arguments[:2], row), align=4, typ=VECTOR_IR)
             for row in range(LANES)
         ]
         # Each round swaps one bit of the row's number with the same bit of the lane's.
@@ -109,7 +113,7 @@ def transpose_block(_: Any, source: Any, source_row: Any, target: Any, target_ro
                 for row in range(LANES)
             ]
         for row, value in enumerate(rows):
-            builder.store(value, address(*arguments[2:], row), align=4)
+            builder.store(value, address(arguments[2:], row), align=4)
         return context.get_dummy_value()
 
     return types.void(source, types.intp, target, types.intp), emit
