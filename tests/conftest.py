@@ -1,0 +1,64 @@
+import os
+
+import pytest
+import torch
+from helpers import Outcome, only_run, small_run, write_corpus
+from hypothesis import HealthCheck, settings
+
+from vinn_cli.main import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["VINN_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def seeded_and_elsewhere(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def vinn(capsys):
+    def run(*words):
+        capsys.readouterr()
+        return Outcome(main([str(word) for word in words]), *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    return write_corpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture
+def train(vinn, manifest, tmp_path):
+    """Train on the tones, into `runs` unless told otherwise."""
+    return lambda *words, runs="runs": vinn("train", *small_run(manifest, tmp_path / runs), *words)
+
+
+@pytest.fixture(scope="session")
+def trained(manifest, tmp_path_factory, private_cache):
+    """Runs that have learned the tones, by posterior. Tests must not change them."""
+    folders = {}
+    for name, prior in {"gauss": "gauss", "delta": "uniform", "spike_slab": "spike_slab"}.items():
+        runs = tmp_path_factory.mktemp(name)
+        length = ["trainer.max_epochs=30", "trainer.schedule_epochs=30", "optimizer.lr=0.03"]
+        words = [*small_run(manifest, runs), *length, f"posterior={name}", f"prior={prior}"]
+        assert main(["train", *words]) == 0
+        folders[name] = only_run(runs)
+    return folders

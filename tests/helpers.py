@@ -1,0 +1,99 @@
+"""Small corpora and runs for the tests."""
+
+import csv
+import json
+import sys
+import time
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+
+TONES = {"a": 300, "b": 900, "c": 1800, "d": 3000}
+VINN = [sys.executable, "-m", "vinn_cli"]
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+def speak(phones, rate=8000, seed=0):
+    """A tone of 0.12 seconds for each phone, with gaps and a little noise."""
+    time, gap = np.arange(int(0.12 * rate)) / rate, np.zeros(int(0.06 * rate))
+    pieces = [gap]
+    for phone in phones:
+        pieces += [0.3 * np.sin(2 * np.pi * TONES.get(phone, 500) * time), gap]
+    signal = np.concatenate(pieces)
+    return signal + 0.01 * np.random.default_rng(seed).standard_normal(len(signal))
+
+
+def write_audio(path, samples, rate=8000, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, samples, rate, **options)
+    return path
+
+
+def write_corpus(folder, sizes=(24, 6, 8)):
+    random, rows = np.random.default_rng(0), ["path\tphones\tspeaker\tsplit"]
+    for split, size in zip(("train", "valid", "test"), sizes, strict=True):
+        for index in range(size):
+            phones = random.choice(list(TONES), random.integers(2, 6))
+            name = f"audio/{split}{index}.wav"
+            write_audio(folder / name, speak(phones, seed=len(rows)))
+            rows.append(f"{name}\t{' '.join(phones)}\t{split}{index % 3}\t{split}")
+    (folder / "tones.tsv").write_text("\n".join(rows) + "\n")
+    return folder / "tones.tsv"
+
+
+def small_run(manifest, runs_dir):
+    """Overrides for a run that takes a fraction of a second."""
+    return [
+        *(
+            "data=manifest",
+            f"data.path={manifest}",
+            "data.sample_rate=8000",
+            f"runs_dir={runs_dir}",
+        ),
+        *("model.size=8", "trainer.max_epochs=3", "trainer.batch_size=4", "trainer.device=cpu"),
+    ]
+
+
+def only_run(runs_dir):
+    (folder,) = (path for path in runs_dir.iterdir() if not path.name.startswith("."))
+    return folder
+
+
+def read_result(folder):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads((folder / "result.json").read_text(), parse_constant=refuse)
+
+
+def read_history(folder):
+    with (folder / "history.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def fingerprint(folder):
+    """All that a run computed, without its timings."""
+    result = read_result(folder) | {"seconds": None, "changed": None}
+    history = [line | {"train_seconds": None} for line in read_history(folder)]
+    files = [(folder / name).read_bytes() for name in ("model.safetensors", "test.tsv")]
+    return result, history, files
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, "the process ended too soon"
+        time.sleep(0.005)

@@ -1,0 +1,152 @@
+import csv
+import io
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+from helpers import only_run, read_result, small_run
+from matplotlib.image import imread
+from scipy import stats
+
+from vinn_cli.main import main
+from vinn_cli.reporting.statistics import paired_interval
+
+AWN, ML = "adaptive_weight_noise", "maximum_likelihood"
+
+
+@pytest.fixture(scope="module")
+def sweep(manifest, tmp_path_factory):
+    runs = tmp_path_factory.mktemp("sweep")
+    words = ["train", "-m", *small_run(manifest, runs), "trainer.max_epochs=5", "optimizer.lr=0.03"]
+    assert main([*words, f"row={ML},{AWN}", "seed=0,1,2"]) == 0
+    assert main([*words, "posterior=spike_slab", "prior=spike_slab"]) == 0
+    assert main([*words, "row=l2", "prior.var=1"]) == 0
+    assert main([*words, "trainer.complexity_weight=1"]) == 0
+    return runs
+
+
+@pytest.fixture
+def runs(sweep, tmp_path):
+    return shutil.copytree(sweep, tmp_path / "results/runs")
+
+
+def lines_of(vinn):
+    return {line["name"]: line for line in vinn("report", "--format", "json").json()}
+
+
+def results_of(runs, row):
+    results = map(read_result, runs.glob(f"*-{row}-*"))
+    return [result for result in results if result["complexity_weight"] != 1]
+
+
+def test_seeds_share_a_line_and_variants_and_other_pairings_get_their_own(vinn, runs):
+    lines = lines_of(vinn)
+    assert [(name, line["seeds"]) for name, line in lines.items()][-5:] == [
+        ("Adaptive prior weight noise", 0),
+        ("Adaptive weight noise", 3),
+        ("Adaptive weight noise (trainer.complexity_weight=1)", 1),
+        ("Spike and slab", 1),
+        ("Delta / Gauss", 1),
+    ]
+    assert (lines["L2"]["status"], lines["L2"]["error"]) == ("missing", None)
+
+
+def test_a_line_holds_the_mean_its_interval_and_the_description_length(vinn, runs):
+    line, results = lines_of(vinn)["Adaptive weight noise"], results_of(runs, AWN)
+    errors = [result["error"] for result in results]
+    assert np.std(errors) > 0
+    interval = stats.ttest_1samp(errors, 0).confidence_interval()
+    assert (line["error_low"], line["error_high"]) == pytest.approx(tuple(interval))
+    baseline = np.mean([result["error"] for result in results_of(runs, ML)])
+    assert line["difference"] == pytest.approx(np.mean(errors) - baseline)
+    assert line["difference_low"] <= line["difference"] <= line["difference_high"]
+    bits = np.mean([result["complexity_nats"] for result in results]) / math.log(2)
+    assert line["complexity_bits"] == pytest.approx(bits)
+    assert line["bits_per_weight"] == pytest.approx(bits / results[0]["weights"])
+    assert lines_of(vinn)["Maximum likelihood"]["complexity_bits"] is None
+
+
+def test_the_paired_interval_matches_scipys_bootstrap():
+    random = np.random.default_rng(1)
+    labels, extra = random.integers(5, 40, 150), random.integers(-3, 3, 150)
+    expected = stats.bootstrap(
+        (extra, labels),
+        lambda errors, lengths, axis: 100 * errors.sum(axis) / lengths.sum(axis),
+        paired=True,
+        method="percentile",
+        random_state=random,
+    ).confidence_interval
+    assert paired_interval(extra, labels) == pytest.approx(tuple(expected), abs=0.1)
+
+
+def test_each_corpus_and_model_gets_a_table(train, vinn, runs):
+    train("model=rnn", runs=runs)
+    text = vinn("report", "--format", "markdown").out
+    assert text.count("test phone error") == 2
+    assert "tones, rnn, protocol quick, complexity weight 0.000" in text
+
+
+@pytest.mark.parametrize("format_name", ["table", "markdown", "latex"])
+def test_the_papers_figures_are_labelled_as_the_papers(vinn, runs, format_name):
+    text = " ".join(vinn("report", "--format", format_name).out.split())
+    for phrase in ("Paper's", "23.8", "Graves (2011)", "not comparable with the paper", "missing"):
+        assert phrase in text
+
+
+def test_an_unfinished_run_is_shown_and_not_averaged(vinn, runs):
+    (file,) = runs.glob(f"*-{ML}-seed0-*/result.json")
+    file.write_text(json.dumps(read_result(file.parent) | {"status": "running", "error": None}))
+    line = lines_of(vinn)["Maximum likelihood"]
+    assert (line["seed_list"], line["unfinished"]) == ([1, 2], 1)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:40],
+        lambda text: "[]",
+        lambda text: text.replace('"seed": 0', '"seed": "x"'),
+        lambda text: text.replace('"format": 1', '"format": 99'),
+    ],
+)
+def test_a_damaged_folder_costs_a_warning(vinn, runs, damage):
+    (file,) = runs.glob(f"*-{ML}-seed0-*/result.json")
+    file.write_text(damage(file.read_text()))
+    assert file.parent.name in vinn("report").err
+    assert lines_of(vinn)["Maximum likelihood"]["seeds"] == 2
+
+
+def test_a_copied_run_counts_once(vinn, runs):
+    shutil.copytree(next(runs.glob(f"*-{ML}-*")), runs / "backup/copy")
+    assert lines_of(vinn)["Maximum likelihood"]["seeds"] == 3
+
+
+def test_with_no_runs_it_says_how_to_make_some(vinn):
+    outcome = vinn("report", "--format", "json")
+    assert outcome.json() == [] and "vinn train" in outcome.err
+
+
+def test_a_users_name_stays_text(train, vinn, tmp_path):
+    name = "=1+[red]a|b_ & $x$ \\end \x1b[2J"
+    train(f"data.title={name}")
+    assert only_run(tmp_path / "runs").name.startswith("1_red_a_b")
+    shown = {f: vinn("report", "runs", "--format", f).out for f in ("table", "markdown", "latex")}
+    assert "=1+[red]a|b_ & $x$ \\end ?[2J" in shown["table"]
+    assert r"=1+\[red\]a\|b\_ \& \$x\$ \\end" in shown["markdown"]
+    assert r"a\textbar{}b\_ \& \$x\$ \textbackslash{}end" in shown["latex"]
+    rows = list(csv.DictReader(io.StringIO(vinn("report", "runs", "--format", "csv").out)))
+    assert rows[0]["corpus"].startswith("'=1+")
+    assert vinn("report", "runs", "--format", "json").json()[0]["corpus"] == name
+
+
+def test_plots_are_drawn_even_without_one_history(vinn, runs, tmp_path):
+    next(runs.glob(f"*-{ML}-*/history.csv")).unlink()
+    assert "no curve" in vinn("report", "--plots", "figures").err
+    figures = sorted((tmp_path / "figures").iterdir())
+    kinds = [path.stem.removeprefix("tones-lstm-quick-") for path in figures]
+    assert kinds == ["curves", "description-length", "errors", "signal-to-noise"]
+    for path in figures:
+        red, _, blue, _ = imread(path).T
+        assert (abs(red - blue) > 0.1).mean() > 0.001  # only data is drawn in colour

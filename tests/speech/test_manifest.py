@@ -1,0 +1,145 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from helpers import speak, write_audio
+
+from vinn_cli.commands.overrides import resolve
+from vinn_cli.errors import UserError
+from vinn_cli.speech.corpora import PROMPTS
+from vinn_cli.speech.corpora.manifest import read_manifest
+from vinn_cli.speech.corpus import with_all_splits
+from vinn_cli.speech.prepared import prepare
+
+PLAIN = (
+    "path\tphones\tspeaker\tsplit\n"
+    "x/1.wav\tNA\t007\ttrain\nx/2.wav\tnan 1\t7\tvalid\nx/3 é.wav\tʃ ã\tNone\ttest\n"
+)
+EXPECTED = [
+    ("x/1.wav", ("NA",), "007", "train"),
+    ("x/2.wav", ("nan", "1"), "7", "valid"),
+    ("x/3 é.wav", ("ʃ", "ã"), "None", "test"),
+]
+ROWS = [line.split("\t") for line in PLAIN.splitlines()]
+
+
+def read(tmp_path, content):
+    (path := tmp_path / "list.txt").write_bytes(
+        content.encode() if isinstance(content, str) else content
+    )
+    return read_manifest(path, None)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN,
+        PLAIN.replace("\t", ","),
+        PLAIN.replace("\t", "; "),
+        "sep=;\n" + PLAIN.replace("\t", ";"),
+        PLAIN.replace("path\tphones", "PATH\t Phones "),
+        "\n".join("\t".join(["note", *row[::-1], ""]) for row in ROWS),
+        "\n".join(",".join(f'"{cell}"' for cell in row) for row in ROWS),
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        PLAIN.encode("utf-16-be"),
+        PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace("\n", "\r"),
+        PLAIN.replace("\n", "\n\n\t\t\t\n"),
+        'My "corpus, with path and phones;\n\n' + PLAIN,
+        PLAIN.replace("valid", "Dev"),
+        PLAIN.replace("valid", "val"),
+        PLAIN.replace("/", "\\"),
+        PLAIN.replace("ã", "a\N{COMBINING TILDE}").replace("nan 1", "nan\N{NO-BREAK SPACE} 1"),
+    ],
+)
+def test_it_reads_as_people_save_it(tmp_path, content):
+    corpus = read(tmp_path, content)
+    assert not corpus.problems
+    assert [(u.id, u.phones, u.speaker, u.split) for u in corpus.utterances] == EXPECTED
+    assert corpus.utterances[0].path == tmp_path / "x/1.wav"
+
+
+def test_unpaired_quotes_are_stress_marks(tmp_path):
+    corpus = read(tmp_path, 'path\tphones\n1.wav\t"a b\n2.wav\tc d"\n')
+    assert [u.phones for u in corpus.utterances] == [('"a', "b"), ("c", 'd"')]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "needs a header"),
+        ("file,text\n", "begins with 'file,text'"),
+        ("path,phones\n", "no rows"),
+        ("path,phones,PATH\n", "two columns are named path"),
+        ('path,phones\n1.wav,"a\n2.wav,b\n', "not closed"),
+        ("path,phones\né.wav,a\n".encode("latin-1"), "line 2: not Unicode"),
+    ],
+)
+def test_unreadable_files(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, content)
+
+
+def test_bad_rows_are_collected_with_their_lines(tmp_path):
+    rows = "path,phones,split\n1.wav,,train\n,a,train\n\n3.wav,a,holdout\n4.wav,a,b,test\n"
+    problems = [problem.split(", ", 1)[1] for problem in read(tmp_path, rows).problems]
+    assert problems[:2] == ["line 2: no phones", "line 3: no path"]
+    assert "line 5: the split is 'holdout'" in problems[2] and "line 6: 4 cells" in problems[3]
+
+
+def test_without_splits_speakers_are_held_out_whatever_the_row_order(tmp_path):
+    rows = [f"{i}.wav,a,s{i % 20}" for i in range(60)]
+    assignments = []
+    for order in (rows, rows[::-1]):
+        utterances = with_all_splits(
+            read(tmp_path, "\n".join(["path,phones,speaker", *order])).utterances
+        )
+        assignments.append(sorted({(u.split, u.speaker) for u in utterances}))
+    assert assignments[0] == assignments[1]
+    assert [split for split, _ in assignments[0]] == ["test"] * 2 + ["train"] * 16 + ["valid"] * 2
+
+
+def test_without_speakers_it_splits_by_transcription_and_warns(tmp_path, vinn):
+    rows = [
+        f"{write_audio(tmp_path / f'{t}.wav', speak(t)).name},{' '.join(t)}"
+        for t in ("ab", "ba", "aab")
+    ]
+    read(tmp_path, "\n".join(["path,phones", *rows]))
+    outcome = vinn("prepare", "data=manifest", "data.path=list.txt", "--format", "json")
+    assert [line["utterances"] for line in outcome.json()] == [1, 1, 1]
+    assert "shares voices" in outcome.err
+
+
+def test_rates_and_channels_are_converted_and_a_shared_speaker_is_warned_of(tmp_path, vinn):
+    def tone(rate):
+        return np.sin(2 * np.pi * np.outer(np.arange(rate) / rate, range(100, 3900, 97))).mean(1)
+
+    write_audio(tmp_path / "mono.wav", tone(8000))
+    write_audio(tmp_path / "stereo.flac", np.c_[tone(44100) * 0.5, tone(44100) * 1.5] / 1.5, 44100)
+    write_audio(tmp_path / "quiet.wav", tone(16000) / 1.5, 16000)
+    read(
+        tmp_path,
+        "path,phones,speaker,split\nmono.wav,a,s,train\nstereo.flac,a,s,valid\nquiet.wav,a,t,test",
+    )
+    overrides = {
+        "data": "manifest",
+        "data.path": str(tmp_path / "list.txt"),
+        "data.sample_rate": 8000,
+    }
+    settings = resolve(overrides | {"features": "fbank"})
+    splits = prepare(settings.data, settings.features).splits
+    mono, stereo, quiet = (examples[0].recording.features for examples in splits.values())
+    assert mono.shape == stereo.shape
+    assert np.median(np.abs(stereo - quiet)) < 0.05
+    assert "in more than one split" in vinn("prepare", "data=manifest", "data.path=list.txt").err
+
+
+def test_the_bundled_prompts():
+    corpus, splits = read_manifest(PROMPTS, None), defaultdict(set)
+    for utterance in corpus.utterances:
+        splits[utterance.phones].add(utterance.split)
+    assert len(corpus.utterances) > 480 and all(u.path.is_file() for u in corpus.utterances)
+    assert all(len(found) == 1 for found in splits.values())
+    assert sum(file.stat().st_size for file in PROMPTS.parent.rglob("*")) < 5_000_000
+    assert "Allison Smith" in (PROMPTS.parent / "LICENSE").read_text()

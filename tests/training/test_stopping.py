@@ -1,0 +1,51 @@
+import pytest
+
+from vinn_cli.commands.overrides import resolve
+from vinn_cli.training.loop import rate_share
+from vinn_cli.training.stopping import best_epoch, stop
+
+QUICK = resolve({"trainer.patience": 2}).trainer
+PAPER = resolve({"protocol": "paper", "trainer.patience": 2}).trainer
+
+
+def history(losses, errors, objectives=None, validated=True):
+    keys = ("valid_loss", "valid_error") if validated else ("error_nats", "train_error")
+    columns = zip(losses, errors, objectives or [1] * len(losses), strict=True)
+    return [
+        {"epoch": epoch, "valid_loss": None, "objective_nats": objective}
+        | dict(zip(keys, figures, strict=True))
+        for epoch, (*figures, objective) in enumerate(columns, start=1)
+    ]
+
+
+def test_quick_selects_on_error_and_paper_on_loss():
+    lines = history([9, 5, 6], [50, 40, 30])
+    assert (best_epoch(lines, QUICK), best_epoch(lines, PAPER)) == (3, 2)
+
+
+def test_a_falling_loss_carries_a_run_across_the_plateau():
+    lines = history([9, 8, 7, 6, 7], [100] * 5)
+    assert stop(lines, QUICK) is None
+    assert best_epoch(lines, QUICK) == 4
+
+
+def test_patience_counts_from_the_last_improvement():
+    lines = history([9, 8, 8, 8, 1], [50, 50, 50, 50, 1])
+    assert stop(lines[:3], QUICK) is None
+    assert stop(lines, QUICK) == (4, "patience")
+
+
+def test_the_paper_goes_on_while_the_description_length_falls():
+    lines = history([5] * 4, [50] * 4, objectives=[9, 8, 7, 6])
+    assert stop(lines, PAPER) is None
+    assert stop(lines, QUICK) == (3, "patience")
+
+
+def test_without_validation_the_training_loss_selects():
+    assert best_epoch(history([9, 4, 6], [50, 40, 30], validated=False), PAPER) == 2
+
+
+def test_the_rate_holds_for_half_the_schedule_and_never_reaches_zero():
+    shares = [rate_share(epoch, 10) for epoch in (1, 6, 7, 10, 50)]
+    assert shares == pytest.approx([1, 1, 0.8, 0.2, 0.02])
+    assert rate_share(500, None) == 1

@@ -1,0 +1,169 @@
+"""The public interface."""
+
+import copy
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+import vinn_cli.variational
+from vinn_cli.commands.overrides import resolve
+from vinn_cli.variational import GaussPrior, LaplacePrior, SpikeSlabPrior, UniformPrior, Variational
+
+POSTERIORS = ["delta", "gauss", "spike_slab"]
+
+
+def test_the_documented_example_runs_without_hydra_or_speech():
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    checks = """
+import sys
+assert not {"hydra", "omegaconf", "torchaudio", "soundfile", "vinn_cli.speech"} & set(sys.modules)
+assert 0 < left < 600 and (model(x)[0] - y).square().mean() < 0.1 * y.var()
+"""
+    subprocess.run(
+        [sys.executable, "-c", re.search(r"```python\n(.*?)```", page, re.S)[1] + checks],
+        check=True,
+    )
+
+
+def test_the_public_names():
+    names = ["GaussPrior", "LaplacePrior", "SpikeSlabPrior", "UniformPrior", "Variational"]
+    assert vinn_cli.variational.__all__ == names
+
+
+def test_its_defaults_are_the_command_line_s():
+    spikes, prior = resolve({"posterior": "spike_slab", "prior": "spike_slab"}), SpikeSlabPrior()
+    assert spikes.prior.options() == {"f": prior.f.item(), "l": prior.l.item()}
+    sigma = Variational(nn.Linear(1, 1))._posterior.sigma()
+    assert sigma[0].item() == pytest.approx(resolve({}).posterior.init_sigma)
+
+
+def test_it_finds_the_mean_field_answer_for_linear_regression():
+    x, noise, prior_var = torch.randn(40, 3).double(), 0.5, 0.2
+    x[:, 1] += 0.8 * x[:, 0]
+    y = x @ torch.tensor([1.0, -0.5, 0.0]).double() + noise * torch.randn(40)
+    precision = x.T @ x / noise**2 + torch.eye(3) / prior_var
+    model = Variational(nn.Linear(3, 1, bias=False).double(), prior=GaussPrior(0, prior_var))
+    optimizer = torch.optim.Adam(model.parameters(), 0.05)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 / (1 + step / 60))
+    for _ in range(3000):
+        optimizer.zero_grad()
+        ((model(x)[:, 0] - y).square().sum() / (2 * noise**2) + model.complexity()).backward()
+        optimizer.step()
+        schedule.step()
+    mean = torch.linalg.solve(precision, x.T @ y / noise**2)
+    torch.testing.assert_close(model.mean_module().weight[0], mean, atol=0.02, rtol=0)
+    torch.testing.assert_close(
+        model._posterior.sigma(), precision.diag().rsqrt(), atol=0, rtol=0.08
+    )
+
+
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU, nn.RNN])
+def test_conversion_keeps_layers_directions_and_the_original(layer):
+    module, x = layer(3, 4, num_layers=2, bidirectional=True), torch.randn(5, 2, 3)
+    before = copy.deepcopy(module.state_dict())
+    model = Variational(module).eval()
+    torch.testing.assert_close(model(x)[0], module(x)[0])
+    torch.testing.assert_close(model.mean_module()(x)[0], module(x)[0])
+    torch.testing.assert_close(module.state_dict(), before)
+    assert all(parameter.requires_grad for parameter in module.parameters())
+    counted = [
+        p for name, p in module.named_parameters() if layer is nn.GRU or "bias_hh" not in name
+    ]
+    assert model.prune(0) == sum(parameter.numel() for parameter in counted)
+
+
+def test_one_draw_holds_for_a_whole_sequence():
+    model, x = Variational(nn.LSTM(2, 3), init_sigma=0.3), torch.ones(200, 2)
+    settled = model(x)[0][-2:]
+    torch.testing.assert_close(settled[0], settled[1])
+    assert not torch.allclose(settled, model(x)[0][-2:], atol=1e-3)
+
+
+@pytest.mark.parametrize("posterior", POSTERIORS)
+def test_predictions_follow_each_step_and_the_model_copies(posterior):
+    model, x = Variational(nn.LSTM(2, 3), posterior), torch.randn(4, 2)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    before = model.eval()(x)[0]
+    (model.train()(x)[0].sum() + model(x)[0].sum() + 0.01 * model.complexity()).backward()
+    optimizer.step()
+    twin = copy.deepcopy(model).eval()
+    after = model.eval()(x)[0]
+    assert not torch.allclose(before, after)
+    torch.testing.assert_close(twin(x)[0], after)
+    torch.testing.assert_close(model.mean_module()(x)[0], after)
+    assert torch.equal(model.sample(x)[0], after) == (posterior == "delta")
+
+
+def test_prediction_is_the_training_path_without_noise():
+    model, x = Variational(nn.LSTM(2, 3, 2), sigma=1e-8), torch.randn(4, 2)
+    torch.testing.assert_close(model.train()(x)[0], model.eval()(x)[0])
+
+
+def test_tied_weights_get_one_draw_and_frozen_ones_none():
+    class Difference(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.one, self.two, self.frozen = (nn.Linear(3, 3, bias=False) for _ in range(3))
+            self.two.weight = self.one.weight
+            self.frozen.requires_grad_(False)
+
+        def forward(self, x):
+            return self.one(x) - self.two(x), self.frozen(x)
+
+    module, x = Difference(), torch.randn(2, 3)
+    model = Variational(module, init_sigma=1.0)
+    assert model.prune(0) == 9
+    assert model(x)[0].eq(0).all()
+    assert model(x)[1].equal(module.frozen(x))
+    plain = model.mean_module()
+    assert plain.one.weight is plain.two.weight and not plain.frozen.weight.requires_grad
+
+
+@pytest.mark.parametrize(
+    ("posterior", "threshold"), [("delta", 0.1), ("gauss", 1.5), ("spike_slab", 0.2)]
+)
+def test_pruned_weights_stay_zero_under_momentum_and_through_saving(posterior, threshold):
+    model, x = Variational(nn.Linear(20, 1), posterior), torch.eye(20)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for step in range(6):
+        if step == 3:
+            left = model.prune(threshold)
+        optimizer.zero_grad()
+        (model(x).sum() + model.complexity()).backward()
+        optimizer.step()
+    restored = Variational(nn.Linear(20, 1), posterior)
+    restored.load_state_dict(model.state_dict())
+    assert 0 < left < 21
+    assert sum(p.count_nonzero() for p in restored.mean_module().parameters()) == left
+
+
+@pytest.mark.parametrize("prior", [UniformPrior, GaussPrior, LaplacePrior])
+@pytest.mark.parametrize(
+    "options", [{"posterior": "delta"}, {"sigma": 0.1}, {"estimator": "fisher"}]
+)
+def test_every_pairing_has_a_differentiable_cost(prior, options):
+    model = Variational(nn.Linear(3, 2), prior=prior(), **options)
+    (model.complexity() + model(torch.ones(3)).sum() + model.complexity()).backward()
+    assert all(p.grad.isfinite().all() for p in model.parameters() if p.requires_grad)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Variational(nn.ReLU()), "no trainable"),
+        (lambda: Variational(nn.Linear(1, 1), "normal"), "posterior must be"),
+        (lambda: Variational(nn.Linear(1, 1), sigma=-1), "sigma must"),
+        (lambda: Variational(nn.Linear(1, 1), "gauss", SpikeSlabPrior()), "together"),
+        (lambda: Variational(nn.Linear(1, 1), "spike_slab", GaussPrior()), "together"),
+        (lambda: GaussPrior(var=float("nan")), "var must"),
+        (lambda: SpikeSlabPrior(f=1), "f must"),
+    ],
+)
+def test_mistakes_are_named(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
