@@ -1,5 +1,9 @@
 """The compiled kernels against their plain twins."""
 
+import os
+import subprocess
+import sys
+
 import numba
 import numpy as np
 import pytest
@@ -114,7 +118,7 @@ def test_wrong_shapes_are_refused_before_the_kernels_see_them():
             engine.logits(weights, [features])
 
 
-@given(st.integers(1, 110), st.integers(1, 400), st.integers(1, 14))
+@given(st.integers(1, 110), st.integers(1, 400), st.integers(1, 36))
 def test_matrix_products(rows, depth, vectors):
     random, columns = np.random.default_rng(0), vectors * simd.LANES
     left, right = (random.standard_normal(s, np.float32) for s in [(rows, depth), (depth, columns)])
@@ -123,6 +127,12 @@ def test_matrix_products(rows, depth, vectors):
         product(operand, right, out, columns)
         np.testing.assert_allclose(out[:, :columns], left @ right, atol=2e-4)
         assert (out[:, columns:] == 7).all()
+
+
+def test_matrix_products_on_a_processor_without_wide_registers():
+    """Tiles are shaped for the processor, so one machine would otherwise test only its own."""
+    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::test_matrix_products"]
+    subprocess.run(command, check=True, env=os.environ | {"NUMBA_CPU_NAME": "generic"})
 
 
 def test_activations_are_accurate_saturate_exactly_and_pass_nan():

@@ -7,15 +7,14 @@ a BLAS call spends longer on dispatch and packing than on arithmetic.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from vinn_cli.jit import compiled
 from vinn_cli.networks.kernels.simd import (
     LANES,
-    VECTOR_IR,
     Pointer,
     advance,
     at,
@@ -24,8 +23,15 @@ from vinn_cli.networks.kernels.simd import (
     plain_int,
 )
 
-# Vectors across a tile of 1, 2, 3 and 4 rows: as many as leave its sums in 16 registers.
-_TILE_VECTORS = (8, 6, 3, 3)
+# AVX-512 has twice the registers, and each holds two vectors.
+_IS_WIDE = "+avx512f" in (
+    binding.get_host_cpu_features().flatten()
+    if config.CPU_FEATURES is None
+    else config.CPU_FEATURES
+)
+_VECTORS_A_REGISTER = 2 if _IS_WIDE else 1
+# Vectors across a tile of 1, 2, 3 and 4 rows: as many as leave its sums in registers.
+_TILE_VECTORS = (16, 14, 8, 8) if _IS_WIDE else (8, 6, 3, 3)
 _TILE_ROWS = len(_TILE_VECTORS)
 # A block of the right operand stays in the first-level cache while the rows pass over it.
 _DEPTH_BLOCK = 160
@@ -41,10 +47,14 @@ def _tile_function(module: Any, rows: int, vectors: int, argument_types: list[An
     builder = ir.IRBuilder(function.append_basic_block())
     tiles, depth, add, left, left_row, left_column, right, right_row, out, out_row = function.args
     index = depth.type
-    cells = [(row, vector) for row in range(rows) for vector in range(vectors)]
-    if rows < vectors:  # the shorter side's operands are the ones to hold in registers
+    registers = {
+        vector: ir.VectorType(ir.FloatType(), LANES * min(_VECTORS_A_REGISTER, vectors - vector))
+        for vector in range(0, vectors, _VECTORS_A_REGISTER)
+    }
+    cells = [(row, vector) for row in range(rows) for vector in registers]
+    if rows < len(registers):  # the shorter side's operands are the ones to hold in registers
         cells.sort(key=lambda cell: cell[1])
-    sums = {cell: builder.alloca(VECTOR_IR) for cell in cells}
+    sums = {cell: builder.alloca(registers[cell[1]]) for cell in cells}
     left_cursor, right_cursor = builder.alloca(left.type), builder.alloca(right.type)
 
     def row_of(pointer: Any, stride: Any, row: Any) -> Any:
@@ -55,28 +65,34 @@ def _tile_function(module: Any, rows: int, vectors: int, argument_types: list[An
         corner = row_of(out, out_row, first_row)
         targets = {
             (row, vector): emit_address(
-                builder, row_of(corner, out_row, index(row)), index(vector * LANES)
+                builder,
+                row_of(corner, out_row, index(row)),
+                index(vector * LANES),
+                registers[vector],
             )
             for row, vector in cells
         }
         for cell in cells:
-            builder.store(VECTOR_IR(None), sums[cell])
+            builder.store(registers[cell[1]](None), sums[cell])
         builder.store(row_of(left, left_row, first_row), left_cursor)
         builder.store(right, right_cursor)
         with cgutils.for_range(builder, depth):
             left_k, right_k = builder.load(left_cursor), builder.load(right_cursor)
             for row, vector in cells:
-                scalar = emit_splat(builder, builder.load(row_of(left_k, left_row, index(row))))
-                address = emit_address(builder, right_k, index(vector * LANES))
-                operand = builder.load(address, align=4, typ=VECTOR_IR)
-                product = builder.fmul(scalar, operand, flags=["contract"])
+                register = registers[vector]
+                scalar = builder.load(row_of(left_k, left_row, index(row)))
+                address = emit_address(builder, right_k, index(vector * LANES), register)
+                operand = builder.load(address, align=4, typ=register)
+                product = builder.fmul(
+                    emit_splat(builder, scalar, register), operand, flags=["contract"]
+                )
                 total = builder.fadd(builder.load(sums[row, vector]), product, flags=["contract"])
                 builder.store(total, sums[row, vector])
             builder.store(builder.gep(left_k, [left_column]), left_cursor)
             builder.store(builder.gep(right_k, [right_row]), right_cursor)
         with builder.if_then(add):
             for cell in cells:
-                present = builder.load(targets[cell], align=4, typ=VECTOR_IR)
+                present = builder.load(targets[cell], align=4, typ=registers[cell[1]])
                 builder.store(builder.fadd(builder.load(sums[cell]), present), sums[cell])
         for cell in cells:
             builder.store(builder.load(sums[cell]), targets[cell], align=4)
@@ -92,12 +108,12 @@ def _tiles(_: Any, rows: Any, vectors: Any, operands: Any) -> Any:
         index = arguments[0].type
         values = cgutils.unpack_tuple(builder, arguments[2])
         done = builder.append_basic_block("done")
-        shape = builder.add(builder.mul(arguments[0], index(16)), arguments[1])
+        shape = builder.add(builder.mul(arguments[0], index(256)), arguments[1])
         switch = builder.switch(shape, done)
         for tile_rows, widest in enumerate(_TILE_VECTORS, start=1):
             for tile_vectors in range(1, widest + 1):
                 block = builder.append_basic_block("tile")
-                switch.add_case(index(tile_rows * 16 + tile_vectors), block)
+                switch.add_case(index(tile_rows * 256 + tile_vectors), block)
                 builder.position_at_end(block)
                 kinds = [value.type for value in values]
                 builder.call(_tile_function(builder.module, tile_rows, tile_vectors, kinds), values)
@@ -132,7 +148,8 @@ def multiply_rows(
         column, remaining = 0, (columns + LANES - 1) // LANES
         while remaining:
             # Two middling panels beat a wide one and a sliver, which would wait on its few sums.
-            vectors = remaining if remaining <= widest else min(widest, (remaining + 1) // 2)
+            half = -(-remaining // (2 * _VECTORS_A_REGISTER)) * _VECTORS_A_REGISTER
+            vectors = remaining if remaining <= widest else min(widest, half)
             row = 0
             while row < rows:
                 height = min(_TILE_ROWS, rows - row)

@@ -43,15 +43,15 @@ def whole_vectors(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-def emit_splat(builder: Any, scalar: Any) -> Any:
-    first_lane = builder.insert_element(VECTOR_IR(ir.Undefined), scalar, ir.IntType(32)(0))
+def emit_splat(builder: Any, scalar: Any, kind: Any = VECTOR_IR) -> Any:
+    first_lane = builder.insert_element(kind(ir.Undefined), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(
-        first_lane, VECTOR_IR(ir.Undefined), ir.VectorType(ir.IntType(32), LANES)(None)
+        first_lane, kind(ir.Undefined), ir.VectorType(ir.IntType(32), kind.count)(None)
     )
 
 
-def emit_address(builder: Any, pointer: Any, offset: Any) -> Any:
-    return builder.bitcast(builder.gep(pointer, [offset]), VECTOR_IR.as_pointer())
+def emit_address(builder: Any, pointer: Any, offset: Any, kind: Any = VECTOR_IR) -> Any:
+    return builder.bitcast(builder.gep(pointer, [offset]), kind.as_pointer())
 
 
 @intrinsic
