@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -69,6 +70,8 @@ def _interrupt(number: int, _: object) -> NoReturn:
 
 def main(words: Sequence[str] | None = None) -> int:
     set_up_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe's encoding may lack Greek or IPA
+        sys.stdout.reconfigure(errors="backslashreplace")
     previous_handler = signal.signal(signal.SIGTERM, _interrupt)
     try:
         status = _dispatch(sys.argv[1:] if words is None else words)

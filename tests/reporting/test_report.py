@@ -128,6 +128,13 @@ def test_with_no_runs_it_says_how_to_make_some(vinn):
     assert outcome.json() == [] and "vinn train" in outcome.err
 
 
+@pytest.mark.parametrize("format_name", ["table", "markdown", "csv"])
+def test_an_output_encoding_without_greek_is_no_crash(runs, monkeypatch, format_name):
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["report", "--format", format_name]) == 0
+    assert b"\\u03bc=0" in stream.buffer.getvalue()
+
+
 def test_a_users_name_stays_text(train, vinn, tmp_path):
     name = "=1+[red]a|b_ & $x$ \\end \x1b[2J"
     train(f"data.title={name}")
