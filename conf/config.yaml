@@ -3,7 +3,7 @@ defaults:
   - _self_
   - posterior: gauss
   - prior: gauss
-  - features: mfcc
+  - features: fbank
   - model: lstm
   - data: prompts
   - optimizer: adam

@@ -7,9 +7,9 @@ protocol:
 trainer:
   batch_size: 4
   complexity_weight: auto
-  schedule_epochs: 60
+  schedule_epochs: 100
   max_epochs: ${trainer.schedule_epochs}
-  patience: 30
+  patience: 50
   select: error
   gauss_trains_on_valid: false
   max_gradient_norm: 25
