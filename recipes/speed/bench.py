@@ -2,7 +2,9 @@
 
 import argparse
 import ctypes
+import itertools
 import json
+import math
 import multiprocessing
 import re
 import statistics
@@ -21,6 +23,7 @@ from recipes.speed.steps import (
     ivon_step,
     make_batch,
     matrix_product_step,
+    real_training,
     vinn_step,
 )
 from vinn_cli.networks.engines import Batch
@@ -46,8 +49,8 @@ def spectrogram(length: int) -> Batch:
 CASES: dict[str, Callable[[], Step]] = {
     "product, torch": lambda: matrix_product_step("torch"),
     "product, numpy": lambda: matrix_product_step("numpy"),
-    "mdlstm 384": lambda: vinn_step(spectrogram(384), protocol="paper"),
-    "mdlstm 3840": lambda: vinn_step(spectrogram(3840), protocol="paper"),
+    "mdlstm 384": lambda: vinn_step(spectrogram(384), "mdlstm"),
+    "mdlstm 3840": lambda: vinn_step(spectrogram(3840), "mdlstm"),
     "lstm 300": lambda: vinn_step(frames(300)),
     "lstm 3000": lambda: vinn_step(frames(3000)),
     "lstm 300, ivon": lambda: ivon_step(frames(300)),
@@ -73,6 +76,28 @@ def time_in_turns(steps: dict[str, Step], rounds: int) -> dict[str, list[float]]
     return seconds
 
 
+def epoch_over_prediction(model: str, rounds: int) -> np.ndarray:
+    """A real epoch's updates, over what a cost for each update and each frame would predict."""
+    training = real_training(model)
+    batch_size = training.recogniser.settings.trainer.batch_size
+    train = training.dataset.train
+    updates = math.ceil(len(train) / batch_size)
+    frames_an_update = sum(len(example.recording.features) for example in train) / updates
+    batches = (
+        [spectrogram(384), spectrogram(3840)]
+        if model == "mdlstm"
+        else [unequal(batch_size), unequal(4 * batch_size)]
+    )
+    steps = {str(size): vinn_step(batch, model) for size, batch in enumerate(batches)}
+    sizes = [sum(map(len, batch.features)) for batch in batches]
+    shares = []
+    for line in itertools.islice(training.epochs(), rounds):
+        seconds = [statistics.median(turns) for turns in time_in_turns(steps, 3).values()]
+        predicted = updates * np.polyval(np.polyfit(sizes, seconds, 1), frames_an_update)
+        shares.append(line["train_seconds"] / predicted)
+    return np.array(shares)
+
+
 def _status_megabytes(field: str) -> float:
     match = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
     assert match
@@ -93,15 +118,13 @@ def memory(name: str) -> dict[str, float]:
     return {"peak_mb": peak, "working_mb": peak - before}
 
 
-def ratios(seconds: dict[str, list[float]]) -> dict[str, dict[str, float]]:
-    """The median and quartiles of each ratio, taken within rounds."""
+def ratios(seconds: dict[str, list[float]]) -> dict[str, np.ndarray]:
+    """Each is taken within rounds."""
     taken = {name: np.array(values) for name, values in seconds.items()}
     product = min(taken["product, torch"], taken["product, numpy"], key=np.median)
-    within_rounds = {
-        "mdlstm rate / matrix product rate": MDLSTM_FLOP
-        / PRODUCT_FLOP
-        * product
-        / taken["mdlstm 384"],
+    mdlstm_rate = MDLSTM_FLOP / taken["mdlstm 384"]
+    return {
+        "mdlstm rate / matrix product rate": mdlstm_rate / (PRODUCT_FLOP / product),
         "ivon / vinn, one utterance": taken["lstm 300, ivon"] / taken["lstm 300"],
         "blitz / vinn, one utterance": taken["lstm 300, blitz"] / taken["lstm 300"],
         "ivon / vinn, batch 4": taken["lstm batch 4, ivon"] / taken["lstm batch 4"],
@@ -109,10 +132,10 @@ def ratios(seconds: dict[str, list[float]]) -> dict[str, dict[str, float]]:
         "ten times the frames, mdlstm": taken["mdlstm 3840"] / taken["mdlstm 384"],
         "ten times the frames, lstm": taken["lstm 3000"] / taken["lstm 300"],
     }
-    return {
-        name: dict(zip(("low", "median", "high"), np.percentile(values, [25, 50, 75]), strict=True))
-        for name, values in within_rounds.items()
-    }
+
+
+def quartiles(values: np.ndarray) -> dict[str, float]:
+    return dict(zip(("low", "median", "high"), np.percentile(values, [25, 50, 75]), strict=True))
 
 
 def main() -> None:
@@ -122,21 +145,26 @@ def main() -> None:
     arguments = parser.parse_args()
     with computing(threads=1), threadpool_limits(1):
         seconds = time_in_turns({name: build() for name, build in CASES.items()}, arguments.rounds)
+        compared = ratios(seconds) | {
+            f"real epoch / prediction, {model}": epoch_over_prediction(model, rounds=9)
+            for model in ("mdlstm", "lstm")
+        }
+    summaries = {name: quartiles(values) for name, values in compared.items()}
     cases = {name: {"ms": 1000 * statistics.median(values)} for name, values in seconds.items()}
     if Path("/proc/self/clear_refs").exists():
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
             for name in CASES:
                 if not name.startswith("product"):
                     cases[name] |= pool.apply(memory, [name])
-    for name, figures in (cases | ratios(seconds)).items():
-        print(f"{name:36}", *(f"{key} {value:8.2f} " for key, value in figures.items()))
+    for name, figures in (cases | summaries).items():
+        print(f"{name:36}", *(f"{key} {value:8.3f} " for key, value in figures.items()))
     if arguments.output:
         packages = ("torch", "numpy", "numba", "ivon-opt", "blitz-bayesian-pytorch")
         report = {
             "processor": processor_name(),
             "versions": {package: version(package) for package in packages},
             "cases": cases,
-            "ratios": ratios(seconds),
+            "ratios": summaries,
         }
         arguments.output.write_text(json.dumps(report, indent=1) + "\n")
 

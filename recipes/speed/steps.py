@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,8 +10,12 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from vinn_cli.commands.overrides import resolve
+from vinn_cli.config import Settings
 from vinn_cli.networks.engines import Batch
 from vinn_cli.speech.features import feature_width
+from vinn_cli.speech.prepared import prepare
+from vinn_cli.training.dataset import build_dataset, new_recogniser
+from vinn_cli.training.loop import Training
 from vinn_cli.training.optimizers import Optimizer
 from vinn_cli.training.recogniser import Recogniser
 from vinn_cli.training.update import Objective, update
@@ -31,10 +36,22 @@ def make_batch(lengths: Sequence[int], width: int, frames_a_label: int) -> Batch
     )
 
 
-def vinn_step(batch: Batch, **overrides: str) -> Step:
+def _settings(model: str, overrides: dict[str, Any]) -> Settings:
+    chosen = {"protocol": "paper"} if model == "mdlstm" else {"features": "mfcc"}
+    return resolve({"row": "adaptive_weight_noise", "trainer.device": "cpu", **chosen, **overrides})
+
+
+def real_training(model: str) -> Training:
+    """On the bundled prompts, at the real learning rate, with no end."""
+    settings = _settings(model, {"trainer.max_epochs": None, "trainer.patience": 10**6})
+    corpus = prepare(settings.data, settings.features)
+    recogniser = new_recogniser(settings, corpus)
+    return Training(recogniser, build_dataset(recogniser, corpus))
+
+
+def vinn_step(batch: Batch, model: str = "lstm") -> Step:
     """The trainer's own update, for adaptive weight noise."""
-    rates = {"optimizer.lr": RATE, "optimizer.sigma_lr": RATE, "trainer.device": "cpu"}
-    settings = resolve({"row": "adaptive_weight_noise", **rates, **overrides})
+    settings = _settings(model, {"optimizer.lr": RATE, "optimizer.sigma_lr": RATE})
     standardiser = np.ones((2, feature_width(settings.features)), np.float32)
     recogniser = Recogniser(settings, [str(phone) for phone in range(1, CLASSES)], standardiser)
     posterior, generator = recogniser.posterior, recogniser.generator(0)

@@ -1,0 +1,9 @@
+#!/bin/sh
+# The rows that adapt their prior's width, under the paper's unweighted objective.
+# Usage: recipes/complexity_weight/run.sh AN4_DIR
+set -eu
+an4=${1:?give the folder of AN4}
+
+export ROWS=adaptive_l1,adaptive_l2,adaptive_prior_weight_noise,adaptive_weight_noise
+recipes/table/run.sh complexity_weight trainer.complexity_weight=1 data=prompts
+recipes/table/run.sh complexity_weight trainer.complexity_weight=1 data=an4 "data.root=$an4"
