@@ -1,8 +1,8 @@
 """The training loop."""
 
 import math
-import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from vinn_cli.training.dataset import Dataset
 from vinn_cli.training.evaluation import EPOCH, monitor
 from vinn_cli.training.optimizers import Optimizer
 from vinn_cli.training.recogniser import Recogniser, from_arrays, to_arrays
+from vinn_cli.training.runtime import timed
 from vinn_cli.training.update import Objective, update
 
 # Not zero, so that a run extended beyond its schedule still moves.
@@ -53,10 +54,9 @@ class Training:
     def epochs(self) -> Iterator[dict[str, Any]]:
         """Train until the stopping rule fires, pausing after each epoch with its history line."""
         while stopping.stop(self.history, self._trainer) is None:
-            epoch, started = len(self.history) + 1, time.perf_counter()
-            error_nats = self._train_epoch(epoch)
-            line = {"epoch": epoch, "train_seconds": time.perf_counter() - started}
-            line |= self._measure(epoch, error_nats)
+            epoch = len(self.history) + 1
+            error_nats, seconds = timed(partial(self._train_epoch, epoch))
+            line = {"epoch": epoch, "train_seconds": seconds} | self._measure(epoch, error_nats)
             self.history.append(line)
             if stopping.best_epoch(self.history, self._trainer) == epoch:
                 self._best = to_arrays("best", self._posterior.state_dict())
