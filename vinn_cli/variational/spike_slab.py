@@ -8,10 +8,12 @@ pi = alpha / (1 + alpha), and otherwise the slab N(m / c, (sigma^2 / c) I).
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, softplus
 
+from vinn_cli.jit import compiled, runs_compiled
 from vinn_cli.variational.noise import standard_normal
 from vinn_cli.variational.posteriors import LEAST_SIGMA, Draw, Posterior
 from vinn_cli.variational.priors import Prior, require
@@ -98,6 +100,13 @@ class SpikeSlabPosterior(Posterior):
     def _by_group(self, values: Tensor) -> Tensor:
         return torch.zeros_like(self.size).index_add(0, self.group, values)
 
+    def _dot_by_group(self, left: Tensor, right: Tensor) -> Tensor:
+        if not runs_compiled(left):
+            return self._by_group(left * right)
+        sums = torch.zeros_like(self.size)
+        _add_products(left.numpy(), right.numpy(), self.group.numpy(), sums.numpy())
+        return sums
+
     def _by_weight(self, values: Tensor) -> Tensor:
         return values.index_select(0, self.group)
 
@@ -132,25 +141,30 @@ class SpikeSlabPosterior(Posterior):
 
     @torch.enable_grad()
     def draw(self, generator: torch.Generator | None) -> Draw:
-        norm, c = self._norm(), self.prior.c(self.log_sigma)
-        slab = torch.sigmoid(-self.prior.log_alpha(self.size, norm, self.log_sigma))
+        """w = scale * m + spread * eps. Autograd sees the groups alone, which are far fewer."""
+        mean = self._masked(self.mean.detach())
+        norm = self._dot_by_group(mean, mean).requires_grad_()
+        log_sigma = self.log_sigma.detach().requires_grad_()
+        c = self.prior.c(log_sigma)
+        slab = torch.sigmoid(-self.prior.log_alpha(self.size, norm, log_sigma))
         uniform = torch.rand(len(slab), generator=generator, device=slab.device)
         # Straight through: the gate is 0 or 1, and has its probability's gradient.
         gate = (uniform < slab) + (slab - slab.detach())
-        noise = standard_normal(self.mean, generator)
-        spread = gate * self.log_sigma.exp() * c.rsqrt()
-        weights = self._masked(
-            torch.addcmul(self.mean * self._by_weight(gate / c), noise, self._by_weight(spread))
-        )
+        scale, spread = gate / c, gate * log_sigma.exp() * c.rsqrt()
+        noise, scales = self._masked(standard_normal(mean, generator)), self._by_weight(scale.data)
 
         @torch.enable_grad()
         def backward(gradient: Tensor, _: Tensor, share: float) -> list[Tensor]:
             total = (
-                weights.dot(gradient) + share * self.prior.kl(self.size, norm, self.log_sigma).sum()
+                scale.dot(self._dot_by_group(gradient, mean))
+                + spread.dot(self._dot_by_group(gradient, noise))
+                + share * self.prior.kl(self.size, norm, log_sigma).sum()
             )
-            return list(torch.autograd.grad(total, [self.mean, self.log_sigma], retain_graph=True))
+            d_norm, d_log_sigma = torch.autograd.grad(total, [norm, log_sigma], retain_graph=True)
+            d_mean = torch.addcmul(gradient * scales, mean, self._by_weight(2 * d_norm))
+            return [self._masked(d_mean), d_log_sigma]
 
-        return Draw(weights.detach(), backward)
+        return Draw(torch.addcmul(mean * scales, noise, self._by_weight(spread.data)), backward)
 
     def complexity(self) -> Tensor:
         return self.prior.kl(self.size, self._norm(), self.log_sigma).double().sum()
@@ -172,3 +186,9 @@ class SpikeSlabPosterior(Posterior):
     def _index_survivors(self) -> None:
         super()._index_survivors()
         self.size = self._by_group(self.kept.to(self.size))
+
+
+@compiled
+def _add_products(left: np.ndarray, right: np.ndarray, group: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(left)):
+        sums[np.uintp(group[i])] += left[i] * right[i]
