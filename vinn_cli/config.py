@@ -53,6 +53,7 @@ class GaussPosterior(Section):
 class SpikeSlabPosterior(Section):
     name: Literal["spike_slab"]
     groups: Literal["rows", "weights"]
+    sigma_lr_share: Positive
     init_sigma: Positive | None
 
 
@@ -230,6 +231,11 @@ class Settings(Section):
                 "prior=spike_slab: add posterior=spike_slab"
             )
         return self
+
+    @property
+    def optimizer_for_posterior(self) -> Adam | Sgd:
+        share = getattr(self.posterior, "sigma_lr_share", 1)
+        return self.optimizer.model_copy(update={"sigma_lr": share * self.optimizer.sigma_lr})
 
     @property
     def trains_on_valid(self) -> bool:

@@ -17,5 +17,7 @@ try features=fbank optimizer.lr=0.003 trainer.batch_size=4,8 \
     trainer.schedule_epochs=100 trainer.patience=50
 try features=fbank optimizer.lr=0.003 trainer.batch_size=4 \
     trainer.schedule_epochs=30 trainer.patience=15
+vinn train -m hydra/launcher=joblib runs_dir=$runs posterior=spike_slab prior=spike_slab \
+    posterior.sigma_lr_share=1,0.3,0.1,0.03 seed=10,11
 mkdir -p results/tuning
 python -m recipes.tuning.summarise $runs results/tuning

@@ -17,6 +17,7 @@ def main(runs_dir: Path, output: Path) -> None:
             "features": result["settings"]["features"]["name"],
             "lr": result["settings"]["optimizer"]["lr"],
             **{key: result["settings"]["trainer"][key] for key in SETTINGS[2:]},
+            "sigma_lr_share": result["settings"]["posterior"].get("sigma_lr_share"),
             "valid_error": result["valid_error"],
         }
         for result in results
@@ -24,7 +25,9 @@ def main(runs_dir: Path, output: Path) -> None:
     runs.sort_values(list(runs.columns)).round(3).to_csv(output / "runs.csv", index=False)
     table = runs.pivot_table("valid_error", SETTINGS, ["corpus", "row"])
     table["mean", ""] = table.mean(axis=1, skipna=False)
-    (output / "table.txt").write_text(table.sort_values(("mean", "")).round(1).to_string() + "\n")
+    spike_slab = runs.pivot_table("valid_error", "sigma_lr_share", "corpus")
+    texts = [each.round(1).to_string() for each in (table.sort_values(("mean", "")), spike_slab)]
+    (output / "table.txt").write_text("\n\nSpike and slab\n".join(texts) + "\n")
 
 
 if __name__ == "__main__":

@@ -127,6 +127,13 @@ def test_a_learned_sigma_under_a_uniform_prior_is_capped_with_a_warning(train, t
     assert float(read_history(only_run(tmp_path / "runs"))[-1]["sigma_q95"]) == 1
 
 
+def test_spike_and_slabs_sigma_moves_at_its_share_of_the_rate(train, tmp_path):
+    pair, rates = ["posterior=spike_slab", "prior=spike_slab"], {"a": (0.5, 0.02), "b": (1, 0.01)}
+    for runs, (share, rate) in rates.items():
+        train(*pair, f"posterior.sigma_lr_share={share}", f"optimizer.sigma_lr={rate}", runs=runs)
+    assert fingerprint(only_run(tmp_path / "a"))[2] == fingerprint(only_run(tmp_path / "b"))[2]
+
+
 def test_the_paper_protocol_has_the_papers_settings():
     settings = resolve({"protocol": "paper", "data": "timit", "data.root": "x"})
     trainer, optimizer = settings.trainer, settings.optimizer

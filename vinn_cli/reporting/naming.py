@@ -8,7 +8,7 @@ _TITLES = {"spike_slab": "Spike and slab"}
 _SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
 _SYMBOLS = {"mean": "μ", "var": f"{_SIGMA}²", "sigma": _SIGMA}
 # How a sigma is learned makes a variant of a row, not another pairing.
-_TRAINING_DETAILS = ("init_sigma", "estimator", "groups")
+_TRAINING_DETAILS = ("init_sigma", "estimator", "groups", "sigma_lr_share")
 
 
 def _title(name: str) -> str:

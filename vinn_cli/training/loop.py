@@ -47,7 +47,9 @@ class Training:
             trainer.samples,
         )
         self._optimizer = Optimizer(
-            list(posterior.parameters()), recogniser.settings.optimizer, trainer.max_gradient_norm
+            list(posterior.parameters()),
+            recogniser.settings.optimizer_for_posterior,
+            trainer.max_gradient_norm,
         )
         self._best: dict[str, np.ndarray] = {}
 

@@ -143,7 +143,7 @@ def _build_posterior(settings: config.Settings, network: Network) -> Posterior:
     generator = _generator(settings.seed, (), torch.device("cpu"))
     weights = torch.randn(network.layout.size, generator=generator) * settings.model.init_std
     prior = PRIORS[settings.prior.name](**settings.prior.options())
-    options = settings.posterior.options()
+    options = settings.posterior.model_dump(exclude={"name", "sigma_lr_share"})
     if settings.posterior.name == "gauss":
         options["log_space"] = settings.optimizer.sigma_space == "log"
     shapes = list(network.layout.shapes.values())
