@@ -110,7 +110,7 @@ def test_a_retrained_model_keeps_its_zeros_and_is_a_run_of_its_own(
     assert snapshot(original) == before
     mean = RunFolder(tmp_path / "runs/small").read_arrays(MODEL)[0]["posterior/mean"]
     assert 0 < np.count_nonzero(mean) == line["weights"] < len(mean)
-    assert line["retrained_epochs"] >= 1
+    assert 1 <= line["retrained_epochs"] <= read_result(tmp_path / "runs/small")["epochs_run"] == 15
     record = vinn("evaluate", "runs/small", "--format", "json").json()
     assert record["error"] == line["retrained_error"]
     write_audio(tmp_path / "one.wav", speak("cab"))

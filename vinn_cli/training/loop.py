@@ -34,10 +34,18 @@ def rate_share(epoch: int, schedule_epochs: int | None) -> float:
 
 
 class Training:
-    def __init__(self, recogniser: Recogniser, dataset: Dataset) -> None:
+    def __init__(self, recogniser: Recogniser, dataset: Dataset, retraining: bool = False) -> None:
+        """Retraining takes only the schedule's falling half, as its weights are already good."""
         self.recogniser, self.dataset = recogniser, dataset
         self.history: History = []
-        self._trainer = trainer = recogniser.settings.trainer
+        trainer, self._epochs_skipped = recogniser.settings.trainer, 0
+        if retraining and trainer.schedule_epochs:
+            self._epochs_skipped = trainer.schedule_epochs // 2
+            rest = trainer.schedule_epochs - self._epochs_skipped
+            trainer = trainer.model_copy(
+                update={"max_epochs": min(rest, trainer.max_epochs or rest)}
+            )
+        self._trainer = trainer
         self._posterior = posterior = recogniser.posterior
         self._objective = Objective(
             recogniser.engine,
@@ -68,7 +76,7 @@ class Training:
         train, size = self.dataset.train, self._trainer.batch_size
         generator = self.recogniser.generator(EPOCH, epoch)
         order = torch.randperm(len(train), generator=generator, device=generator.device).tolist()
-        share = rate_share(epoch, self._trainer.schedule_epochs)
+        share = rate_share(epoch + self._epochs_skipped, self._trainer.schedule_epochs)
         total = torch.zeros((), dtype=torch.float64, device=generator.device)
         starts = range(0, len(train), size)
         for start in tqdm(starts, f"epoch {epoch}", leave=False, disable=None, delay=0.5):

@@ -55,7 +55,7 @@ def prune(original: Recogniser, dataset: Dataset, threshold: float, retrain: boo
     line["magnitude_valid_error"], line["magnitude_error"] = _errors(original, dataset, baseline)
     if not retrain:
         return Pruned(pruned, line, [])
-    training, epochs = Training(pruned, dataset), 0
+    training, epochs = Training(pruned, dataset, retraining=True), 0
     if left:
         try:
             for epoch in training.epochs():
