@@ -141,8 +141,8 @@ def _curves(histories: Histories) -> Figure | None:
             axes.plot(frame["valid"], color=_SECOND, linewidth=1)
         axes.set_title(_label(line))
     panels[0].set_ylim(0, min(4.0, panels[0].get_ylim()[1]))
-    names = ["training, with sampled weights", "validation, with the posterior mean"]
-    figure.legend(panels[0].lines[:2], names, loc="outside upper right")
+    names = ["training, sampled weights", "validation, mean weights"]
+    panels[0].legend(panels[0].lines[:2], names)
     figure.supxlabel("Epoch; a curve for each seed")
     figure.supylabel("CTC loss, nats a phone")
     return figure
