@@ -19,18 +19,22 @@ _HELPERS_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _HELPERS
 
 # Neither flag lets the compiler assume finite values: a diverged run must still show its NaN.
 _FAST_MATH = {"contract", "reassoc"}
+# Python never calls a helper, and compiling its wrappers would take longer than the helper itself.
+INLINING = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
     """Compile at the first call, for this processor, and cache the machine code on disk."""
     function.__qualname__ += f"_{_HELPERS_DIGEST}"
-    kernel = numba.njit(cache=True, error_model="numpy", fastmath=_FAST_MATH)(function)
+    kernel = numba.njit(
+        cache=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True
+    )(function)
     return cast(Function, kernel)
 
 
 def inlined(function: Function) -> Function:
     """A helper that is compiled into the kernels that call it."""
-    helper = numba.njit(forceinline=True, error_model="numpy", fastmath={"contract"})(function)
+    helper = numba.njit(**INLINING, error_model="numpy", fastmath={"contract"})(function)
     return cast(Function, helper)
 
 

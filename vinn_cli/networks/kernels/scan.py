@@ -15,6 +15,7 @@ from vinn_cli.networks.kernels import cells
 from vinn_cli.networks.kernels.matmul import multiply_rows
 from vinn_cli.networks.kernels.simd import (
     LANES,
+    Pointer,
     accumulate,
     add_to,
     advance,
@@ -39,16 +40,17 @@ class Sizes(NamedTuple):
 
 
 @inlined
-def _product(
-    shape: tuple[int, int, int],
+def _operands(
     left: tuple[np.ndarray, int, int],
     right: tuple[np.ndarray, int, int],
     out: tuple[np.ndarray, int],
     add: bool,
-) -> None:
-    """Each operand is a matrix, with the row and column at which its block starts."""
-    multiply_rows(
-        shape,
+) -> tuple[tuple[Pointer, int, int], tuple[Pointer, int], tuple[Pointer, int], np.bool_]:
+    """From matrices, each with the row and column at which its block starts.
+
+    It leaves `multiply_rows` to its caller: each function that calls that compiles all the tiles.
+    """
+    return (
         (advance(at(left[0], left[1]), left[2]), left[0].shape[1], plain_int(1)),
         (advance(at(right[0], right[1]), right[2]), right[0].shape[1]),
         (at(out[0], out[1]), out[0].shape[1]),
@@ -91,19 +93,21 @@ def scan_forward(
                     )
                 target[fed_in - 1] = 1
             shape = (end - projected, fed_in, sizes.columns)
-            _product(
+            multiply_rows(
                 shape,
-                (sources, projected, fed_back),
-                (weights, fed_back, 0),
-                (gates, projected),
-                False,
+                *_operands(
+                    (sources, projected, fed_back),
+                    (weights, fed_back, 0),
+                    (gates, projected),
+                    False,
+                ),
             )
             projected = end
         for row in range(first, last):
             for axis in range(axes):
                 copy(at(outputs, before[row, axis]), advance(at(sources, row), axis * units), units)
         shape = (last - first, fed_back, sizes.columns)
-        _product(shape, (sources, first, 0), (weights, 0, 0), (gates, first), True)
+        multiply_rows(shape, *_operands((sources, first, 0), (weights, 0, 0), (gates, first), True))
         # States first and outputs after: two short dependency chains overlap better than one long.
         if sizes.cell == cells.RNN:
             for row in range(first, last):
@@ -179,7 +183,7 @@ def scan_backward(
                 d_output = at(d_outputs, row)
                 cells.mdlstm_backward(n, at(gates, row), peep, d_peep, near, d_near, d_output, clip)
         shape = (last - first, sizes.columns, fed_back)
-        _product(shape, (gates, first, 0), (weights, 0, 0), (scratch, 0), False)
+        multiply_rows(shape, *_operands((gates, first, 0), (weights, 0, 0), (scratch, 0), False))
         for axis in range(axes):
             for row in range(first, last):
                 source = advance(at(scratch, row - first), axis * units)
@@ -197,7 +201,9 @@ def scan_backward(
         )
         if len(d_inputs):
             shape = (pending - first, sizes.columns, fed_in - 1)
-            _product(shape, (gates, first, 0), (weights, 0, fed_back), (scratch, 0), False)
+            multiply_rows(
+                shape, *_operands((gates, first, 0), (weights, 0, fed_back), (scratch, 0), False)
+            )
             for d in range(sizes.directions):
                 for row in range(first, pending):
                     source = advance(at(scratch, row - first), d * sizes.inputs)

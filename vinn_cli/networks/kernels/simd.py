@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from vinn_cli.jit import inlined
+from vinn_cli.jit import INLINING, inlined
 
 LANES = 8
 VECTOR_IR = ir.VectorType(ir.FloatType(), LANES)
@@ -148,7 +148,7 @@ def _define_operators(plain: Any, in_place: Any, instruction: str) -> None:
         return apply if _vector in (left, right) else None
 
     for python_operator in (plain, in_place):
-        overload(python_operator, jit_options={"forceinline": True})(choose)
+        overload(python_operator, jit_options=INLINING)(choose)
 
 
 _define_operators(operator.add, operator.iadd, "fadd")
