@@ -12,7 +12,7 @@ from vinn_cli.errors import UserError
 from vinn_cli.speech import cache
 from vinn_cli.speech.features import compute_features
 
-MFCC = resolve({}).features
+MFCC = resolve({"features": "mfcc"}).features
 
 
 @pytest.mark.parametrize(("name", "width"), [("mfcc", 39), ("fbank", 69), ("spectrogram", 128)])
