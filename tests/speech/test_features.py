@@ -93,7 +93,7 @@ from vinn_cli.commands.overrides import resolve
 from vinn_cli.speech import cache
 real, calls = cache.read_audio, []
 cache.read_audio = lambda path: os.kill(os.getpid(), 9) if len(calls) == 2 else calls.append(1) or real(path)
-cache.cached_recordings(list(map(pathlib.Path, {list(map(str, paths))})), resolve({{}}).features)
+cache.cached_recordings(list(map(pathlib.Path, {list(map(str, paths))})), resolve({{"features": "mfcc"}}).features)
 """  # noqa: E501
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     assert_right(paths)
