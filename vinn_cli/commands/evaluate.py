@@ -71,14 +71,12 @@ def run(arguments: argparse.Namespace) -> None:
         features = evaluation.features_of(examples)
         hypotheses, confidences = evaluation.recognise(recogniser, features, arguments.samples)
     scores = evaluation.score_all(examples, hypotheses)
-    rows = evaluation.utterance_rows(scores)
     record = {"corpus": corpus, "split": split, "utterances": len(examples)}
     record |= {"labels": count_phones(examples), **totals(scores)}
     caption = f"{corpus}, {split} set"
     tables = [Table(caption, _COLUMNS, [record])]
     if confidences:
         record |= {"samples": arguments.samples, **confidence_ranking(scores, confidences)}
-        rows = [row | {"confidence": c} for row, c in zip(rows, confidences, strict=True)]
         tables = [
             Table(f"{caption}, {arguments.samples} draws", _COLUMNS + _CONFIDENCE_COLUMNS, [record])
         ]
@@ -87,7 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         print_records(tables, arguments.format)
     if arguments.output:
-        rows.sort(key=lambda row: row["id"])
+        rows = evaluation.utterance_rows(scores, confidences)
         replace_file(absolute(arguments.output), table_text(rows, "\t"))
 
 
@@ -97,18 +95,18 @@ def _choose_examples(
     from vinn_cli.speech.prepared import checked_corpus, with_features
 
     corpus = checked_corpus(settings.data)
-    prepared = with_features(corpus, corpus.utterances, settings.features)
     named = {utterance.split for utterance in corpus.utterances}
     try:
-        as_trained = with_features(corpus, with_all_splits(corpus.utterances), settings.features)
+        utterances = with_all_splits(corpus.utterances)
     except UserError:  # too small to train on, or test data only
-        as_trained = prepared
-    is_own = as_trained.digest == result["corpus_digest"]
+        utterances = corpus.utterances
+    prepared = with_features(corpus, utterances, settings.features)
+    is_own = prepared.digest == result["corpus_digest"]
     is_unsplit = settings.data.name == "manifest" and named == {"train"}
     split = split or ("all" if is_unsplit and not is_own else "test")
     if not is_own:
         log.info("This is not the corpus that the run was trained on, or it has changed")
-    parts = as_trained.splits
+    parts = prepared.splits
     examples = [e for part in parts.values() for e in part] if split == "all" else parts[split]
     if not examples:
         raise UserError(f"{corpus.name} has no {split} set; --split all scores every utterance")

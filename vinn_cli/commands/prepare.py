@@ -20,12 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     settings = resolve(expand(arguments.overrides)[0])
 
-    from vinn_cli.speech.prepared import count_phones, phone_set, prepare, warn_of_unknown_phones
+    from vinn_cli.speech.prepared import count_phones, prepare, warn_of_unknown_phones
     from vinn_cli.training.runtime import computing
 
     with computing(settings.trainer.threads):
         prepared = prepare(settings.data, settings.features)
-    alphabet = prepared.corpus.alphabet or sorted(phone_set(prepared.splits["train"]))
+    alphabet = prepared.alphabet(prepared.splits["train"])
     records = []
     for split, examples in prepared.splits.items():
         warn_of_unknown_phones(alphabet, split, examples)

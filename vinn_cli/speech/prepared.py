@@ -28,6 +28,10 @@ class PreparedCorpus:
     splits: dict[str, list[Example]]
     digest: str  # of each split's audio and phones; no name or path is part of it
 
+    def alphabet(self, train: Sequence[Example]) -> Sequence[str]:
+        """The corpus's own phone set, or else the phones that training sees."""
+        return self.corpus.alphabet or sorted(_phone_set(train))
+
 
 def checked_corpus(data: config.Data) -> Corpus:
     corpus = read_corpus(data)
@@ -66,14 +70,14 @@ def count_phones(examples: Sequence[Example]) -> int:
     return sum(len(example.utterance.phones) for example in examples)
 
 
-def phone_set(examples: Sequence[Example]) -> set[str]:
+def _phone_set(examples: Sequence[Example]) -> set[str]:
     return {phone for example in examples for phone in example.utterance.phones}
 
 
 def warn_of_unknown_phones(
     alphabet: Sequence[str], split: str, examples: Sequence[Example]
 ) -> None:
-    if unknown := sorted(phone_set(examples) - set(alphabet)):
+    if unknown := sorted(_phone_set(examples) - set(alphabet)):
         phones = " ".join(unknown)
         log.warning(
             "the %s set has phones that training lacks, scored as errors: %s", split, phones

@@ -11,7 +11,6 @@ from vinn_cli.speech.prepared import (
     Example,
     PreparedCorpus,
     count_phones,
-    phone_set,
     warn_of_unknown_phones,
 )
 from vinn_cli.training.recogniser import Recogniser
@@ -43,7 +42,7 @@ def new_recogniser(settings: Settings, corpus: PreparedCorpus) -> Recogniser:
     mean = sum(f.sum(axis=0, dtype=np.float64) for f in features) / frames
     variance = sum(np.square(f - mean).sum(axis=0) for f in features) / frames
     standardiser = np.array([mean, np.sqrt(variance).clip(min=1e-3)], np.float32)
-    return Recogniser(settings, corpus.corpus.alphabet or sorted(phone_set(train)), standardiser)
+    return Recogniser(settings, corpus.alphabet(train), standardiser)
 
 
 def build_dataset(recogniser: Recogniser, corpus: PreparedCorpus) -> Dataset:

@@ -82,8 +82,10 @@ def sampled_error_loss(recogniser: Recogniser, examples: Sequence[Example]) -> f
     )
 
 
-def utterance_rows(scores: Sequence[Scored]) -> list[dict[str, Any]]:
-    return [
+def utterance_rows(
+    scores: Sequence[Scored], confidences: Sequence[float] = ()
+) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [
         {
             "id": scored.id,
             "labels": len(scored.reference),
@@ -96,3 +98,6 @@ def utterance_rows(scores: Sequence[Scored]) -> list[dict[str, Any]]:
         }
         for scored in scores
     ]
+    if confidences:
+        rows = [row | {"confidence": c} for row, c in zip(rows, confidences, strict=True)]
+    return sorted(rows, key=lambda row: row["id"])

@@ -72,7 +72,7 @@ def score_and_save(recogniser: Recogniser, dataset: Dataset, folder: RunFolder) 
     posterior = recogniser.posterior
     scores = evaluate(recogniser, dataset.test)
     recogniser.save(folder)
-    folder.write_test(sorted(utterance_rows(scores), key=lambda row: row["id"]))
+    folder.write_test(utterance_rows(scores))
     error_nats = sampled_error_loss(recogniser, dataset.train)
     complexity_nats = posterior.complexity().item()
     uniform_code = count_phones(dataset.train) * math.log(len(recogniser.alphabet))
