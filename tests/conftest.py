@@ -5,6 +5,7 @@ import torch
 from helpers import Outcome, only_run, small_run, write_corpus
 from hypothesis import HealthCheck, settings
 
+from vinn_cli.kernels import compiler
 from vinn_cli.main import main
 
 settings.register_profile(
@@ -22,13 +23,24 @@ os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    os.environ["VINN_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # kernels compile once
+    os.environ["VINN_CACHE_DIR"] = str(shared / "cache")
 
 
 @pytest.fixture(autouse=True)
 def seeded_and_elsewhere(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=["own", "avx2"])
+def each_processor(request, monkeypatch):
+    """Kernels are shaped for the processor, so one machine would otherwise test only its own."""
+    if request.param == "avx2":
+        if compiler.target().lanes <= compiler.AVX2.lanes:
+            pytest.skip("this processor has nothing wider than AVX2")
+        monkeypatch.setattr(compiler, "target", lambda: compiler.AVX2)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import soundfile
+import torch
 
 TONES = {"a": 300, "b": 900, "c": 1800, "d": 3000}
 VINN = [sys.executable, "-m", "vinn_cli"]
@@ -97,3 +98,13 @@ def wait_for(condition, process):
     while not condition():
         assert process.poll() is None, "the process ended too soon"
         time.sleep(0.005)
+
+
+def cost(posterior):
+    """Of a posterior whose cost has a closed form."""
+    return posterior.complexity(posterior.mean)
+
+
+def slopes(value, posterior):
+    parameters = list(posterior.parameters())
+    return list(torch.autograd.grad(value, parameters, materialize_grads=True))

@@ -117,6 +117,13 @@ class Timit(Section):
     sample_rate: SampleRate
 
 
+class Minilibri(Section):
+    name: Literal["minilibri"]
+    root: Path | None
+    split: Literal["kaldi", "graves"]
+    sample_rate: SampleRate
+
+
 class An4(Section):
     name: Literal["an4"]
     root: Path
@@ -192,6 +199,11 @@ class Trainer(Section):
     select: Literal["error", "loss"]
     gauss_trains_on_valid: bool
     max_gradient_norm: Positive | None
+    max_weight_gradient: Positive | None = None
+    max_fisher_gradient: Positive | None = None
+    max_sigma_fall: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    stop_on: Literal["any", "valid"] = "any"
+    rescore_train: bool = True
     threads: Annotated[Count, Field(le=1024)]
     device: Literal["auto", "cpu", "cuda"]
     kernels: Literal["compiled", "plain"]
@@ -202,7 +214,7 @@ class Decoding(Section):
     blank_threshold: Annotated[Number, Field(ge=0.5, le=1)]
 
 
-Data = Prompts | Timit | An4 | Manifest
+Data = Prompts | Timit | Minilibri | An4 | Manifest
 Features = Mfcc | Fbank | Spectrogram
 
 

@@ -8,8 +8,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 log = logging.getLogger(__name__)
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("VINN_CACHE_DIR") or user_cache_path("vinn")).expanduser()
 
 
 @contextmanager
@@ -37,14 +42,15 @@ def replace_file(path: Path, content: bytes | str) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, quietly: bool = False) -> Iterator[None]:
     """The system releases the lock when its holder dies."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        log.info("Waiting for another process that is working in %s", folder)
+        if not quietly:
+            log.info("Waiting for another process that is working in %s", folder)
         lock.acquire()
     try:
         yield

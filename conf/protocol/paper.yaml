@@ -17,7 +17,13 @@ trainer:
   patience: 100
   select: loss
   gauss_trains_on_valid: true
+  stop_on: valid
+  rescore_train: false
   max_gradient_norm: null
+  # Guards, which the paper does not have.
+  max_weight_gradient: 100
+  max_fisher_gradient: 10
+  max_sigma_fall: 0.5
 
 decoding:
   method: prefix_search

@@ -12,7 +12,12 @@ trainer:
   patience: 50
   select: error
   gauss_trains_on_valid: false
+  stop_on: any
+  rescore_train: true
   max_gradient_norm: 25
+  max_weight_gradient: null
+  max_fisher_gradient: null
+  max_sigma_fall: null
 
 decoding:
   method: best_path

@@ -26,9 +26,9 @@ from recipes.speed.steps import (
     real_training,
     vinn_step,
 )
-from vinn_cli.networks.engines import Batch
-from vinn_cli.training.results import processor_name
-from vinn_cli.training.runtime import computing
+from vinn_cli.experiments.results import processor_name
+from vinn_cli.networks.engine import Batch
+from vinn_cli.recognition.runtime import computing
 
 MDLSTM_FLOP, PRODUCT_FLOP = 201e6, 2 * 1024**3
 TURN_SECONDS = 0.1

@@ -11,14 +11,14 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.config import Settings
-from vinn_cli.networks.engines import Batch
+from vinn_cli.networks.engine import Batch
+from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.speech.features import feature_width
 from vinn_cli.speech.prepared import prepare
 from vinn_cli.training.dataset import build_dataset, new_recogniser
 from vinn_cli.training.loop import Training
 from vinn_cli.training.optimizers import Optimizer
-from vinn_cli.training.recogniser import Recogniser
-from vinn_cli.training.update import Objective, update
+from vinn_cli.training.update import Objective, Update
 
 Step = Callable[[], object]
 
@@ -54,11 +54,13 @@ def vinn_step(batch: Batch, model: str = "lstm") -> Step:
     settings = _settings(model, {"optimizer.lr": RATE, "optimizer.sigma_lr": RATE})
     standardiser = np.ones((2, feature_width(settings.features)), np.float32)
     recogniser = Recogniser(settings, [str(phone) for phone in range(1, CLASSES)], standardiser)
-    posterior, generator = recogniser.posterior, recogniser.generator(0)
+    posterior = recogniser.posterior
     objective = Objective(recogniser.engine, posterior, TRAINING_SET, 1.0, samples=1)
     parameters = list(posterior.parameters())
     optimizer = Optimizer(parameters, settings.optimizer, settings.trainer.max_gradient_norm)
-    return lambda: update(objective, optimizer, batch, generator)
+    update = Update(objective, optimizer)
+    update.begin(recogniser.noise(0), 1.0)
+    return lambda: update(batch)
 
 
 def _padded_ctc(batch: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:

@@ -40,8 +40,8 @@ def whole(train, tmp_path):
         ("os.fsync", 3, signal.SIGKILL, None),
         ("os.fsync", 5, signal.SIGKILL, 1),
         ("os.fsync", 11, signal.SIGKILL, 3),
-        ("vinn_cli.training.loop.update", 15, signal.SIGKILL, 2),
-        ("vinn_cli.training.loop.update", 9, signal.SIGTERM, 1),
+        ("vinn_cli.training.loop.Batch", 15, signal.SIGKILL, 2),
+        ("vinn_cli.training.loop.Batch", 9, signal.SIGTERM, 1),
         ("os.fsync", 7, signal.SIGINT, 2),
     ],
 )

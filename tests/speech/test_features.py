@@ -54,8 +54,12 @@ def computed(monkeypatch):
     return calls
 
 
+def whole(paths):
+    return [(path, None) for path in paths]
+
+
 def assert_right(paths):
-    for path, recording in zip(paths, cache.cached_recordings(paths, MFCC), strict=True):
+    for path, recording in zip(paths, cache.cached_recordings(whole(paths), MFCC), strict=True):
         expected = compute_features(*cache.read_audio(path)[:2], MFCC)
         np.testing.assert_array_equal(recording.features, expected)
 
@@ -68,13 +72,15 @@ def test_the_cache_goes_by_content_and_settings(paths, computed, tmp_path):
     write_audio(paths[1], speak("bad"))  # the same name and size
     assert_right(paths)
     assert (
-        cache.cached_recordings(paths, MFCC.model_copy(update={"stack": 1}))[0].features.shape[1]
+        cache.cached_recordings(whole(paths), MFCC.model_copy(update={"stack": 1}))[
+            0
+        ].features.shape[1]
         == 13
     )
 
 
 def test_the_cache_is_memory_mapped(paths):
-    array = cache.cached_recordings(paths, MFCC)[0].features
+    array = cache.cached_recordings(whole(paths), MFCC)[0].features
     while array is not None and not isinstance(array, np.memmap):
         array = array.base
     assert array is not None and not array.flags.writeable
@@ -92,8 +98,8 @@ import os, pathlib
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.speech import cache
 real, calls = cache.read_audio, []
-cache.read_audio = lambda path: os.kill(os.getpid(), 9) if len(calls) == 2 else calls.append(1) or real(path)
-cache.cached_recordings(list(map(pathlib.Path, {list(map(str, paths))})), resolve({{"features": "mfcc"}}).features)
+cache.read_audio = lambda path, span: os.kill(os.getpid(), 9) if len(calls) == 2 else calls.append(1) or real(path)
+cache.cached_recordings([(pathlib.Path(p), None) for p in {list(map(str, paths))}], resolve({{"features": "mfcc"}}).features)
 """  # noqa: E501
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     assert_right(paths)

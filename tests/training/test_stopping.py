@@ -35,10 +35,11 @@ def test_patience_counts_from_the_last_improvement():
     assert stop(lines, QUICK) == (4, "patience")
 
 
-def test_the_paper_goes_on_while_the_description_length_falls():
-    lines = history([5] * 4, [50] * 4, objectives=[9, 8, 7, 6])
-    assert stop(lines, PAPER) is None
-    assert stop(lines, QUICK) == (3, "patience")
+def test_a_falling_description_length_prolongs_only_a_run_without_validation():
+    figures = [5] * 4, [50] * 4, [9, 8, 7, 6]
+    assert stop(history(*figures), PAPER) == (3, "patience")
+    assert stop(history(*figures, validated=False), PAPER) is None
+    assert stop(history(*figures), PAPER.model_copy(update={"stop_on": "any"})) is None
 
 
 def test_without_validation_the_training_loss_selects():

@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from vinn_cli.config import Adam, Sgd
-from vinn_cli.networks.engines import Batch, CompiledEngine, PlainEngine
+from vinn_cli.networks.engine import Batch, PlainEngine
 from vinn_cli.networks.sequence import SequenceNetwork
 from vinn_cli.training.optimizers import Optimizer
-from vinn_cli.training.update import Objective, update
+from vinn_cli.training.update import Objective, Update
+from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.pairing import PRIORS, build_posterior
 
 NETWORK = SequenceNetwork("lstm", 3, 4, 5, 1, True)
@@ -15,6 +16,7 @@ DATA = Batch(
     [RANDOM.standard_normal((n, 3), np.float32) for n in (9, 4, 7, 12, 5, 6)],
     [RANDOM.integers(1, 4, 2) for _ in range(6)],
 )
+UNSCALED = np.array([[0] * 3, [1] * 3], np.float32)
 ADAM = Adam(name="adam", lr=0.01, sigma_lr=0.03, sigma_space="log")
 SGD = Sgd(name="sgd", lr=0.01, sigma_lr=0.03, sigma_space="linear", momentum=0.9)
 PAIRINGS = [
@@ -26,11 +28,11 @@ PAIRINGS = [
 
 
 def seeded(seed=0):
-    return torch.Generator().manual_seed(seed)
+    return Noise(torch.Generator().manual_seed(seed))
 
 
 def posterior_of(name, prior, **options):
-    weights = 0.3 * torch.randn(NETWORK.layout.size, generator=seeded())
+    weights = 0.3 * torch.randn(NETWORK.layout.size, generator=seeded().generator)
     shapes = list(NETWORK.layout.shapes.values())
     posterior = build_posterior(name, weights, shapes, PRIORS[prior](), **options)
     posterior.refit_prior()
@@ -43,19 +45,21 @@ def part(start, size):
 
 @pytest.mark.parametrize(("name", "prior", "options"), PAIRINGS)
 def test_an_epoch_sums_to_one_objective_at_any_batch_size(name, prior, options):
-    objective = Objective(CompiledEngine(NETWORK), posterior_of(name, prior, **options), 6, 0.7, 1)
+    objective = Objective(
+        PlainEngine(NETWORK, UNSCALED), posterior_of(name, prior, **options), 6, 0.7, 1
+    )
 
     def epoch(size):
         with torch.no_grad():
             steps = [objective.gradients(part(i, size), seeded()) for i in range(0, 6, size)]
-        return sum(loss for loss, _ in steps), sum(torch.cat(grads) for _, grads in steps)
+        return sum(seen[0] for seen, _ in steps), sum(torch.cat(grads) for _, grads in steps)
 
     for size in (1, 4):
         torch.testing.assert_close(epoch(size), epoch(6), rtol=1e-4, atol=1e-4)
 
 
 def test_a_batch_carries_its_share_of_the_weighted_complexity():
-    posterior, engine = posterior_of("delta", "gauss"), PlainEngine(NETWORK)
+    posterior, engine = posterior_of("delta", "gauss"), PlainEngine(NETWORK, UNSCALED)
     _, (gradient,) = Objective(engine, posterior, 6, 0.5, 1).gradients(part(0, 2), seeded())
     weights = posterior.mean.detach().requires_grad_()
     prior = torch.distributions.Normal(posterior.prior.mean, posterior.prior.var.sqrt())
@@ -66,27 +70,30 @@ def test_a_batch_carries_its_share_of_the_weighted_complexity():
 
 def test_fisher_sums_the_square_of_each_utterances_own_gradient():
     posterior = posterior_of("gauss", "gauss", estimator="fisher", log_space=False)
-    engine = PlainEngine(NETWORK)
+    engine = PlainEngine(NETWORK, UNSCALED)
     _, (_, by_sigma) = Objective(engine, posterior, 6, 0.0, 1).gradients(DATA, seeded())
-    weights = posterior.draw(seeded()).weights
+    weights = posterior.draw(seeded())
     squares = sum(engine.loss_and_gradient(weights, part(i, 1))[1] ** 2 for i in range(6))
     by_variance = by_sigma / (2 * posterior.sigma())
     torch.testing.assert_close(by_variance, squares / 2)
 
 
 def test_several_draws_are_averaged():
-    posterior, engine, generator = posterior_of("gauss", "gauss"), PlainEngine(NETWORK), seeded()
+    posterior, engine, generator = (
+        posterior_of("gauss", "gauss"),
+        PlainEngine(NETWORK, UNSCALED),
+        seeded(),
+    )
     singles = [Objective(engine, posterior, 6, 1.0, 1).gradients(DATA, generator) for _ in range(3)]
-    loss, gradients = Objective(engine, posterior, 6, 1.0, 3).gradients(DATA, seeded())
-    assert singles[0][0] != singles[1][0]
-    torch.testing.assert_close(loss, sum(own for own, _ in singles) / 3)
+    (loss, _), gradients = Objective(engine, posterior, 6, 1.0, 3).gradients(DATA, seeded())
+    assert singles[0][0][0] != singles[1][0][0]
+    torch.testing.assert_close(loss, sum(seen[0] for seen, _ in singles) / 3)
     torch.testing.assert_close(torch.cat(gradients), sum(torch.cat(g) for _, g in singles) / 3)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["compiled", "plain"])
 @pytest.mark.parametrize("settings", [ADAM, SGD], ids=["adam", "sgd"])
-def test_optimizers_match_torch_across_a_checkpoint(settings, dtype):
-    ours = [torch.randn(n, dtype=dtype) for n in (37, 5)]
+def test_optimizers_match_torch_across_a_checkpoint(settings):
+    ours = [torch.randn(n) for n in (37, 5)]
     theirs = [tensor.clone().requires_grad_() for tensor in ours]
     groups = [{"params": [p], "lr": lr / 2} for p, lr in zip(theirs, (0.01, 0.03), strict=True)]
     reference = (
@@ -108,7 +115,7 @@ def test_optimizers_match_torch_across_a_checkpoint(settings, dtype):
 
 class EngineWithoutValues:
     def loss_and_gradient(self, weights, batch):
-        return weights.sum(), torch.ones_like(weights)
+        return weights.sum(), torch.ones_like(weights), []
 
 
 @pytest.mark.parametrize(
@@ -119,4 +126,6 @@ def test_an_update_reads_no_value_back_from_its_device(name, prior, options):
     posterior = posterior_of(name, prior, **options).to("meta")
     optimizer = Optimizer(list(posterior.parameters()), ADAM, max_gradient_norm=25)
     objective = Objective(EngineWithoutValues(), posterior, 6, 1.0, 2)
-    assert update(objective, optimizer, DATA, None).is_meta
+    update = Update(objective, optimizer, max_sigma_fall=0.5)
+    update.begin(Noise(), 1.0)
+    assert update(DATA)[0].is_meta

@@ -6,11 +6,14 @@ import math
 import numpy as np
 import pytest
 import torch
+from helpers import cost, slopes
 from scipy import integrate, stats
 from torch.distributions import Laplace, Normal, kl_divergence
 
 from vinn_cli.variational import GaussPrior, LaplacePrior, UniformPrior
+from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.posteriors import DeltaPosterior, GaussPosterior
+from vinn_cli.variational.priors import Prior
 
 PRIORS = [UniformPrior, lambda: GaussPrior(0.1, 0.3), lambda: LaplacePrior(-0.2, 0.4)]
 
@@ -40,14 +43,15 @@ def test_delta_costs_are_negative_log_densities():
         (GaussPrior(0.1, 0.3), Normal(0.1, math.sqrt(0.3))),
         (LaplacePrior(-0.2, 0.4), Laplace(-0.2, 0.4)),
     ]:
-        cost = DeltaPosterior(weights(), prior).complexity()
-        assert cost.item() == pytest.approx(-density.log_prob(weights()).sum().item())
+        assert cost(DeltaPosterior(weights(), prior)).item() == pytest.approx(
+            -density.log_prob(weights()).sum().item()
+        )
 
 
 def test_gauss_kl_is_summed_and_var_is_a_variance():
     posterior = gauss(GaussPrior(0.1, 0.3), count=5000)
     each = kl_divergence(Normal(posterior.mean, posterior.sigma()), Normal(0.1, math.sqrt(0.3)))
-    assert posterior.complexity().item() == pytest.approx(each.sum().item())
+    assert cost(posterior).item() == pytest.approx(each.sum().item())
 
 
 def test_gauss_laplace_kl_matches_integration():
@@ -57,15 +61,15 @@ def test_gauss_laplace_kl_matches_integration():
         q = stats.norm(mean, sigma)
         grid = np.linspace(mean - 10 * sigma, mean + 10 * sigma, 200_001)
         expected += integrate.trapezoid(q.pdf(grid) * (q.logpdf(grid) - p.logpdf(grid)), grid)
-    assert posterior.complexity().item() == pytest.approx(expected)
+    assert cost(posterior).item() == pytest.approx(expected)
 
 
 def test_uniform_costs():
     learned = gauss(UniformPrior())
     entropy = Normal(learned.mean, learned.sigma()).entropy().sum()
-    assert learned.complexity().item() == pytest.approx(-entropy.item())
-    assert gauss(UniformPrior(), sigma=0.2).complexity() == 0
-    assert DeltaPosterior(weights(), UniformPrior()).complexity() == 0
+    assert cost(learned).item() == pytest.approx(-entropy.item())
+    assert cost(gauss(UniformPrior(), sigma=0.2)) == 0
+    assert cost(DeltaPosterior(weights(), UniformPrior())) == 0
 
 
 @pytest.mark.parametrize("build", POSTERIORS)
@@ -87,7 +91,7 @@ def test_no_nearby_prior_costs_less(build, dtype, family, fixed):
         for step in (-2e-3, 2e-3):
             nudged = copy.deepcopy(posterior)
             getattr(nudged.prior, name).add_(step)
-            assert nudged.complexity() > posterior.complexity()
+            assert cost(nudged.double()) > cost(copy.deepcopy(posterior).double())
 
 
 def test_the_laplace_centre_is_found_from_far_away():
@@ -102,8 +106,8 @@ def test_the_laplace_centre_is_found_from_far_away():
 def test_a_collapsed_prior_stays_finite(prior):
     posterior = DeltaPosterior(torch.full([9], 0.5), prior())
     posterior.refit_prior()
-    assert posterior.complexity().isfinite()
-    assert posterior.draw(None).backward(torch.ones(9), None, 1.0)[0].isfinite().all()
+    assert cost(posterior).isfinite()
+    assert slopes(cost(posterior), posterior)[0].isfinite().all()
 
 
 @pytest.mark.parametrize("prior", PRIORS)
@@ -115,41 +119,51 @@ def test_gradients_match_finite_differences(build, prior, pruned):
         posterior.prune(torch.arange(7) % 3 > 0)
 
     def draw():
-        return posterior.draw(torch.Generator().manual_seed(5))
+        return posterior.drawn_weights(Noise(torch.Generator().manual_seed(5)))
 
     def objective():
-        return (draw().weights.sin().sum() + share * posterior.complexity()).item()
+        return draw().sin().sum() + share * cost(posterior)
 
-    gradients = draw().backward(draw().weights.cos(), None, share)
+    gradients = slopes(objective(), posterior)
     for parameter, gradient in zip(posterior.parameters(), gradients, strict=True):
         for index in range(len(parameter)):
             values = []
             for step in (1e-6, -2e-6, 1e-6):
                 parameter.data[index] += step
-                values.append(objective())
+                values.append(objective().item())
             assert gradient[index].item() == pytest.approx((values[0] - values[1]) / 2e-6, abs=1e-6)
 
 
-@pytest.mark.parametrize("prior", PRIORS)
 @pytest.mark.parametrize("log_space", [True, False])
+@pytest.mark.parametrize("limit", [None, 0.5])
+def test_fisher_gives_each_variance_half_the_squared_gradient(log_space, limit):
+    options = {"log_space": log_space, "estimator": "fisher", "max_fisher_gradient": limit}
+    posterior, g = gauss(GaussPrior(), 50, **options), torch.randn(50).double()
+    held = g.abs().clamp(max=limit or math.inf)
+    expected = posterior.mean.dot(g) + posterior.sigma().square().dot(held**2 / 2)
+    estimated = posterior.draw(Noise()).dot(g)
+    torch.testing.assert_close(slopes(estimated, posterior), slopes(expected, posterior))
+
+
 @pytest.mark.parametrize("estimator", ["reparam", "fisher"])
-def test_compiled_estimators_follow_their_formulas(prior, log_space, estimator):
-    posterior = gauss(prior(), 50, torch.float32, log_space=log_space, estimator=estimator)
-    g, magnitude, sigma = torch.randn(50), torch.randn(50), posterior.sigma().detach()
-    draw = posterior.draw(None)
-    noise = (draw.weights - posterior.mean.detach()) / sigma
-    # The paper's: dL/d(sigma^2) = +g^2 / 2.
-    by_sigma = g * noise if estimator == "reparam" else magnitude**2 / 2 * (2 * sigma)
-    total = posterior.mean.dot(g) + posterior.sigma().dot(by_sigma) + 0.3 * posterior.complexity()
-    expected = torch.autograd.grad(total, list(posterior.parameters()))
-    torch.testing.assert_close(
-        draw.backward(g, magnitude, 0.3), list(expected), atol=1e-4, rtol=1e-4
+def test_without_a_closed_form_the_cost_is_estimated_at_the_draw(estimator):
+    class DensityAlone(Prior):
+        def log_prob(self, weights):
+            return Normal(0.1, math.sqrt(0.3)).log_prob(weights)
+
+    exact, estimated = (
+        gauss(prior, 200_000, estimator=estimator)
+        for prior in (GaussPrior(0.1, 0.3), DensityAlone())
     )
+    estimate = estimated.complexity(estimated.draw(Noise()))
+    assert estimate.item() == pytest.approx(cost(exact).item(), rel=1e-3)
+    for own, right in zip(slopes(estimate, estimated), slopes(cost(exact), exact), strict=True):
+        assert (own - right).mean().abs() < 0.04
 
 
 def test_sigma_is_the_standard_deviation_of_draws():
     for options in ({"sigma": 0.3}, {"init_sigma": 0.3}, {"init_sigma": 0.3, "log_space": False}):
-        drawn = GaussPosterior(torch.ones(100_000), GaussPrior(), **options).draw(None).weights
+        drawn = GaussPosterior(torch.ones(100_000), GaussPrior(), **options).drawn_weights(Noise())
         assert (drawn.mean().item(), drawn.std().item()) == pytest.approx((1, 0.3), abs=0.004)
 
 
@@ -174,5 +188,5 @@ def test_pruned_weights_leave_the_draw_the_cost_and_the_refit(build):
     restored.load_state_dict(pruned.state_dict())
     for posterior in (restored, smaller):
         posterior.refit_prior()
-    assert restored.complexity().item() == pytest.approx(smaller.complexity().item())
-    assert restored.draw(None).weights.ne(0).tolist() == keep.tolist()
+    assert cost(restored).item() == pytest.approx(cost(smaller).item())
+    assert restored.drawn_weights(Noise()).ne(0).tolist() == keep.tolist()

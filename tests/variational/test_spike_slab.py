@@ -3,10 +3,13 @@ import math
 import numpy as np
 import pytest
 import torch
+from helpers import cost, slopes
 from scipy import integrate, stats
 
 from vinn_cli.variational import SpikeSlabPrior
-from vinn_cli.variational.spike_slab import SpikeSlabPosterior, group_of_each_weight
+from vinn_cli.variational.groups import group_of_each_weight
+from vinn_cli.variational.noise import Noise
+from vinn_cli.variational.spike_slab import SpikeSlabPosterior
 
 # m, sigma, l, f, alpha, KL
 REFERENCE = [
@@ -27,7 +30,7 @@ def one_group(m, sigma, scale=3.0, f=0.2, dtype=torch.float64):
 def test_reference_values(m, sigma, scale, f, alpha, kl):
     posterior = one_group(m, sigma, scale, f)
     assert posterior.spike_probability().item() == pytest.approx(alpha / (1 + alpha), rel=1e-8)
-    assert posterior.complexity().item() == pytest.approx(kl, rel=1e-8)
+    assert cost(posterior).item() == pytest.approx(kl, rel=1e-8)
 
 
 @pytest.mark.parametrize(("m", "sigma"), [([0.4], 0.2), ([-0.05], 0.1), ([0.3, -0.1], 0.15)])
@@ -50,7 +53,7 @@ def test_kl_and_mean_match_integration_of_the_definition(m, sigma):
         0.2 * spike_tilt * math.log(spike_tilt / z) + integral(slab * (log_tilt - math.log(z)))
     ) / z
     posterior = one_group(m, sigma)
-    assert posterior.complexity().item() == pytest.approx(kl, rel=1e-6)
+    assert cost(posterior).item() == pytest.approx(kl, rel=1e-6)
     assert posterior.expected_weights()[0].item() == pytest.approx(
         integral(slab * grid[..., 0]) / z
     )
@@ -61,19 +64,21 @@ def test_kl_and_mean_match_integration_of_the_definition(m, sigma):
 @pytest.mark.parametrize("sigma", [1e-5, 0.075, 10])
 def test_finite_at_any_width(size, spread, sigma):
     posterior = one_group(spread * torch.randn(size), sigma, dtype=torch.float32)
-    assert -1e-3 < posterior.complexity() < math.inf
+    assert -1e-3 < cost(posterior) < math.inf
     assert all(
-        g.isfinite().all() for g in posterior.draw(None).backward(torch.ones(size), None, 1.0)
+        g.isfinite().all()
+        for g in slopes(posterior.draw(Noise()).sum() + cost(posterior), posterior)
     )
 
 
 def test_kl_gradient_matches_finite_differences():
     m, sigma = np.array([0.3, -0.1, 0.2]), 0.15
-    by_m, by_log_sigma = one_group(m, sigma).draw(None).backward(torch.zeros(3).double(), None, 1.0)
+    posterior = one_group(m, sigma)
+    by_m, by_log_sigma = slopes(cost(posterior), posterior)
 
     def slope(dm, dlog):
         up, down = (one_group(m + s * dm, sigma * math.exp(s * dlog)) for s in (1e-6, -1e-6))
-        return (up.complexity() - down.complexity()).item() / 2e-6
+        return (cost(up) - cost(down)).item() / 2e-6
 
     assert by_m.tolist() == pytest.approx([slope(step, 0) for step in np.eye(3)], rel=1e-5)
     assert by_log_sigma.item() == pytest.approx(slope(0, 1), rel=1e-5)
@@ -85,8 +90,8 @@ def test_draws_have_the_posterior_moments_and_the_gate_has_a_gradient():
     posterior = SpikeSlabPosterior(
         torch.full([2 * count], m), prior, [(2, count)], init_sigma=sigma
     )
-    draw = posterior.draw(None)
-    drawn = draw.weights.view(2, count)
+    draw = posterior.draw(Noise())
+    drawn = draw.view(2, count)
     off = drawn[0] == 0
     assert (off == (drawn[1] == 0)).all()
     assert off.float().mean().item() == pytest.approx(
@@ -96,9 +101,7 @@ def test_draws_have_the_posterior_moments_and_the_gate_has_a_gradient():
     assert drawn[0, ~off].std().item() == pytest.approx(sigma / math.sqrt(c), abs=0.002)
     # Straight through is unbiased for a linear loss.
     expected = torch.autograd.grad(posterior.expected_weights().sum(), list(posterior.parameters()))
-    for estimate, exact in zip(
-        draw.backward(torch.ones(2 * count), None, 0.0), expected, strict=True
-    ):
+    for estimate, exact in zip(slopes(draw.sum(), posterior), expected, strict=True):
         assert estimate.mean().item() == pytest.approx(exact.mean().item(), abs=0.01)
 
 
@@ -138,6 +141,4 @@ def test_pruning_removes_whole_groups_and_their_cost():
     assert posterior.summary()["groups_off"] == 0.5
     posterior.prune(posterior.survivors_at(0.5))
     assert posterior.kept.tolist() == [True, False, True, False]
-    assert posterior.complexity().item() == pytest.approx(
-        one_group([0.9, 0.8], 0.1).complexity().item()
-    )
+    assert cost(posterior).item() == pytest.approx(cost(one_group([0.9, 0.8], 0.1)).item())

@@ -58,11 +58,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     folder, result, settings = open_run(arguments.run, arguments.overrides)
 
+    from vinn_cli.recognition import evaluation
+    from vinn_cli.recognition.recogniser import Recogniser
+    from vinn_cli.recognition.runtime import computing
     from vinn_cli.speech.prepared import count_phones, warn_of_unknown_phones
     from vinn_cli.speech.scoring import confidence_ranking, totals
-    from vinn_cli.training import evaluation
-    from vinn_cli.training.recogniser import Recogniser
-    from vinn_cli.training.runtime import computing
 
     with computing(settings.trainer.threads):
         recogniser = Recogniser.load(folder, settings)

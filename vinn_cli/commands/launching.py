@@ -56,7 +56,7 @@ class Job:
     def run(self) -> Outcome:
         """A failure is returned, not raised, so that the rest of a sweep goes on."""
         try:
-            from vinn_cli.training.experiment import run_experiment
+            from vinn_cli.experiments.experiment import run_experiment
 
             folder, result = run_experiment(self.settings, self.changed, self.force)
         except (UserError, OSError) as error:

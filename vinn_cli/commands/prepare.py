@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     settings = resolve(expand(arguments.overrides)[0])
 
+    from vinn_cli.recognition.runtime import computing
     from vinn_cli.speech.prepared import count_phones, prepare, warn_of_unknown_phones
-    from vinn_cli.training.runtime import computing
 
     with computing(settings.trainer.threads):
         prepared = prepare(settings.data, settings.features)

@@ -93,12 +93,12 @@ def run(arguments: argparse.Namespace) -> None:
         has_valid = unpruned_error is not None
         _check_destination(absolute(arguments.save), folder.path, len(thresholds), has_valid)
 
+    from vinn_cli.experiments.pruned_run import save_pruned
+    from vinn_cli.experiments.pruning import choose, prune
+    from vinn_cli.recognition.recogniser import Recogniser
+    from vinn_cli.recognition.runtime import computing
     from vinn_cli.speech.prepared import prepare
     from vinn_cli.training.dataset import build_dataset
-    from vinn_cli.training.pruned_run import save_pruned
-    from vinn_cli.training.pruning import choose, prune
-    from vinn_cli.training.recogniser import Recogniser
-    from vinn_cli.training.runtime import computing
 
     with computing(settings.trainer.threads):
         corpus = prepare(settings.data, settings.features)

@@ -24,11 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     folder, _, settings = open_run(arguments.run, [])
 
+    from vinn_cli.recognition.evaluation import recognise
+    from vinn_cli.recognition.recogniser import Recogniser
+    from vinn_cli.recognition.runtime import computing
     from vinn_cli.speech.audio import BadAudio, check_audio, read_audio
     from vinn_cli.speech.features import compute_features
-    from vinn_cli.training.evaluation import recognise
-    from vinn_cli.training.recogniser import Recogniser
-    from vinn_cli.training.runtime import computing
 
     problems = []
     with computing(settings.trainer.threads):

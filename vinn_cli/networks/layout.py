@@ -1,9 +1,9 @@
 """Where each named array of weights lies in the flat vector."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
-import numpy as np
 from torch import Tensor
 
 
@@ -17,17 +17,14 @@ class Layout:
     def size(self) -> int:
         return sum(math.prod(shape) for shape in self.shapes.values())
 
+    @property
+    def offsets(self) -> dict[str, int]:
+        sizes = map(math.prod, self.shapes.values())
+        return dict(zip(self.shapes, itertools.accumulate(sizes, initial=0), strict=False))
+
     def split(self, weights: Tensor) -> dict[str, Tensor]:
         pieces = weights.split([math.prod(shape) for shape in self.shapes.values()])
         return {
             name: piece.view(shape)
             for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
         }
-
-    def positions(self) -> dict[str, np.ndarray]:
-        """For each array, the index of each of its weights in the flat vector."""
-        positions, start = {}, 0
-        for name, shape in self.shapes.items():
-            positions[name] = start + np.arange(math.prod(shape)).reshape(shape)
-            start += math.prod(shape)
-        return positions

@@ -7,6 +7,7 @@ import numpy as np
 import soundfile
 
 from vinn_cli.errors import UserError
+from vinn_cli.speech.corpus import Span
 
 LONGEST_SECONDS = 120
 # A writer that could not seek back puts a length near 2^31 or 2^32 in the header.
@@ -69,12 +70,15 @@ def _ogg_is_whole(path: Path) -> bool:
     return False
 
 
-def read_audio(path: Path) -> tuple[np.ndarray, int, bool]:
+def read_audio(path: Path, span: Span | None = None) -> tuple[np.ndarray, int, bool]:
     """Mono samples within [-1, 1], their rate, and whether the encoding is exact."""
     try:
         with path.open("rb") as file, soundfile.SoundFile(file.fileno(), closefd=False) as sound:
-            samples = sound.read(sound.frames, dtype="float32", always_2d=True)
-            if len(samples) < sound.frames and sound.format != "MP3":  # its count is a guess
+            start, end = span or (0, None)
+            first = sound.seek(round(start * sound.samplerate)) if start else 0
+            count = (sound.frames if end is None else round(end * sound.samplerate)) - first
+            samples = sound.read(count, dtype="float32", always_2d=True)
+            if len(samples) < count and sound.format != "MP3":  # its count is a guess
                 raise BadAudio(path, f"truncated: {len(samples)} of {sound.frames} samples")
             rate, exact = sound.samplerate, sound.subtype.startswith("PCM")
     except soundfile.LibsndfileError as error:

@@ -3,19 +3,18 @@
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from platformdirs import user_cache_path
 from tqdm import tqdm
 
 from vinn_cli.config import Features
 from vinn_cli.errors import UserError, listed
-from vinn_cli.files import locked, replace_file, replacing
+from vinn_cli.files import cache_root, locked, replace_file, replacing
 from vinn_cli.speech.audio import BadAudio, read_audio
+from vinn_cli.speech.corpus import Span
 from vinn_cli.speech.features import compute_features, feature_width
 
 log = logging.getLogger(__name__)
@@ -29,13 +28,13 @@ class Recording(NamedTuple):
     digest: str  # of the samples, so the same in any lossless container
 
 
-def cache_root() -> Path:
-    return Path(os.environ.get("VINN_CACHE_DIR") or user_cache_path("vinn")).expanduser()
+Source = tuple[Path, Span | None]
 
 
-def cached_recordings(paths: Sequence[Path], settings: Features) -> list[Recording]:
-    digests = [_file_digest(path) for path in paths]
-    distinct = dict(sorted(zip(digests, paths, strict=True)))
+def cached_recordings(sources: Sequence[Source], settings: Features) -> list[Recording]:
+    files = {path: _file_digest(path) for path in {path for path, _ in sources}}
+    digests = [f"{files[path]}{span or ''}" for path, span in sources]
+    distinct = dict(sorted(zip(digests, sources, strict=True), key=lambda item: item[0]))
     key = json.dumps([_FEATURES_VERSION, settings.model_dump(), list(distinct)], sort_keys=True)
     folder = cache_root() / f"{settings.name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
     width = feature_width(settings)
@@ -76,13 +75,15 @@ def _open(folder: Path, width: int, digests: list[str]) -> dict[str, Recording] 
         return None
 
 
-def _fill(folder: Path, paths: dict[str, Path], settings: Features) -> None:
+def _fill(folder: Path, paths: dict[str, Source], settings: Features) -> None:
     log.info("Computing %s features for %d recordings", settings.name, len(paths))
     index, problems = [], []
     with replacing(folder / "features.f32") as file:
-        for digest, path in tqdm(paths.items(), "features", unit="file", leave=False, disable=None):
+        for digest, source in tqdm(
+            paths.items(), "features", unit="file", leave=False, disable=None
+        ):
             try:
-                samples, rate, exact = read_audio(path)
+                samples, rate, exact = read_audio(*source)
             except BadAudio as error:
                 problems.append(str(error))
                 continue

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from vinn_cli.errors import UserError
 
@@ -14,6 +15,13 @@ SPLITS = ("train", "valid", "test")
 _HELD_OUT_SHARE = 0.1
 
 
+class Span(NamedTuple):
+    """A part of a recording, in seconds."""
+
+    start: float
+    end: float | None  # None for the recording's own
+
+
 @dataclass(frozen=True, slots=True)
 class Utterance:
     id: str
@@ -21,6 +29,7 @@ class Utterance:
     speaker: str  # empty when unknown
     phones: tuple[str, ...]
     split: str
+    span: Span | None = None
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,6 @@ import math
 
 import numpy as np
 
-from vinn_cli.jit import compiled
-
 # Prefix search is exponential on a flat output. A section gets this many expansions, and fewer
 # when it is long, so that the time is at most proportional to the utterance's length.
 _MOST_EXPANSIONS = 1000
@@ -17,7 +15,11 @@ Labels = tuple[int, ...]
 
 
 def best_path(logits: np.ndarray) -> Labels:
-    path = logits.argmax(axis=1)
+    return collapsed(logits.argmax(axis=1))
+
+
+def collapsed(path: np.ndarray) -> Labels:
+    """Each frame's class, without repeats and blanks."""
     return tuple(path[(path != 0) & (np.diff(path, prepend=0) != 0)].tolist())
 
 
@@ -32,13 +34,17 @@ def prefix_search(logits: np.ndarray, blank_threshold: float) -> Labels:
 
 def _search_section(log_p: np.ndarray) -> Labels:
     """Best first. Out of budget, it returns the best so far: at worst the best path's labels."""
-    frames = len(log_p)
+    frames, labels = len(log_p), np.arange(1, log_p.shape[1])
+    totals = np.pad(log_p.cumsum(axis=0), ((1, 0), (0, 0))).T
     # An ending: log p that t frames give the prefix, the last of them a label (row 0) or a blank.
-    empty = np.stack([np.full(frames + 1, -np.inf), np.r_[0, log_p[:, 0].cumsum()]])
+    empty = np.stack([np.full(frames + 1, -np.inf), totals[0]])
+
+    def extended(ending: np.ndarray, last: int, label: int) -> np.ndarray:
+        return _extend(totals, ending, last, np.array([label]))[0][:, 0]
 
     best, ending = best_path(log_p), empty
     for last, label in itertools.pairwise((0, *best)):
-        ending = _extend(log_p, ending, last, label)[0]
+        ending = extended(ending, last, label)
     best_score = np.logaddexp(*ending[:, -1])
     if empty[1, -1] > best_score:
         best, best_score = (), empty[1, -1]
@@ -51,26 +57,26 @@ def _search_section(log_p: np.ndarray) -> Labels:
         _, prefix, ending = heapq.heappop(queue)
         *_, before_last, last = (0, 0, *prefix)
         if prefix:
-            ending = _extend(log_p, ending, before_last, last)[0]
-        for label in range(1, log_p.shape[1]):
-            _, complete, begun = _extend(log_p, ending, last, label)
-            if complete > best_score:
-                best, best_score = (*prefix, label), complete
-            if begun > best_score:
-                heapq.heappush(queue, (-begun, (*prefix, label), ending))
+            ending = extended(ending, before_last, last)
+        endings, begun = _extend(totals, ending, last, labels)
+        complete = np.logaddexp(*endings[:, :, -1])
+        if complete.max() > best_score:
+            best, best_score = (*prefix, int(labels[complete.argmax()])), complete.max()
+        for place in np.flatnonzero(begun > best_score):
+            heapq.heappush(queue, (-begun[place], (*prefix, int(labels[place])), ending))
     return best
 
 
-@compiled
 def _extend(
-    log_p: np.ndarray, ending: np.ndarray, last: int, label: int
-) -> tuple[np.ndarray, float, float]:
-    """Append a label: the new ending, and the log probabilities of just that and of any sequel."""
-    longer = np.full_like(ending, -np.inf)
-    begun = -np.inf
-    for t in range(len(log_p)):
-        ready = ending[1, t] if label == last else np.logaddexp(ending[0, t], ending[1, t])
-        begun = np.logaddexp(begun, ready + log_p[t, label])
-        longer[0, t + 1] = log_p[t, label] + np.logaddexp(ready, longer[0, t])
-        longer[1, t + 1] = log_p[t, 0] + np.logaddexp(longer[0, t], longer[1, t])
-    return longer, np.logaddexp(longer[0, -1], longer[1, -1]), begun
+    totals: np.ndarray, ending: np.ndarray, last: int, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Append each label: the new endings, and the log probability of that and of any sequel.
+
+    `totals` holds each class's running sum of log p, which makes the recursions running sums too.
+    """
+    own, blank = totals[labels], totals[0]
+    ready = np.where(labels[:, None] == last, ending[1], np.logaddexp(*ending))[:, :-1]
+    longer = np.full((2, *own.shape), -np.inf)
+    longer[0, :, 1:] = own[:, 1:] + np.logaddexp.accumulate(ready - own[:, :-1], axis=1)
+    longer[1, :, 1:] = blank[1:] + np.logaddexp.accumulate((longer[0] - blank)[:, :-1], axis=1)
+    return longer, np.logaddexp.reduce(ready + np.diff(own), axis=1)

@@ -49,7 +49,7 @@ def checked_corpus(data: config.Data) -> Corpus:
 def with_features(
     corpus: Corpus, utterances: list[Utterance], features: config.Features
 ) -> PreparedCorpus:
-    recordings = cached_recordings([utterance.path for utterance in utterances], features)
+    recordings = cached_recordings([(u.path, u.span) for u in utterances], features)
     # Ordered by content, so that renaming files or sorting a manifest changes no result.
     examples = sorted(
         map(Example, utterances, recordings),

@@ -1,1 +1,1 @@
-"""The training loop, and what is done with a trained recogniser."""
+"""The loop, the update, optimisers and stopping."""

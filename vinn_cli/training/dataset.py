@@ -7,13 +7,13 @@ import numpy as np
 
 from vinn_cli.config import Settings
 from vinn_cli.errors import UserError
+from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.speech.prepared import (
     Example,
     PreparedCorpus,
     count_phones,
     warn_of_unknown_phones,
 )
-from vinn_cli.training.recogniser import Recogniser
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,17 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from vinn_cli.networks.engine import Batch
+from vinn_cli.recognition.evaluation import EPOCH, complexity_loss, monitor
+from vinn_cli.recognition.recogniser import Recogniser, from_arrays, to_arrays
+from vinn_cli.recognition.runtime import timed
 from vinn_cli.runs.folder import CHECKPOINT, History, RunFolder
+from vinn_cli.speech.decoding import collapsed
+from vinn_cli.speech.scoring import Scored, error_rate, score
 from vinn_cli.training import stopping
 from vinn_cli.training.dataset import Dataset
-from vinn_cli.training.evaluation import EPOCH, monitor
 from vinn_cli.training.optimizers import Optimizer
-from vinn_cli.training.recogniser import Recogniser, from_arrays, to_arrays
-from vinn_cli.training.runtime import timed
-from vinn_cli.training.update import Objective, update
+from vinn_cli.training.update import FusedUpdate, Objective, Update
 
 # Not zero, so that a run extended beyond its schedule still moves.
 _LEAST_RATE_SHARE = 0.02
@@ -38,6 +41,7 @@ class Training:
         """Retraining takes only the schedule's falling half, as its weights are already good."""
         self.recogniser, self.dataset = recogniser, dataset
         self.history: History = []
+        self._train = recogniser.batch(dataset.train)
         trainer, self._epochs_skipped = recogniser.settings.trainer, 0
         if retraining and trainer.schedule_epochs:
             self._epochs_skipped = trainer.schedule_epochs // 2
@@ -47,50 +51,72 @@ class Training:
             )
         self._trainer = trainer
         self._posterior = posterior = recogniser.posterior
-        self._objective = Objective(
-            recogniser.engine,
-            posterior,
-            len(dataset.train),
-            dataset.complexity_weight,
-            trainer.samples,
-        )
         self._optimizer = Optimizer(
             list(posterior.parameters()),
             recogniser.settings.optimizer_for_posterior,
             trainer.max_gradient_norm,
         )
+        self._scores_in_passing = not (dataset.valid or trainer.rescore_train)
         self._best: dict[str, np.ndarray] = {}
 
     def epochs(self) -> Iterator[dict[str, Any]]:
         """Train until the stopping rule fires, pausing after each epoch with its history line."""
+        update = self.build_update()
         while stopping.stop(self.history, self._trainer) is None:
             epoch = len(self.history) + 1
-            error_nats, seconds = timed(partial(self._train_epoch, epoch))
-            line = {"epoch": epoch, "train_seconds": seconds} | self._measure(epoch, error_nats)
+            seen, seconds = timed(partial(self._train_epoch, update, epoch))
+            line = {"epoch": epoch, "train_seconds": seconds} | self._measure(epoch, *seen)
             self.history.append(line)
             if stopping.best_epoch(self.history, self._trainer) == epoch:
                 self._best = to_arrays("best", self._posterior.state_dict())
             yield line
 
-    def _train_epoch(self, epoch: int) -> float:
-        train, size = self.dataset.train, self._trainer.batch_size
-        generator = self.recogniser.generator(EPOCH, epoch)
-        order = torch.randperm(len(train), generator=generator, device=generator.device).tolist()
-        share = rate_share(epoch + self._epochs_skipped, self._trainer.schedule_epochs)
-        total = torch.zeros((), dtype=torch.float64, device=generator.device)
-        starts = range(0, len(train), size)
+    def build_update(self) -> Update:
+        trainer, engine, posterior = self._trainer, self.recogniser.engine, self._posterior
+        objective = Objective(
+            *(engine, posterior, len(self.dataset.train), self.dataset.complexity_weight),
+            *(trainer.samples, trainer.max_weight_gradient),
+        )
+        step = self.recogniser.twins.fused_step(
+            *(engine, posterior, self._optimizer.moments),
+            *(bool(trainer.max_gradient_norm), trainer.max_sigma_fall),
+            passes=trainer.samples * (trainer.batch_size if posterior.takes_one_example else 1),
+        )
+        if step:
+            return FusedUpdate(objective, self._optimizer, step)
+        return Update(objective, self._optimizer, trainer.max_sigma_fall)
+
+    def _train_epoch(self, update: Update, epoch: int) -> tuple[float, list[Scored]]:
+        """L^E, and the errors made on the way if they are wanted."""
+        size, noise = self._trainer.batch_size, self.recogniser.noise(EPOCH, epoch)
+        count, device = len(self.dataset.train), self.recogniser.device
+        order = torch.randperm(count, generator=noise.generator, device=device).tolist()
+        features, labels = ([column[index] for index in order] for column in self._train)
+        update.begin(noise, rate_share(epoch + self._epochs_skipped, self._trainer.schedule_epochs))
+        total: torch.Tensor | float = 0.0
+        paths: list[torch.Tensor | np.ndarray] = []
+        starts = range(0, count, size)
         for start in tqdm(starts, f"epoch {epoch}", leave=False, disable=None, delay=0.5):
-            batch = self.recogniser.batch([train[index] for index in order[start : start + size]])
-            total += update(self._objective, self._optimizer, batch, generator, share)
-        return total.item()  # the epoch's one wait for the device
+            loss, own = update(Batch(features[start : start + size], labels[start : start + size]))
+            total += loss
+            paths += own if self._scores_in_passing else []
+        phones = self.recogniser.phones
+        # The epoch's first wait for the device.
+        return float(total), [
+            score("", phones(wanted), phones(collapsed(torch.as_tensor(path).cpu().numpy())))
+            for wanted, path in zip(labels, paths, strict=False)
+        ]
 
     @torch.no_grad()
-    def _measure(self, epoch: int, error_nats: float) -> dict[str, Any]:
+    def _measure(self, epoch: int, error_nats: float, scores: list[Scored]) -> dict[str, Any]:
         self._posterior.refit_prior()
-        complexity_nats = self._posterior.complexity().item()
+        complexity_nats = complexity_loss(self.recogniser)
         objective_nats = error_nats + self.dataset.complexity_weight * complexity_nats
         valid = self.dataset.valid
-        loss, error = monitor(self.recogniser, valid or self.dataset.train)
+        if self._scores_in_passing:
+            loss, error = error_nats, error_rate(scores)
+        else:
+            loss, error = monitor(self.recogniser, valid or self.dataset.train)
         if not (math.isfinite(objective_nats + loss) and self._posterior.mean.isfinite().all()):
             raise Diverged(f"the loss is no longer finite in epoch {epoch}; lower optimizer.lr")
         return {

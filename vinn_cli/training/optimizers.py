@@ -1,20 +1,30 @@
-"""Adam and SGD with momentum over a few flat tensors: one compiled pass, or plain torch."""
+"""Adam and SGD with momentum, over a posterior's few tensors."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from vinn_cli import config
-from vinn_cli.jit import compiled, runs_compiled
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
 
+class Pace(NamedTuple):
+    """The numbers of one step. Adam's bias corrections are folded in."""
+
+    rate: float
+    sigma_rate: float
+    momentum: float
+    square_decay: float
+    epsilon: float
+    max_norm: float
+
+
 class Optimizer:
-    """The first parameter moves at `lr`, and any other, which is a sigma, at `sigma_lr`."""
+    """The first parameter moves at `lr`, and any other, such as a sigma, at `sigma_lr`."""
 
     def __init__(
         self,
@@ -24,78 +34,46 @@ class Optimizer:
     ) -> None:
         self._parameters = [parameter.detach() for parameter in parameters]
         self._settings = settings
-        self._max_norm = max_gradient_norm
+        self.max_norm = max_gradient_norm
         moments = 2 if isinstance(settings, config.Adam) else 1
-        self._moments = [p.new_zeros(moments, len(p)) for p in self._parameters]
+        self.moments = [p.new_zeros(moments, *p.shape) for p in self._parameters]
         self._steps = 0
 
-    def step(self, gradients: Sequence[Tensor], rate_share: float, examples: int) -> None:
+    def next_pace(self, rate_share: float, examples: int) -> Pace:
         """The norm is limited for each example, so the limit means the same at any batch size."""
         self._steps += 1
-        if self._max_norm is not None:
-            norm = torch.stack([gradient.dot(gradient) for gradient in gradients]).sum().sqrt()
-            shrink = (self._max_norm * examples / norm).clamp(max=1)
-            if not shrink.is_cpu or shrink < 1:  # elsewhere, asking would wait for the device
-                gradients = [gradient * shrink for gradient in gradients]
-        for index, tensors in enumerate(
-            zip(self._parameters, gradients, self._moments, strict=True)
+        own, max_norm = self._settings, (self.max_norm or math.inf) * examples
+        if isinstance(own, config.Sgd):
+            return Pace(
+                rate_share * own.lr, rate_share * own.sigma_lr, own.momentum, 0, 0, max_norm
+            )
+        correction = math.sqrt(1 - _BETA2**self._steps)
+        share = rate_share * correction / (1 - _BETA1**self._steps)
+        rates = share * own.lr, share * own.sigma_lr
+        return Pace(*rates, _BETA1, _BETA2, _EPSILON * correction, max_norm)
+
+    def step(self, gradients: Sequence[Tensor], rate_share: float, examples: int) -> None:
+        pace = self.next_pace(rate_share, examples)
+        if self.max_norm:
+            norm = torch.stack([gradient.square().sum() for gradient in gradients]).sum().sqrt()
+            gradients = [gradient * (pace.max_norm / norm).clamp(max=1) for gradient in gradients]
+        for index, (values, g, moments) in enumerate(
+            zip(self._parameters, gradients, self.moments, strict=True)
         ):
-            rate = rate_share * (self._settings.sigma_lr if index else self._settings.lr)
-            if isinstance(self._settings, config.Adam):
-                _adam(*tensors, rate, self._steps)
-            else:
-                _sgd(*tensors, rate, self._settings.momentum)
+            rate = pace.sigma_rate if index else pace.rate
+            if isinstance(self._settings, config.Sgd):
+                values.sub_(moments[0].mul_(pace.momentum).add_(g), alpha=rate)
+                continue
+            first, second = moments
+            first.lerp_(g, 1 - pace.momentum)
+            second.mul_(pace.square_decay).addcmul_(g, g, value=1 - pace.square_decay)
+            values.addcdiv_(first, second.sqrt().add_(pace.epsilon), value=-rate)
 
     def state_dict(self) -> dict[str, Tensor]:
-        moments = {f"moments{index}": moments for index, moments in enumerate(self._moments)}
+        moments = {f"moments{index}": moments for index, moments in enumerate(self.moments)}
         return moments | {"steps": torch.tensor(self._steps)}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self._steps = int(state["steps"])
-        for index, moments in enumerate(self._moments):
+        for index, moments in enumerate(self.moments):
             moments.copy_(state[f"moments{index}"])
-
-
-def _adam(values: Tensor, gradient: Tensor, moments: Tensor, rate: float, steps: int) -> None:
-    correction = math.sqrt(1 - _BETA2**steps)
-    rate, epsilon = rate * correction / (1 - _BETA1**steps), _EPSILON * correction
-    if runs_compiled(values):
-        means, squares = moments.numpy()
-        _adam_kernel(values.numpy(), gradient.numpy(), means, squares, rate, epsilon)
-        return
-    first, second = moments
-    first.lerp_(gradient, 1 - _BETA1)
-    second.mul_(_BETA2).addcmul_(gradient, gradient, value=1 - _BETA2)
-    values.addcdiv_(first, second.sqrt().add_(epsilon), value=-rate)
-
-
-def _sgd(values: Tensor, gradient: Tensor, moments: Tensor, rate: float, momentum: float) -> None:
-    if runs_compiled(values):
-        _sgd_kernel(values.numpy(), gradient.numpy(), moments.numpy()[0], rate, momentum)
-        return
-    values.sub_(moments[0].mul_(momentum).add_(gradient), alpha=rate)
-
-
-@compiled
-def _adam_kernel(
-    values: np.ndarray,
-    gradient: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    rate: float,
-    epsilon: float,
-) -> None:
-    for i in range(len(values)):
-        g = gradient[i]
-        first[i] = mean = np.float32(_BETA1) * first[i] + np.float32(1 - _BETA1) * g
-        second[i] = square = np.float32(_BETA2) * second[i] + np.float32(1 - _BETA2) * g * g
-        values[i] -= np.float32(rate) * mean / (np.sqrt(square) + np.float32(epsilon))
-
-
-@compiled
-def _sgd_kernel(
-    values: np.ndarray, gradient: np.ndarray, velocity: np.ndarray, rate: float, momentum: float
-) -> None:
-    for i in range(len(values)):
-        velocity[i] = speed = np.float32(momentum) * velocity[i] + gradient[i]
-        values[i] -= np.float32(rate) * speed

@@ -26,7 +26,8 @@ def stop(history: History, trainer: Trainer) -> tuple[int, str] | None:
     improved = 0
     for line in history:
         measures = list(_loss_and_error(line))
-        if trainer.select == "loss":
+        validated = trainer.stop_on == "valid" and line["valid_loss"] is not None
+        if trainer.select == "loss" and not validated:
             measures.append(line["objective_nats"])
         for index, value in enumerate(measures):
             if value < records.get(index, math.inf):

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.pairing import build_posterior
-from vinn_cli.variational.posteriors import Draw
 from vinn_cli.variational.priors import GaussPrior, Prior
 from vinn_cli.variational.spike_slab import SpikeSlabPrior
 
@@ -58,7 +58,7 @@ class Variational(nn.Module):
         self._posterior.refit_prior()
         mean = self._posterior.mean
         # The empty sum keeps a constant cost differentiable.
-        return self._posterior.complexity().to(mean.dtype) + mean[:0].sum()
+        return self._posterior.complexity(mean).to(mean.dtype) + mean[:0].sum()
 
     def prune(self, threshold: float) -> int:
         """Hold the weights that fail the threshold at zero for good; return how many are left."""
@@ -71,16 +71,14 @@ class Variational(nn.Module):
     def mean_module(self) -> nn.Module:
         """An ordinary copy of the module that holds the posterior mean."""
         module = copy.deepcopy(self._module)
-        for name, values in self._named(self._posterior.expected_weights()).items():
+        for name, values in self._named(self._posterior.mean_weights()).items():
             module.get_parameter(name).copy_(values).requires_grad_()
         return module
 
     def _call(self, drawn: bool, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         self._posterior.constrain()
-        if drawn:
-            weights = _Drawn.apply(self._posterior.draw(None), *self._posterior.parameters())
-        else:
-            weights = self._posterior.expected_weights()
+        posterior = self._posterior
+        weights = posterior.drawn_weights(Noise()) if drawn else posterior.mean_weights()
         return torch.func.functional_call(self._module, self._named(weights), arguments, keywords)
 
     def _named(self, weights: Tensor) -> dict[str, Tensor]:
@@ -89,20 +87,6 @@ class Variational(nn.Module):
             name: piece.view(shape)
             for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
         }
-
-
-class _Drawn(torch.autograd.Function):
-    """Joins a draw's own gradient estimator to autograd."""
-
-    @staticmethod
-    def forward(context: Any, draw: Draw, *parameters: Tensor) -> Tensor:
-        context.estimator = draw.backward
-        return draw.weights.clone()
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        gradient = gradients[0].contiguous()
-        return None, *context.estimator(gradient, gradient, 0.0)  # `complexity` has its own graph
 
 
 @torch.no_grad()

@@ -5,13 +5,10 @@ parameter given as None is adapted: `refit` sets it to the value that makes the 
 """
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-
-from vinn_cli.jit import compiled, fused, runs_compiled
 
 # An adapted prior narrows without limit around a delta posterior.
 LEAST_VARIANCE = 1e-8
@@ -23,26 +20,18 @@ def require(name: str, value: float | None, above: float, below: float = math.in
         raise ValueError(f"{name} must lie between {above} and {below}, not {value}")
 
 
-class Slopes(NamedTuple):
-    """Derivatives by each mean, and by each sigma as `by_sigma * scale`."""
-
-    by_mean: Tensor
-    by_sigma: Tensor | None
-    scale: Tensor | float
-
-
 class Prior(nn.Module):
-    """Its parameters are buffers: saved with a model, and never seen by an optimiser."""
+    """A subclass needs only `log_prob`. What it keeps in buffers is saved with a model."""
 
     proper = True  # whether it is a distribution, and so gives a code length
 
-    def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
-        """-E_Q log P(w), in nats, summed over the weights."""
+    def log_prob(self, weights: Tensor) -> Tensor:
+        """log P(w), for each weight."""
         raise NotImplementedError
 
-    def gradients(self, mean: Tensor, sigma: Tensor | None, share: float, plus: Tensor) -> Slopes:
-        """Of share * cross-entropy, with `plus` added to the means' in the same pass."""
-        raise NotImplementedError
+    def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor | None:
+        """-E log P(w) under independent Gaussians, summed; None if there is no closed form."""
+        return None
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
         """Nothing is adapted unless a subclass says so."""
@@ -53,16 +42,14 @@ class UniformPrior(Prior):
 
     proper = False
 
-    def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
-        return mean.new_zeros(())
+    def log_prob(self, weights: Tensor) -> Tensor:
+        return torch.zeros_like(weights)
 
-    def gradients(self, mean: Tensor, sigma: Tensor | None, share: float, plus: Tensor) -> Slopes:
-        return Slopes(plus, sigma, 0.0)
+    def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor:
+        return mean.new_zeros(())
 
 
 class GaussPrior(Prior):
-    """Cross-entropy: sum of ((mu_i - mean)^2 + sigma_i^2) / (2 var) + log sqrt(2 pi var)."""
-
     mean: Tensor
     var: Tensor
 
@@ -70,40 +57,29 @@ class GaussPrior(Prior):
         super().__init__()
         require("mean", mean, above=-math.inf)
         require("var", var, above=0)
-        self._adapts_mean, self._adapts_var = mean is None, var is None
+        self.adapts_mean, self.adapts_width = mean is None, var is None
         self.register_buffer("mean", torch.tensor(float(mean or 0)))
         self.register_buffer("var", torch.tensor(float(var or 1)))
 
-    def _squared_distance(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
-        offset = mean - self.mean
-        return offset.dot(offset) if sigma is None else offset.dot(offset) + sigma.dot(sigma)
+    def log_prob(self, weights: Tensor) -> Tensor:
+        var = self.var.double()
+        return (weights - self.mean).square() * (-0.5 / var) - torch.log(2 * math.pi * var) / 2
 
-    def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
-        var = self.var.to(mean.dtype, copy=True)  # a later refit must not reach into this graph
-        normaliser = len(mean) / 2 * torch.log(2 * math.pi * var)
-        return self._squared_distance(mean, sigma) / (2 * var) + normaliser
-
-    def gradients(self, mean: Tensor, sigma: Tensor | None, share: float, plus: Tensor) -> Slopes:
-        precision = share / self.var
-        return Slopes(_plus_scaled_offset(plus, mean, self.mean, precision), sigma, precision)
+    def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor:
+        return total(sigma.square()) / (2 * self.var.double()) - total(self.log_prob(mean))
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
-        if runs_compiled(mean):
-            if self._adapts_mean or self._adapts_var:
-                sigmas = mean.detach()[:0] if sigma is None else sigma.detach()
-                fitted = (self.mean.numpy(), self.var.numpy(), self._adapts_mean, self._adapts_var)
-                _refit_gauss(mean.detach().numpy(), sigmas.numpy(), *fitted)
-            return
-        if self._adapts_mean:
-            self.mean.data = mean.mean()
-        if self._adapts_var:
-            spread = self._squared_distance(mean, sigma) / len(mean)
-            self.var.data = spread.clamp_(min=LEAST_VARIANCE)
+        # New tensors, so that a refit does not reach into the graph of an earlier cost.
+        if self.adapts_mean:
+            self.mean = mean.mean().to(self.mean)
+        if self.adapts_width:
+            var = (mean - self.mean).square().mean() + (
+                0 if sigma is None else sigma.square().mean()
+            )
+            self.var = var.clamp(min=LEAST_VARIANCE).to(self.var)
 
 
 class LaplacePrior(Prior):
-    """Cross-entropy: sum of E|w_i - mean| / b + log 2b."""
-
     mean: Tensor
     b: Tensor
 
@@ -111,69 +87,41 @@ class LaplacePrior(Prior):
         super().__init__()
         require("mean", mean, above=-math.inf)
         require("b", b, above=0)
-        self._adapts_mean, self._adapts_b = mean is None, b is None
+        self.adapts_mean, self.adapts_width = mean is None, b is None
         self.register_buffer("mean", torch.tensor(float(mean or 0)))
         self.register_buffer("b", torch.tensor(float(b or 1)))
 
-    def _distance(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
+    def _expected_distance(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
         offset = mean - self.mean
         if sigma is None:
-            return offset.abs().sum()
-        by_offset, by_sigma = _distance_slopes(offset, sigma)
-        return offset.dot(by_offset) + sigma.dot(by_sigma)
+            return offset.abs()
+        side, density = _side_and_density(offset, sigma)
+        return offset * side + sigma * density
 
-    def cross_entropy(self, mean: Tensor, sigma: Tensor | None) -> Tensor:
-        b = self.b.to(mean.dtype)
-        return self._distance(mean, sigma) / b + len(mean) * torch.log(2 * b)
+    def _log_density(self, distance: Tensor) -> Tensor:
+        return -distance / self.b - torch.log(2 * self.b.double())
 
-    def gradients(self, mean: Tensor, sigma: Tensor | None, share: float, plus: Tensor) -> Slopes:
-        offset, rate = mean - self.mean, share / self.b
-        by_offset, by_sigma = (
-            (offset.sign(), None) if sigma is None else _distance_slopes(offset, sigma)
-        )
-        return Slopes(torch.addcmul(plus, by_offset, rate), by_sigma, rate)
+    def log_prob(self, weights: Tensor) -> Tensor:
+        return self._log_density(self._expected_distance(weights, None))
+
+    def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor:
+        return -total(self._log_density(self._expected_distance(mean, sigma)))
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
-        if self._adapts_mean:
-            self.mean.data = (
-                _median(mean) if sigma is None else _mixture_median(mean, sigma, self.mean)
-            )
-        if self._adapts_b:
-            self.b.data = (self._distance(mean, sigma) / len(mean)).clamp_(min=LEAST_B)
+        if self.adapts_mean:
+            centre = _median(mean) if sigma is None else _mixture_median(mean, sigma, self.mean)
+            self.mean = centre.to(self.mean)
+        if self.adapts_width:
+            self.b = self._expected_distance(mean, sigma).mean().clamp(min=LEAST_B).to(self.b)
 
 
-@compiled
-def _refit_gauss(
-    mean: np.ndarray,
-    sigma: np.ndarray,
-    centre: np.ndarray,
-    var: np.ndarray,
-    adapts_mean: bool,
-    adapts_var: bool,
-) -> None:
-    """`GaussPrior.refit` in one pass, with sums in float64."""
-    first = second = 0.0
-    for i in range(len(mean)):
-        value = np.float64(mean[i])
-        first += value
-        second += value * value
-    for i in range(len(sigma)):
-        second += sigma[i] * sigma[i]
-    average = first / len(mean)
-    if adapts_mean:
-        centre[()] = average
-    if adapts_var:
-        spread = second / len(mean) - average**2 + (average - centre[()]) ** 2
-        var[()] = max(spread, LEAST_VARIANCE)
+def total(values: Tensor) -> Tensor:
+    """In float64: a cost is a small difference between large sums."""
+    return values.sum(dtype=torch.float64)
 
 
-@fused
-def _plus_scaled_offset(plus: Any, values: Any, centre: Any, scale: Any) -> Any:
-    return plus + (values - centre) * scale
-
-
-def _distance_slopes(offset: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
-    """The two derivatives of E|N(offset, sigma^2)|, which is offset * first + sigma * second."""
+def _side_and_density(offset: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+    """E sign(x) for x ~ N(offset, sigma^2), and 2 sigma times the density of x at zero."""
     z = offset / (sigma * math.sqrt(2))
     return z.erf(), math.sqrt(2 / math.pi) * torch.exp(-z.square().clamp(max=80))
 
@@ -183,7 +131,7 @@ def _median(values: Tensor) -> Tensor:
         return values.median()
     middle = (len(values) - 1) // 2
     # NumPy's selection is vectorised, and torch's is not.
-    return torch.tensor(np.partition(values.numpy(), middle)[middle])
+    return torch.tensor(np.partition(values.detach().numpy(), middle)[middle])
 
 
 def _mixture_median(mean: Tensor, sigma: Tensor, start: Tensor) -> Tensor:
@@ -192,7 +140,7 @@ def _mixture_median(mean: Tensor, sigma: Tensor, start: Tensor) -> Tensor:
     tolerance = 1e-4 * sigma.mean()
     centre = start.clamp(low, high)
     for _ in range(60):
-        side, density = _distance_slopes(mean - centre, sigma)
+        side, density = _side_and_density(mean - centre, sigma)
         pull = side.sum()
         step = pull / (density / sigma).sum()
         if not step.abs() > tolerance:

@@ -6,17 +6,17 @@ pi = alpha / (1 + alpha), and otherwise the slab N(m / c, (sigma^2 / c) I).
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, softplus
 
-from vinn_cli.jit import compiled, runs_compiled
-from vinn_cli.variational.noise import standard_normal
-from vinn_cli.variational.posteriors import LEAST_SIGMA, Draw, Posterior
-from vinn_cli.variational.priors import Prior, require
+from vinn_cli.variational.groups import Shapes, group_of_each_weight
+from vinn_cli.variational.noise import Noise
+from vinn_cli.variational.posteriors import LEAST_SIGMA, Posterior
+from vinn_cli.variational.priors import Prior, require, total
 
 # A group starts with sigma small enough that its gate would stay open on this share of its
 # mean square. A fixed first sigma shuts the gates of wide groups for good.
@@ -55,21 +55,6 @@ class SpikeSlabPrior(Prior):
         return in_spike + log_slab.exp() * (log_slab - torch.log1p(-self.f) + slabs)
 
 
-def group_of_each_weight(shapes: Sequence[tuple[int, ...]], groups: str) -> Tensor:
-    """`rows` groups the weights that leave one unit, `weight[:, j]`; biases stand alone."""
-    if groups not in ("rows", "weights"):
-        raise ValueError(f"groups must be 'rows' or 'weights', not {groups!r}")
-    numbers, count = [], 0
-    for shape in shapes:
-        if groups == "rows" and len(shape) > 1:
-            own = torch.arange(shape[1]).repeat_interleave(math.prod(shape[2:])).repeat(shape[0])
-        else:
-            own = torch.arange(math.prod(shape))
-        numbers.append(count + own)
-        count += len(own.unique())
-    return torch.cat(numbers)
-
-
 class SpikeSlabPosterior(Posterior):
     """`mean` holds m, which is not the posterior's mean: that is (1 - pi) m / c."""
 
@@ -82,7 +67,7 @@ class SpikeSlabPosterior(Posterior):
         self,
         weights: Tensor,
         prior: SpikeSlabPrior,
-        shapes: Sequence[tuple[int, ...]],
+        shapes: Shapes,
         groups: str = "rows",
         init_sigma: float | None = None,
     ) -> None:
@@ -100,18 +85,11 @@ class SpikeSlabPosterior(Posterior):
     def _by_group(self, values: Tensor) -> Tensor:
         return torch.zeros_like(self.size).index_add(0, self.group, values)
 
-    def _dot_by_group(self, left: Tensor, right: Tensor) -> Tensor:
-        if not runs_compiled(left):
-            return self._by_group(left * right)
-        sums = torch.zeros_like(self.size)
-        _add_products(left.numpy(), right.numpy(), self.group.numpy(), sums.numpy())
-        return sums
-
     def _by_weight(self, values: Tensor) -> Tensor:
         return values.index_select(0, self.group)
 
     def _norm(self) -> Tensor:
-        return self._by_group(self._masked(self.mean).square())
+        return self._by_group(self.masked(self.mean).square())
 
     @torch.no_grad()
     def _opening_log_sigma(self) -> Tensor:
@@ -134,46 +112,34 @@ class SpikeSlabPosterior(Posterior):
 
     def expected_weights(self) -> Tensor:
         scale = (1 - self.spike_probability()) / self.prior.c(self.log_sigma)
-        return self._masked(self.mean) * self._by_weight(scale)
+        return self.mean * self._by_weight(scale)
 
     def sigma(self) -> Tensor:
         return self._by_weight(self.log_sigma.exp())
 
-    @torch.enable_grad()
-    def draw(self, generator: torch.Generator | None) -> Draw:
-        """w = scale * m + spread * eps. Autograd sees the groups alone, which are far fewer."""
-        mean = self._masked(self.mean.detach())
-        norm = self._dot_by_group(mean, mean).requires_grad_()
-        log_sigma = self.log_sigma.detach().requires_grad_()
-        c = self.prior.c(log_sigma)
-        slab = torch.sigmoid(-self.prior.log_alpha(self.size, norm, log_sigma))
-        uniform = torch.rand(len(slab), generator=generator, device=slab.device)
+    def draw(self, noise: Noise) -> Tensor:
+        c = self.prior.c(self.log_sigma)
+        slab = torch.sigmoid(-self.prior.log_alpha(self.size, self._norm(), self.log_sigma))
         # Straight through: the gate is 0 or 1, and has its probability's gradient.
-        gate = (uniform < slab) + (slab - slab.detach())
-        scale, spread = gate / c, gate * log_sigma.exp() * c.rsqrt()
-        noise, scales = self._masked(standard_normal(mean, generator)), self._by_weight(scale.data)
+        gate = (noise.uniform(slab) < slab) + (slab - slab.detach())
+        scale, spread = gate / c, gate * self.log_sigma.exp() * c.rsqrt()
+        scaled = self._by_weight(scale) * self.mean
+        return torch.addcmul(scaled, self._by_weight(spread), noise.normal(self.mean))
 
-        @torch.enable_grad()
-        def backward(gradient: Tensor, _: Tensor, share: float) -> list[Tensor]:
-            total = (
-                scale.dot(self._dot_by_group(gradient, mean))
-                + spread.dot(self._dot_by_group(gradient, noise))
-                + share * self.prior.kl(self.size, norm, log_sigma).sum()
-            )
-            d_norm, d_log_sigma = torch.autograd.grad(total, [norm, log_sigma], retain_graph=True)
-            d_mean = torch.addcmul(gradient * scales, mean, self._by_weight(2 * d_norm))
-            return [self._masked(d_mean), d_log_sigma]
-
-        return Draw(torch.addcmul(mean * scales, noise, self._by_weight(spread.data)), backward)
-
-    def complexity(self) -> Tensor:
-        return self.prior.kl(self.size, self._norm(), self.log_sigma).double().sum()
+    def complexity(self, drawn: Tensor) -> Tensor:
+        return total(self.prior.kl(self.size, self._norm(), self.log_sigma))
 
     def refit_prior(self) -> None:
         """f and l are fixed."""
 
     def constrain(self) -> None:
         self.log_sigma.data.clamp_(math.log(LEAST_SIGMA), -math.log(LEAST_SIGMA))
+
+    @contextmanager
+    def sigma_falling_at_most(self, share: float) -> Iterator[None]:
+        floor = self.log_sigma.data + math.log(1 - share)
+        yield
+        self.log_sigma.data.clamp_(min=floor)
 
     def survivors_at(self, threshold: float) -> Tensor:
         return self.kept & self._by_weight(self.spike_probability() <= threshold)
@@ -186,9 +152,3 @@ class SpikeSlabPosterior(Posterior):
     def _index_survivors(self) -> None:
         super()._index_survivors()
         self.size = self._by_group(self.kept.to(self.size))
-
-
-@compiled
-def _add_products(left: np.ndarray, right: np.ndarray, group: np.ndarray, sums: np.ndarray) -> None:
-    for i in range(len(left)):
-        sums[np.uintp(group[i])] += left[i] * right[i]

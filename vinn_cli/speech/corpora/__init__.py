@@ -5,6 +5,7 @@ from pathlib import Path
 from vinn_cli import config
 from vinn_cli.speech.corpora.an4 import read_an4
 from vinn_cli.speech.corpora.manifest import read_manifest
+from vinn_cli.speech.corpora.minilibri import read_minilibri
 from vinn_cli.speech.corpora.timit import read_timit
 from vinn_cli.speech.corpus import Corpus
 
@@ -17,6 +18,8 @@ def read_corpus(data: config.Data) -> Corpus:
             return read_manifest(PROMPTS, "prompts")
         case config.Timit():
             return read_timit(data.root, data.split)
+        case config.Minilibri():
+            return read_minilibri(data.root, data.split)
         case config.An4():
             return read_an4(data.root)
         case config.Manifest():

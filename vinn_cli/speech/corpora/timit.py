@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from vinn_cli.errors import UserError, listed
 from vinn_cli.speech.audio import BadAudio, check_audio
 from vinn_cli.speech.corpora import timit_protocol as protocol
 from vinn_cli.speech.corpora.disk import contents, read_text, walk
-from vinn_cli.speech.corpus import Corpus, Utterance, shuffled
+from vinn_cli.speech.corpus import Corpus, Utterance
 
 _SPEAKER = re.compile(r"(?:dr\d[-_])?([fm][a-z0-9]{3,}\d)")
 _FILE = re.compile(r"(s[ix]\d+)\.(phn|wav|wav\.wav|sph|flac)")
@@ -43,9 +42,7 @@ def read_timit(root: Path, split: str) -> Corpus:
                 problems.append(str(error))
             utterances.append(Utterance(f"{name}_{sentence}", audio, name, phones, own_split))
     if split == "graves":
-        training = shuffled(u.id for u in utterances if u.split == "train")
-        valid = set(training[: protocol.GRAVES_VALID])
-        utterances = [replace(u, split="valid") if u.id in valid else u for u in utterances]
+        utterances = protocol.with_graves_validation(utterances)
     return Corpus("timit", utterances, problems, protocol.PHONES, split != "speakers")
 
 

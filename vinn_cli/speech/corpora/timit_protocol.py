@@ -1,5 +1,9 @@
 """TIMIT's standard speakers and phone folding."""
 
+from dataclasses import replace
+
+from vinn_cli.speech.corpus import Utterance, shuffled
+
 TRAIN_SPEAKERS = 462
 SENTENCES_EACH = 8  # without the two SA sentences, which every speaker reads
 GRAVES_VALID = 184
@@ -42,3 +46,9 @@ FOLDING: dict[str, str | None] = {
     **{label: phone for phone, labels in _FOLDED_INTO.items() for label in labels.split()},
     "q": None,
 }
+
+
+def with_graves_validation(utterances: list[Utterance]) -> list[Utterance]:
+    """The paper validates on training utterances, so on speakers that training has heard."""
+    valid = set(shuffled(u.id for u in utterances if u.split == "train")[:GRAVES_VALID])
+    return [replace(u, split="valid") if u.id in valid else u for u in utterances]

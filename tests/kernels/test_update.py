@@ -1,0 +1,94 @@
+"""The fused update against its plain twin."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import small_run
+
+from vinn_cli.commands.overrides import group_options, resolve
+from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.speech.cache import Recording
+from vinn_cli.speech.corpus import Utterance
+from vinn_cli.speech.prepared import Example
+from vinn_cli.training.dataset import Dataset
+from vinn_cli.training.loop import Training
+from vinn_cli.training.update import FusedUpdate
+
+RANDOM = np.random.default_rng(0)
+EXAMPLES = [
+    Example(
+        Utterance(str(frames), None, "", tuple(RANDOM.choice(list("abcd"), 3)), "train"),
+        Recording(RANDOM.standard_normal((frames, 69), np.float32), 1, ""),
+    )
+    for frames in (9, 14, 7, 12, 25, 6)
+]
+# An odd number of weights, and limits so low that each of them acts.
+SMALL = {"model": "lstm", "features": "fbank", "model.size": 8, "trainer.device": "cpu"}
+PROTOCOLS = {
+    "quick": {"trainer.batch_size": 2, "trainer.max_gradient_norm": 2},
+    "paper": {
+        "optimizer.lr": 0.01,
+        "trainer.max_weight_gradient": 1,
+        "trainer.max_fisher_gradient": 0.5,
+        "trainer.max_sigma_fall": 0.001,
+    },
+}
+
+
+def after_some_updates(overrides, kernels, pruned=False):
+    settings = resolve(SMALL | overrides | {"trainer.kernels": kernels})
+    recogniser = Recogniser(settings, "abcd", np.array([[0] * 69, [1] * 69], np.float32))
+    if pruned:
+        recogniser.posterior.prune(torch.arange(len(recogniser.posterior.mean)) % 3 > 0)
+    update = Training(recogniser, Dataset(EXAMPLES, [], [], 0, 0.05)).build_update()
+    assert isinstance(update, FusedUpdate) == (kernels == "compiled")
+    update.begin(recogniser.noise(0), 0.5)
+    size, start = settings.trainer.batch_size, torch.cat([*recogniser.posterior.parameters()])
+    losses = [float(update(recogniser.batch(EXAMPLES[i : i + size]))[0]) for i in range(0, 6, size)]
+    return losses, (torch.cat([*recogniser.posterior.parameters()]) - start).detach()
+
+
+def assert_twins_agree(overrides, pruned=False):
+    fast, plain = (after_some_updates(overrides, k, pruned) for k in ("compiled", "plain"))
+    assert fast[0] == pytest.approx(plain[0], rel=1e-4)
+    # Adam's first step, and a Laplace prior's pull, turn on signs that rounding can flip.
+    assert (fast[1] - plain[1]).abs().gt(1e-6 + 1e-3 * plain[1].abs()).float().mean() < 0.002
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("row", group_options("row"))
+def test_each_row_makes_the_same_update_as_its_kernel(row, protocol):
+    assert_twins_agree({"protocol": protocol, "row": row, **PROTOCOLS[protocol]})
+
+
+@pytest.mark.usefixtures("each_processor")
+@pytest.mark.parametrize(
+    ("overrides", "pruned"),
+    [
+        ({}, True),
+        ({"optimizer.sigma_space": "linear", "prior.mean": 0.3}, False),
+        ({"prior": "uniform", "optimizer.sigma_lr": 3, "trainer.max_sigma_fall": 0.3}, False),
+        ({"posterior.estimator": "fisher", "trainer.batch_size": 1, "prior.var": 0.1}, True),
+    ],
+)
+def test_other_settings_make_the_same_update(overrides, pruned):
+    assert_twins_agree(overrides, pruned)
+
+
+def test_two_threads_make_the_bits_that_one_makes():
+    one, two = (after_some_updates({"trainer.threads": n}, "compiled") for n in (1, 2))
+    assert one[0] == two[0] and one[1].equal(two[1])
+
+
+def test_a_plain_run_loads_no_compiler(manifest, tmp_path):
+    words = ["train", *small_run(manifest, tmp_path), "trainer.kernels=plain"]
+    program = f"""
+import sys
+from vinn_cli.main import main
+assert main({words} + ["decoding.method=prefix_search"]) == 0
+assert not {{"numba", "llvmlite"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,0 +1,1 @@
+"""A run's life: claimed, trained, resumed, extended, pruned and published."""

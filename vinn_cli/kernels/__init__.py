@@ -1,0 +1,1 @@
+"""Compiled twins of the plain networks, the CTC loss and the update. `selection` chooses them."""

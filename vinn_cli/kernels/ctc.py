@@ -1,0 +1,248 @@
+"""CTC's forward-backward recursion, with no log or exp of a sum inside.
+
+Column k holds the two states that have emitted k labels: the k-th label, and the blank after it.
+Their probabilities span far more than a float can, so each carries an exponent of its own. Forward
+variables are kept at the start of each block of frames only; the way back recomputes the rest, in
+the band of columns where the posterior is not negligible.
+"""
+
+import math
+from typing import NamedTuple
+
+from vinn_cli.kernels import compiler
+from vinn_cli.kernels.compiler import Kernel
+from vinn_cli.kernels.functions import exp, log, split_float, split_power, two_to_the
+from vinn_cli.kernels.grids import Times
+from vinn_cli.kernels.ir import (
+    DOUBLE,
+    Doubles,
+    Floats,
+    Integers,
+    Number,
+    Value,
+    Variable,
+    at_least,
+    at_most,
+    constant,
+    loop,
+    select,
+    when,
+)
+from vinn_cli.kernels.matrices import LINE, Matrix, fill, rounded_up, vectors
+
+_BLOCK = 16
+_NEVER = -1e30  # the exponent of zero
+_NEGLIGIBLE = 1e-10
+
+
+def label_stride(most_labels: int) -> int:
+    """Room for a leading blank, and for vectors that overhang each end."""
+    return rounded_up(most_labels + 1, LINE) + 2 * LINE
+
+
+def scratch_size(most_frames: int, most_labels: int) -> int:
+    states = (most_frames // _BLOCK + 2) + (_BLOCK + 1) + 1
+    return (4 * states + _BLOCK + 2) * label_stride(most_labels) + LINE
+
+
+class _Wide(NamedTuple):
+    """factor * 2^exponent."""
+
+    factor: Value
+    exponent: Value
+
+    def plus(self, other: "_Wide") -> "_Wide":
+        top = at_least(self.exponent, other.exponent)
+        own, others = (w.factor * two_to_the(w.exponent - top) for w in (self, other))
+        return _Wide(own + others, top)
+
+    def times(self, other: "_Wide") -> "_Wide":
+        return _Wide(self.factor * other.factor, self.exponent + other.exponent)
+
+    def barred(self, bar: Value) -> "_Wide":
+        return _Wide(self.factor, self.exponent + bar)
+
+    def over(self, other: "_Wide") -> Value:
+        exponent = at_most(self.exponent - other.exponent, 8.0)
+        return self.factor / other.factor * two_to_the(exponent)
+
+
+class _States(NamedTuple):
+    """Four rows: the factors and exponents of the blanks, and then of the labels."""
+
+    rows: Matrix
+
+    def after(self, count: Number) -> "_States":
+        return _States(self.rows.part(4 * count))
+
+    def load(self, column: Number, width: int) -> tuple[_Wide, _Wide]:
+        parts = [self.rows.at(row, column).load(width) for row in range(4)]
+        return _Wide(*parts[:2]), _Wide(*parts[2:])
+
+    def store(self, column: Number, blank: _Wide, label: _Wide) -> None:
+        for row, wide in ((0, blank), (2, label)):
+            factor, exponent = split_float(wide.factor)
+            self.rows.at(row, column).store(factor)
+            self.rows.at(row + 1, column).store(wide.exponent + exponent)
+
+    def clear(self, column: Number, width: int) -> None:
+        zero = _Wide(constant(1.0, width), constant(_NEVER, width))
+        self.store(column, zero, zero)
+
+
+class _Lattice(NamedTuple):
+    log_p: Matrix  # [frame, class], in bits
+    frames: Value
+    symbols: Integers  # the class of each column's label
+    labels: Value
+    bars: Floats  # _NEVER where a label repeats the one before, so that a blank must part them
+    emitted: Matrix  # [frame of the block, column]
+    alphas: _States  # before each frame of the block, and after the last
+    saved: _States
+
+    def run_block(self, block: Value, low: Number, high: Value) -> Value:
+        """The block's forward variables in these columns; returns its number of frames."""
+        lanes, count = compiler.target().lanes, at_most(self.frames - block * _BLOCK, _BLOCK)
+        for k in loop(low, high, lanes):
+            self.alphas.store(k, *self.saved.after(block).load(k, lanes))
+        for t in loop(0, count):
+            frame = self.log_p.at(block * _BLOCK + t)
+            for k in loop(low, high + 1, 4):
+                for place in range(4):
+                    self.emitted.at(t)[k + place] = frame[self.symbols[k + place]]
+        for t in loop(0, count):
+            before, p_blank = self.alphas.after(t), self.blank(block, t)
+            for k in loop(low, high, lanes):
+                (blank, label), (left_blank, left_label) = (
+                    before.load(c, lanes) for c in (k, k - 1)
+                )
+                arriving = left_blank.plus(left_label.barred((self.bars + k).load(lanes)))
+                self.alphas.after(t + 1).store(
+                    k,
+                    blank.plus(label).times(p_blank),
+                    label.plus(arriving).times(self.label(t, k)),
+                )
+        return count
+
+    def blank(self, block: Value, t: Value) -> _Wide:
+        return _Wide(*split_power(self.log_p.at(block * _BLOCK + t)[0]))
+
+    def label(self, t: Value, k: Value) -> _Wide:
+        return _Wide(*split_power(self.emitted.at(t, k).load(compiler.target().lanes)))
+
+
+@Kernel
+def loss_and_gradient(
+    classes: int,
+    times: Times,
+    part: Value,
+    parts: Value,
+    stride: Value,
+    labels: Integers,
+    scratch: Floats,
+    logits: Floats,
+    d_logits: Floats,
+    losses: Doubles,
+) -> None:
+    """Every `parts`-th utterance. A row of `labels` is their number, a 0, and the labels."""
+    with when(part.equals(0)):
+        for time in times.gaps():
+            fill(d_logits + time * classes, classes)
+    rows = Matrix(scratch + LINE, stride)
+    bars, occupied, emitted = rows.at(0), rows.at(1), rows.part(2)
+    betas = _States(emitted.part(_BLOCK))
+    for utterance in loop(part, times.utterances, parts):
+        start, own = times.start(utterance), labels + utterance * stride
+        log_p, d_own = (Matrix(start_of, classes).part(start) for start_of in (logits, d_logits))
+        lattice = _Lattice(
+            *(log_p, times.length(utterance), own + 1, own[0], bars, emitted),
+            *(betas.after(1), betas.after(_BLOCK + 2)),
+        )
+        taint = _softmax(lattice, classes, d_own)
+        total = _forward(lattice)
+        bits = total.exponent.converted(DOUBLE) * math.log(2)
+        losses[utterance] = (taint - log(total.factor)).converted(DOUBLE) - bits
+        _backward(lattice, total, betas, occupied, d_own)
+
+
+def _softmax(lattice: _Lattice, classes: int, probabilities: Matrix) -> Value:
+    """The logits become log probabilities. Returns zero, or NaN if one of them is not finite."""
+    taint = Variable(constant(0.0))
+    for t in loop(0, lattice.frames):
+        logits, out = lattice.log_p.at(t), probabilities.at(t)
+        peak, total = Variable(logits[0]), Variable(constant(0.0))
+        for c in loop(1, classes):
+            peak.value = at_least(peak.value, logits[c])
+        for c, width in vectors(classes):
+            (out + c).store(exp((logits + c).load(width) - peak.value))
+        for c in loop(0, classes):
+            total.value += out[c]
+        for c, width in vectors(classes):
+            (out + c).store((out + c).load(width) / total.value)
+            nats = (logits + c).load(width) - peak.value - log(total.value)
+            (logits + c).store(nats * math.log2(math.e))
+        taint.value += total.value * 0.0
+    return taint.value
+
+
+def _forward(lattice: _Lattice) -> _Wide:
+    """The probability of the labels."""
+    lanes, columns = compiler.target().lanes, lattice.labels + 1
+    for k in loop(0, columns + lanes):
+        repeats = lattice.symbols[k].equals(lattice.symbols[k - 1])
+        lattice.bars[k] = select(repeats, constant(_NEVER), 0.0)
+    for k in loop(0, columns, lanes):
+        lattice.saved.clear(k, lanes)
+    lattice.saved.rows.at(1)[0] = 0.0
+    for t in loop(0, _BLOCK + 1):
+        lattice.alphas.after(t).clear(-1, 1)
+    blocks = (lattice.frames + (_BLOCK - 1)) // _BLOCK
+    for block in loop(0, blocks):
+        last = lattice.alphas.after(lattice.run_block(block, 0, columns))
+        for k in loop(0, columns, lanes):
+            lattice.saved.after(block + 1).store(k, *last.load(k, lanes))
+    blank, label = lattice.saved.after(blocks).load(lattice.labels, 1)
+    return blank.plus(label)
+
+
+def _backward(
+    lattice: _Lattice, total: _Wide, betas: _States, occupied: Floats, d_logits: Matrix
+) -> None:
+    """Subtract each class's posterior. A beta is the probability of the frames still to come."""
+    lanes, blocks = compiler.target().lanes, (lattice.frames + (_BLOCK - 1)) // _BLOCK
+    for k in loop(0, lattice.labels + 1 + lanes, lanes):
+        betas.clear(k, lanes)
+    betas.rows.at(1)[lattice.labels] = betas.rows.at(3)[lattice.labels] = 0.0
+    low, high = Variable(lattice.labels), Variable(lattice.labels + 1)
+    for done in loop(0, blocks):
+        block = blocks - 1 - done
+        first, last = Variable(high.value - 1), Variable(low.value)
+        for k in loop(low.value, high.value):
+            pairs = zip(lattice.saved.after(block + 1).load(k, 1), betas.load(k, 1), strict=True)
+            in_blank, in_label = (alpha.times(beta).over(total) for alpha, beta in pairs)
+            matters = in_blank + in_label > _NEGLIGIBLE
+            first.value = select(matters, at_most(first.value, k), first.value)
+            last.value = select(matters, k, last.value)
+            with when(matters ^ 1):
+                betas.clear(k, 1)
+        low.value, high.value = at_least(first.value - _BLOCK, 0), last.value + 1
+        count = lattice.run_block(block, low.value, high.value)
+        for step in loop(0, count):
+            t = count - 1 - step
+            p_blank, in_blanks = lattice.blank(block, t), Variable(constant(0.0, lanes))
+            for k in loop(low.value, high.value, lanes):
+                # Past `high`, the emitted values are stale.
+                real = constant(list(range(lanes)), lanes, k.element) + k < high.value
+                (blank, label), alphas = betas.load(k, lanes), lattice.alphas.after(t + 1)
+                alpha_blank, alpha_label = alphas.load(k, lanes)
+                in_blanks.value += select(real, alpha_blank.times(blank).over(total), 0.0)
+                (occupied + k).store(alpha_label.times(label).over(total))
+                to_blank = blank.times(p_blank)
+                to_next = betas.load(k + 1, lanes)[1].times(lattice.label(t, k + 1))
+                skipping = to_next.barred((lattice.bars + (k + 1)).load(lanes))
+                staying = label.times(lattice.label(t, k))
+                betas.store(k, to_blank.plus(to_next), to_blank.plus(staying).plus(skipping))
+            row = d_logits.at(block * _BLOCK + t)
+            row[0] -= in_blanks.value.total()
+            for k in loop(low.value, high.value):
+                row[lattice.symbols[k]] -= occupied[k]

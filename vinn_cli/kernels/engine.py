@@ -1,0 +1,99 @@
+"""The compiled twin of the plain engine, for float32 weights on a CPU."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vinn_cli.kernels import dense
+from vinn_cli.kernels.matrices import zeros
+from vinn_cli.kernels.plans import Network, Plan, Room
+from vinn_cli.kernels.programs import Program
+from vinn_cli.networks.engine import Batch, Pass
+from vinn_cli.networks.mdlstm import REVERSED_AXES
+
+
+class CompiledEngine:
+    """Threads take a scan direction each; where there are more, they divide the batch too."""
+
+    def __init__(self, network: Network, standardiser: np.ndarray, threads: int = 1) -> None:
+        self._network, self.threads = network, threads
+        self._standardiser = np.ascontiguousarray(standardiser, np.float32)
+        if standardiser.shape[1] != getattr(network, "inputs", standardiser.shape[1]):
+            raise ValueError("the standardiser does not match the network's inputs")
+        self.weights, self.gradient = zeros(network.layout.size), zeros(network.layout.size)
+        directions = getattr(network, "directions", len(REVERSED_AXES))
+        self._most_plans = max(1, threads // directions)
+        self._room = Room(0, 0, 0)
+        self._plans: list[Plan] = []
+        self._programs: dict[tuple[int, bool], Program] = {}
+
+    def logits(self, weights: Tensor, features: Sequence[np.ndarray]) -> list[np.ndarray]:
+        self._take(weights)
+        # A grid's buffers are large, and it fills the vectors without a batch.
+        together = len(features) if hasattr(self._network, "inputs") else 1
+        return [
+            plan.logits[rows].copy()
+            for first in range(0, len(features), together)
+            for plan, rows, _ in self._run(features[first : first + together], None)
+        ]
+
+    def loss_and_gradient(self, weights: Tensor, batch: Batch) -> Pass:
+        self._take(weights)
+        loss, paths = self.run(batch)
+        loss_tensor = torch.tensor(loss, dtype=torch.float64)
+        return Pass(loss_tensor, torch.from_numpy(self.gradient.copy()), paths)
+
+    def run(self, batch: Batch) -> tuple[float, list[np.ndarray]]:
+        """From `weights` to `gradient`. Returns the loss, and each frame's likeliest class."""
+        placed = self._run(batch.features, batch.labels)
+        loss = sum(plan.losses[number] for plan, _, number in placed)
+        return loss, [plan.logits[rows].argmax(1) for plan, rows, _ in placed]
+
+    def _take(self, weights: Tensor) -> None:
+        if weights.shape != self.weights.shape or weights.dtype != torch.float32:
+            raise ValueError(f"expected {len(self.weights)} float32 weights")
+        self.weights[:] = weights.detach().numpy()
+
+    def _run(
+        self, features: Sequence[np.ndarray], labels: Sequence[np.ndarray] | None
+    ) -> list[tuple[Plan, slice, int]]:
+        """For each utterance, its plan, its rows there and its number there."""
+        width = self._standardiser.shape[1]
+        if any(not len(frames) or frames.shape[1] != width for frames in features):
+            raise ValueError(f"expected at least one frame of {width} values")
+        order = sorted(range(len(features)), key=lambda i: -len(features[i]))
+        count = min(self._most_plans, len(order))
+        frames = sum(self._network.output_frames(len(features[i])) + 1 for i in order[::count])
+        needed = Room(frames + 1, len(order[::count]), max(map(len, labels or []), default=0))
+        program = self._program(count, needed, labels is not None)
+        placed: dict[int, tuple[Plan, slice, int]] = {}
+        for number, plan in enumerate(self._plans[:count]):
+            own = order[number::count]
+            spans = plan.place(
+                [features[i] for i in own], [labels[i] for i in own] if labels else []
+            )
+            placed |= {i: (plan, spans[place], place) for place, i in enumerate(own)}
+        program()
+        return [placed[i] for i in range(len(features))]
+
+    def _program(self, count: int, needed: Room, learning: bool) -> Program:
+        if any(map(int.__gt__, needed, self._room)):
+            self._plans, self._programs = [], {}
+            pairs = zip(needed, self._room, strict=True)
+            self._room = Room(*(has if need <= has else need + need // 4 for need, has in pairs))
+        while len(self._plans) < count:
+            gradient = zeros(len(self.gradient)) if self._plans else self.gradient
+            threads = -(-self.threads // self._most_plans)
+            self._plans.append(
+                Plan(self._network, self._standardiser, self.weights, gradient, self._room, threads)
+            )
+        if (count, learning) not in self._programs:
+            plans = self._plans[:count]
+            each = [[*p.forward, p.loss, *p.backward] if learning else p.forward for p in plans]
+            phases = [[c for own in phase for c in own] for phase in zip(*each, strict=True)]
+            for plan in plans[1:] if learning else []:
+                phases.append([dense.add(len(self.gradient), plan.gradient, self.gradient)])
+            self._programs[count, learning] = Program(phases, self.threads)
+        return self._programs[count, learning]

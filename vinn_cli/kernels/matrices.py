@@ -1,0 +1,202 @@
+"""Products, transposes and copies, written into the kernel that uses them.
+
+A recurrence multiplies a handful of rows at a time, thousands of times an utterance. At that size
+a BLAS call spends longer on dispatch and packing than on arithmetic.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vinn_cli.kernels import compiler
+from vinn_cli.kernels.ir import (
+    Floats,
+    Number,
+    Value,
+    Variable,
+    blocks,
+    constant,
+    index,
+    loop,
+    pieces,
+    select,
+)
+
+LINE = 16  # floats in a cache line
+# This many rows of the right operand stay in the first-level cache while the left passes over.
+_DEPTH_BLOCK = 112
+
+
+class Matrix(NamedTuple):
+    start: Floats
+    row_stride: Number
+    column_stride: Number = 1
+
+    def at(self, row: Number, column: Number = 0) -> Floats:
+        return self.start + (row * self.row_stride + column * self.column_stride)
+
+    def part(self, row: Number, column: Number = 0) -> "Matrix":
+        return self._replace(start=self.at(row, column))
+
+    @property
+    def transposed(self) -> "Matrix":
+        return Matrix(self.start, self.column_stride, self.row_stride)
+
+
+def zeros(count: int) -> np.ndarray:
+    """Starting on a cache line. Pages that are never touched cost no memory."""
+    memory = np.zeros(count + LINE, np.float32)
+    return memory[-memory.ctypes.data // memory.itemsize % LINE :][:count]
+
+
+def rounded_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def padded(columns: int) -> int:
+    """A row's stride: an odd number of cache lines, as an even one crowds a few cache sets."""
+    return rounded_up(columns, 8) if columns <= 56 else (-(-columns // LINE) | 1) * LINE
+
+
+def vectors(count: int) -> Iterator[tuple[Number, int]]:
+    return pieces(count, compiler.target().lanes)
+
+
+def copy(source: Floats, target: Floats, count: int) -> None:
+    for offset, width in vectors(count):
+        (target + offset).store((source + offset).load(width))
+
+
+def fill(target: Floats, count: int, value: float = 0.0) -> None:
+    for offset, width in vectors(count):
+        (target + offset).store(constant(value, width))
+
+
+def add_rows(matrix: Matrix, rows: Number, columns: int, sums: Floats) -> None:
+    for row in loop(0, rows):
+        for offset, width in vectors(columns):
+            (sums + offset).add(matrix.at(row, offset).load(width))
+
+
+def _panels(columns: int, most_vectors: int) -> Iterator[tuple[Number, list[int]]]:
+    """Offsets, and the widths of their vectors. Equal panels beat wide ones and a sliver."""
+    lanes = compiler.target().lanes
+    count = -(-columns // lanes)
+    for offset, size in pieces(columns, lanes * -(-count // -(-count // most_vectors))):
+        yield offset, [min(lanes, size - start) for start in range(0, size, lanes)]
+
+
+def _tile(
+    depth: Number,
+    widths: list[int],
+    left: Sequence[Floats],
+    left_stride: Number,
+    right: Matrix,
+    out: Sequence[Floats],
+    add: Value | bool,
+) -> None:
+    """A few rows by a few vectors, summed in registers."""
+    cells = [(row, v) for v in range(len(widths)) for row in range(len(left))]
+    if len(left) > len(widths):  # the shorter side's operands are the ones to hold in registers
+        cells.sort()
+    sums = {}
+    for row, v in cells:
+        first = constant(0.0, widths[v])
+        if add is not False:
+            present = (out[row] + v * widths[0]).load(widths[v])
+            first = present if add is True else select(add, present, first)
+        sums[row, v] = Variable(first)
+    for k in loop(0, depth):
+        scalars: dict[int, Value] = {}
+        operands: dict[int, Value] = {}
+        for row, v in cells:
+            if row not in scalars:
+                scalars[row] = left[row][k * left_stride].splat(widths[0])
+            if v not in operands:
+                operands[v] = right.at(k, v * widths[0]).load(widths[v])
+            narrow = widths[v] < widths[0]
+            factor = scalars[row].shuffled(range(widths[v])) if narrow else scalars[row]
+            sums[row, v].value += factor * operands[v]
+    for row, v in cells:
+        (out[row] + v * widths[0]).store(sums[row, v].value)
+
+
+def multiply(
+    shape: tuple[Number, Number, int], left: Matrix, right: Matrix, out: Matrix, add: Value | bool
+) -> None:
+    """out (+)= left @ right, for shape (rows, depth, columns).
+
+    Each sum is taken in the order of its terms, so a row's result does not depend on the others.
+    """
+    rows, depth, columns = shape
+    registers = compiler.target().registers
+    for k, block in blocks(depth, _DEPTH_BLOCK):
+        adding = add if add is True or isinstance(k, int) else (k > 0) | add
+        for column, widths in _panels(columns, 4 if registers > 16 else 3):
+            most = min(13, (registers - 1 - len(widths)) // len(widths))
+            for first, count in _row_groups(rows, most):
+                sources = [left.at(first + row, k) for row in range(count)]
+                targets = [out.at(first + row, column) for row in range(count)]
+                panel = right.part(k, column)
+                _tile(block, widths, sources, left.column_stride, panel, targets, adding)
+
+
+def _row_groups(rows: Number, most: int) -> Iterator[tuple[Number, int]]:
+    if isinstance(rows, int):
+        yield from pieces(rows, -(-rows // -(-rows // most)))
+        return
+    done = index(0)
+    for count in (min(most, 8), 1):
+        end = rows - (rows - done) % count
+        for first in loop(done, end, count):
+            yield first, count
+        done = end
+
+
+def add_products(
+    left: Sequence[Floats],
+    right: Matrix,
+    shape: tuple[int, int],
+    out: Sequence[Floats],
+    flip: Value,
+) -> None:
+    """out += left @ right for a few rows anywhere in memory; `right` has this shape.
+
+    A recurrence reads all its weights at each step, and they exceed the cache. Flipping the order
+    of the terms at each step begins with the weights that were read last.
+    """
+    depth, columns = shape
+    sign, origin = select(flip, -1, 1), select(flip, depth - 1, 0)
+    most = min(16, (compiler.target().registers - 1 - len(left)) // len(left))
+    for k, block in blocks(depth, 64 if columns > most * compiler.target().lanes else depth):
+        first = origin + sign * k
+        for column, widths in _panels(columns, most):
+            panel = Matrix(right.at(first, column), sign * right.row_stride)
+            sources, targets = [row + first for row in left], [row + column for row in out]
+            _tile(block, widths, sources, sign, panel, targets, add=True)
+
+
+def transpose(source: Matrix, shape: tuple[int, int], target: Matrix) -> None:
+    """`source` has this shape. It goes in blocks of up to eight by eight."""
+    for row, height in pieces(shape[0], 8):
+        for column, width in pieces(shape[1], 8):
+            block = [source.at(row + r, column).load(width) for r in range(height)]
+            for c, line in enumerate(_transposed(block)):
+                target.at(column + c, row).store(line)
+
+
+def _transposed(block: list[Value]) -> list[Value]:
+    """Three rounds of interleaving, in the patterns that cost one instruction on x86."""
+    height, width = len(block), block[0].width
+    rows = [row.shuffled([min(lane, width - 1) for lane in range(8)]) for row in block]
+    rows += [rows[0]] * (8 - height)
+    rounds = [
+        (1, (0, 8, 1, 9, 4, 12, 5, 13), 2),
+        (2, (0, 1, 8, 9, 4, 5, 12, 13), 2),
+        (4, (0, 1, 2, 3, 8, 9, 10, 11), 4),
+    ]
+    for bit, low, step in rounds:
+        high = [lane + step for lane in low]
+        rows = [rows[r & ~bit].shuffled(high if r & bit else low, rows[r | bit]) for r in range(8)]
+    return [rows[r].shuffled(range(height)) for r in (0, 2, 1, 3, 4, 6, 5, 7)[:width]]

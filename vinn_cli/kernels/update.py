@@ -1,0 +1,279 @@
+"""The twin of an update's work on the weights: the gradients of the cost, the guards, the
+optimiser's step, the sums that refit the prior, and the next draw.
+
+Box-Muller gives its numbers in pairs, for a weight in each half of the vector. So a row of
+`stretches` is a first counter, and then the length and the prior of a stretch in each half.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from vinn_cli.kernels import compiler
+from vinn_cli.kernels.compiler import Kernel
+from vinn_cli.kernels.functions import exp
+from vinn_cli.kernels.ir import (
+    DOUBLE,
+    FLOAT,
+    WORD,
+    Doubles,
+    Floats,
+    Integers,
+    Value,
+    Variable,
+    at_least,
+    at_most,
+    clamp,
+    constant,
+    loop,
+    pointer_at,
+    select,
+)
+from vinn_cli.kernels.matrices import LINE
+from vinn_cli.kernels.noise import fill_normal
+from vinn_cli.variational.priors import LEAST_VARIANCE
+
+STRETCH = 1024  # its noise stays in the first-level cache, and its sums are exact enough
+NOISE_ROOM = 2 * (STRETCH + 2 * LINE)
+STRETCH_COLUMNS = 5
+
+PriorKind = Literal["uniform", "gauss", "laplace"]
+
+
+class Rule(NamedTuple):
+    size: int
+    spread: Literal["none", "fixed", "log", "linear"]
+    fisher: bool
+    prior: PriorKind
+    adam: bool
+    limits_norm: bool
+    pruned: bool
+
+    @property
+    def learns_sigma(self) -> bool:
+        return self.spread in ("log", "linear")
+
+
+class Numbers(NamedTuple):
+    """The first eight change from step to step. A limit that is lifted is infinite."""
+
+    complexity_share: Value
+    max_weight_gradient: Value
+    rate: Value
+    sigma_rate: Value
+    momentum: Value
+    square_decay: Value
+    epsilon: Value
+    max_norm: Value
+    max_fisher_gradient: Value
+    sigma_floor: Value  # what a step may add to a log sigma, or multiply a sigma by
+    least_spread: Value
+    most_spread: Value
+
+
+class Arrays(NamedTuple):
+    """A kernel gets them as a table of addresses."""
+
+    weights: Floats
+    gradient: Floats
+    kept: Floats
+    mean: Floats
+    mean_moments: Floats
+    spread: Floats
+    spread_moments: Floats
+    priors: Floats  # each one's centre and width
+
+
+class _Place(NamedTuple):
+    """One vector of weights, with their prior."""
+
+    offset: Value
+    mask: Value | None
+    centre: Value
+    width: Value
+
+    def load(self, array: Floats) -> Value:
+        return (array + self.offset).load(compiler.target().lanes, self.mask)
+
+    def store(self, array: Floats, value: Value) -> None:
+        (array + self.offset).store(value, self.mask)
+
+    def counted(self, rule: Rule, arrays: Arrays, value: Value) -> Value:
+        """Zero for a weight that is pruned, or past the end."""
+        if rule.pruned:
+            return select(self.load(arrays.kept) > 0.0, value, 0.0)
+        return value if self.mask is None else select(self.mask, value, 0.0)
+
+
+def _unpack(addresses: Integers, values: Floats) -> tuple[Arrays, Numbers]:
+    arrays = Arrays(*(pointer_at(addresses[i], Floats) for i in range(len(Arrays._fields))))
+    return arrays, Numbers(*(values[i] for i in range(len(Numbers._fields))))
+
+
+def _places(rule: Rule, arrays: Arrays, row: Integers, half: Value) -> Iterator[_Place]:
+    """The body is written twice: for whole vectors, and for the rest."""
+    lanes, start = compiler.target().lanes, row[0] + half * ((rule.size + 1) // 2)
+    count, prior = row[1 + 2 * half], arrays.priors + 2 * row[2 + 2 * half]
+    centre, width, rest = prior[0], prior[1], count % lanes
+    for offset in loop(start, start + count - rest, lanes):
+        yield _Place(offset, None, centre, width)
+    for offset in loop(start + count - rest, start + count, lanes):
+        mask = constant(list(range(lanes)), lanes, WORD) < rest.converted(WORD)
+        yield _Place(offset, mask, centre, width)
+
+
+def _sigma(rule: Rule, spread: Value) -> Value:
+    return exp(spread) if rule.spread == "log" else spread
+
+
+def _gradients(rule: Rule, arrays: Arrays, numbers: Numbers, at: _Place) -> list[Value]:
+    g, mean = clamp(at.load(arrays.gradient), numbers.max_weight_gradient), at.load(arrays.mean)
+    pull, offset = numbers.complexity_share / at.width, mean - at.centre
+    gradients = [g]
+    if rule.prior == "gauss":
+        gradients = [g + pull * offset]
+    if rule.prior == "laplace":
+        gradients = [select(offset > 0.0, g + pull, select(offset < 0.0, g - pull, g))]
+    if rule.learns_sigma:
+        sigma = _sigma(rule, at.load(arrays.spread))
+        if rule.fisher:
+            limited = clamp(g, numbers.max_fisher_gradient)
+            by_log = limited * limited * sigma * sigma
+        else:
+            by_log = g * (at.load(arrays.weights) - mean)
+        if rule.prior == "gauss":
+            by_log += pull * sigma * sigma
+        by_log -= numbers.complexity_share
+        gradients.append(by_log if rule.spread == "log" else by_log / sigma)
+    return [at.counted(rule, arrays, gradient) for gradient in gradients]
+
+
+def _direction(rule: Rule, numbers: Numbers, at: _Place, moments: Floats, g: Value) -> Value:
+    if not rule.adam:
+        velocity = numbers.momentum * at.load(moments) + g
+        at.store(moments, velocity)
+        return velocity
+    first, second = at.load(moments), at.load(moments + rule.size)
+    first += (1.0 - numbers.momentum) * (g - first)
+    second += (1.0 - numbers.square_decay) * (g * g - second)
+    at.store(moments, first)
+    at.store(moments + rule.size, second)
+    return first / (second.call("sqrt") + numbers.epsilon)
+
+
+def _stepped_spread(rule: Rule, numbers: Numbers, before: Value, direction: Value) -> Value:
+    after = before - numbers.sigma_rate * direction
+    if rule.spread == "log":
+        after = at_least(after, before + numbers.sigma_floor)
+    else:
+        after = abs(at_least(after, before * numbers.sigma_floor))
+    return at_most(at_least(after, numbers.least_spread), numbers.most_spread)
+
+
+def _zero() -> Variable:
+    return Variable(constant(0.0, compiler.target().lanes))
+
+
+@Kernel
+def squared_norms(
+    rule: Rule,
+    first: Value,
+    end: Value,
+    stretches: Integers,
+    addresses: Integers,
+    values: Floats,
+    norms: Doubles,
+) -> None:
+    arrays, numbers = _unpack(addresses, values)
+    for stretch in loop(first, end):
+        squares = _zero()
+        for half in loop(0, 2):
+            for at in _places(rule, arrays, stretches + STRETCH_COLUMNS * stretch, half):
+                for gradient in _gradients(rule, arrays, numbers, at):
+                    squares.value += gradient * gradient
+        norms[stretch] = squares.value.total().converted(DOUBLE)
+
+
+@Kernel
+def step(
+    rule: Rule,
+    first: Value,
+    end: Value,
+    stretches: Integers,
+    addresses: Integers,
+    values: Floats,
+    norms: Doubles,
+    count: Value,
+    key: Integers,
+    noise: Floats,
+    sums: Doubles,
+) -> None:
+    """`sums` gets two for each half of a stretch: of w - centre, and of its expected square."""
+    arrays, numbers = _unpack(addresses, values)
+    shrink = constant(1.0)
+    if rule.limits_norm:
+        squares = Variable(constant(0.0, element=DOUBLE))
+        for stretch in loop(0, count):
+            squares.value += norms[stretch]
+        shrink = at_most(numbers.max_norm / squares.value.call("sqrt").converted(FLOAT), 1.0)
+    for stretch in loop(first, end):
+        row = stretches + STRETCH_COLUMNS * stretch
+        if rule.spread != "none":
+            fill_normal(key, row[0], row[1], noise, noise + NOISE_ROOM // 2)
+        for half in loop(0, 2):
+            own_noise = noise + (half * (NOISE_ROOM // 2 - (rule.size + 1) // 2) - row[0])
+            offsets, squares = _zero(), _zero()
+            for at in _places(rule, arrays, row, half):
+                mean, sigma = _move(rule, arrays, numbers, at, shrink)
+                drawn = mean if sigma is None else mean + sigma * at.load(own_noise)
+                at.store(arrays.weights, at.counted(rule, arrays, drawn))
+                offset = mean - at.centre
+                square = offset * offset if sigma is None else offset * offset + sigma * sigma
+                offsets.value += at.counted(rule, arrays, offset)
+                squares.value += at.counted(rule, arrays, square)
+            for place, variable in enumerate((offsets, squares)):
+                sums[4 * stretch + 2 * half + place] = variable.value.total().converted(DOUBLE)
+
+
+def _move(
+    rule: Rule, arrays: Arrays, numbers: Numbers, at: _Place, shrink: Value
+) -> tuple[Value, Value | None]:
+    """Returns the new mean and sigma."""
+    by_mean, *by_spread = (g * shrink for g in _gradients(rule, arrays, numbers, at))
+    direction = _direction(rule, numbers, at, arrays.mean_moments, by_mean)
+    mean = at.load(arrays.mean) - numbers.rate * direction
+    at.store(arrays.mean, mean)
+    if rule.spread == "none":
+        return mean, None
+    spread = at.load(arrays.spread)
+    if rule.learns_sigma:
+        direction = _direction(rule, numbers, at, arrays.spread_moments, *by_spread)
+        spread = _stepped_spread(rule, numbers, spread, direction)
+        at.store(arrays.spread, spread)
+    return mean, _sigma(rule, spread)
+
+
+@Kernel
+def refit_gauss(
+    adapts: tuple[bool, bool],
+    count: Value,
+    stretches: Integers,
+    sums: Doubles,
+    priors: Value,
+    members: Doubles,
+    totals: Doubles,
+    fitted: Floats,
+) -> None:
+    """`adapts` is for the mean and the variance; `members` counts each prior's weights."""
+    for place in loop(0, 2 * priors):
+        totals[place] = 0.0
+    for stretch in loop(0, count):
+        for half in range(2):
+            own = totals + 2 * stretches[STRETCH_COLUMNS * stretch + 2 + 2 * half]
+            own.add((sums + (4 * stretch + 2 * half)).load(2))
+    for prior in loop(0, priors):
+        offset, square = (totals[2 * prior + i] / at_least(members[prior], 1.0) for i in range(2))
+        if adapts[0]:
+            fitted[2 * prior] += offset.converted(FLOAT)
+            square -= offset * offset
+        if adapts[1]:
+            fitted[2 * prior + 1] = at_least(square.converted(FLOAT), LEAST_VARIANCE)

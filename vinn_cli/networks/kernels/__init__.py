@@ -1,1 +1,0 @@
-"""Compiled CPU twins of the plain PyTorch networks and of the CTC loss."""

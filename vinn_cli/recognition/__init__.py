@@ -1,0 +1,1 @@
+"""A network with its posterior and features: batches, losses, decoding and evaluation."""

@@ -1,0 +1,116 @@
+"""Scoring a recogniser."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vinn_cli.errors import UserError
+from vinn_cli.networks.ctc import ctc_loss
+from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.speech.decoding import best_path
+from vinn_cli.speech.prepared import Example
+from vinn_cli.speech.scoring import Scored, consensus, error_rate, score
+
+# Streams of random numbers; an epoch's is (0, its number).
+EPOCH, DESCRIPTION, UNCERTAINTY = range(3)
+
+
+def features_of(examples: Sequence[Example]) -> list[np.ndarray]:
+    return [example.recording.features for example in examples]
+
+
+def transcribe(
+    recogniser: Recogniser, features: Sequence[np.ndarray], weights: Tensor | None = None
+) -> list[list[str]]:
+    weights = recogniser.mean_weights() if weights is None else weights
+    return [recogniser.phones(recogniser.decode(x)) for x in recogniser.logits(weights, features)]
+
+
+def recognise(
+    recogniser: Recogniser, features: Sequence[np.ndarray], samples: int | None
+) -> tuple[list[list[str]], list[float]]:
+    """Each utterance's phones. With `samples`, they are the consensus of that many weight draws,
+    and each has a confidence: how far the draws agree with it."""
+    if samples is None:
+        return transcribe(recogniser, features), []
+    if recogniser.posterior.sigma() is None:
+        raise UserError("--samples needs a posterior with a spread, and this run's is a delta")
+    noise, draws = recogniser.noise(UNCERTAINTY), []
+    for _ in range(samples):
+        weights = recogniser.drawn_weights(noise)
+        draws.append([recogniser.decode(x) for x in recogniser.logits(weights, features)])
+    agreed = [consensus(hypotheses) for hypotheses in zip(*draws, strict=True)]
+    return [recogniser.phones(labels) for labels, _ in agreed], [share for _, share in agreed]
+
+
+def score_all(examples: Sequence[Example], hypotheses: Sequence[Sequence[str]]) -> list[Scored]:
+    return [
+        score(example.utterance.id, example.utterance.phones, hypothesis)
+        for example, hypothesis in zip(examples, hypotheses, strict=True)
+    ]
+
+
+def evaluate(
+    recogniser: Recogniser, examples: Sequence[Example], weights: Tensor | None = None
+) -> list[Scored]:
+    return score_all(examples, transcribe(recogniser, features_of(examples), weights))
+
+
+def monitor(
+    recogniser: Recogniser, examples: Sequence[Example], weights: Tensor | None = None
+) -> tuple[float, float]:
+    """The summed loss, over the utterances that have a finite one, and the best path's error."""
+    weights = recogniser.mean_weights() if weights is None else weights
+    loss, hypotheses = 0.0, []
+    for example, logits in zip(
+        examples, recogniser.logits(weights, features_of(examples)), strict=True
+    ):
+        hypotheses.append(recogniser.phones(best_path(logits)))
+        if recogniser.can_emit(example):
+            loss += _loss(logits, recogniser.labels(example))
+    return loss, error_rate(score_all(examples, hypotheses))
+
+
+def sampled_error_loss(recogniser: Recogniser, examples: Sequence[Example]) -> float:
+    """An estimate of L^E with a fresh draw for each utterance."""
+    noise = recogniser.noise(DESCRIPTION)
+    return sum(
+        _loss(logits, recogniser.labels(example))
+        for example in examples
+        for logits in recogniser.logits(recogniser.drawn_weights(noise), features_of([example]))
+    )
+
+
+@torch.no_grad()
+def complexity_loss(recogniser: Recogniser) -> float:
+    """L^C. Where it has no closed form, every epoch estimates it with the same random numbers."""
+    drawn = recogniser.drawn_weights(recogniser.noise(DESCRIPTION))
+    return recogniser.posterior.complexity(drawn).item()
+
+
+def _loss(logits: np.ndarray, labels: np.ndarray) -> float:
+    return ctc_loss([torch.from_numpy(logits).double()], [labels]).item()
+
+
+def utterance_rows(
+    scores: Sequence[Scored], confidences: Sequence[float] = ()
+) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [
+        {
+            "id": scored.id,
+            "labels": len(scored.reference),
+            "errors": scored.errors,
+            "substitutions": scored.substitutions,
+            "deletions": scored.deletions,
+            "insertions": scored.insertions,
+            "reference": " ".join(scored.reference),
+            "hypothesis": " ".join(scored.hypothesis),
+        }
+        for scored in scores
+    ]
+    if confidences:
+        rows = [row | {"confidence": c} for row, c in zip(rows, confidences, strict=True)]
+    return sorted(rows, key=lambda row: row["id"])

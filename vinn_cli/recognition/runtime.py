@@ -1,0 +1,35 @@
+"""The state of the process while it computes."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from vinn_cli.kernels.selection import seconds_compiling
+
+Result = TypeVar("Result")
+
+
+@contextmanager
+def computing(threads: int) -> Iterator[None]:
+    """Launchers do not limit threads, so each job does. Divergence is reported, not warned of."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    # Saturated gates and collapsed weights make denormals, which are many times slower.
+    torch.set_flush_denormal(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+    """The result, and the seconds that it took apart from compiling or loading kernels."""
+    started = time.perf_counter() - seconds_compiling()
+    result = work()
+    return result, time.perf_counter() - seconds_compiling() - started

@@ -1,0 +1,62 @@
+"""A public archive, fetched and unpacked once however many jobs ask for it."""
+
+import logging
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from vinn_cli.errors import UserError, explain, first_line
+from vinn_cli.files import locked
+
+log = logging.getLogger(__name__)
+
+
+class Archive(NamedTuple):
+    url: str
+    checksum: str  # as algorithm:digits
+    megabytes: int
+
+
+def unpacked(archive: Archive, folder: Path) -> Path:
+    """The archive's files, in a subfolder that appears only when it is whole."""
+    whole, draft = folder / "unpacked", folder / "draft"
+    if whole.is_dir():
+        return whole
+    with locked(folder):
+        if not whole.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+            try:
+                _fetch(archive, draft)
+                (draft / whole.name).rename(whole)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+    return whole
+
+
+def _fetch(archive: Archive, draft: Path) -> None:
+    import pooch  # slow to import
+    import requests
+
+    log.info("Downloading %s (%d MB) into %s", archive.url, archive.megabytes, draft.parent)
+    pooch.get_logger().setLevel(logging.WARNING)
+    way_on = "Try again, or unpack a copy yourself and add data.root=DIR"
+    try:
+        pooch.retrieve(
+            archive.url,
+            archive.checksum,
+            fname="archive.tar.gz",
+            path=draft,
+            processor=pooch.Untar(extract_dir="unpacked"),
+            progressbar=True,
+        )
+    except requests.RequestException as error:
+        raise UserError(f"cannot download {archive.url}: {first_line(error)}. {way_on}") from None
+    except ValueError:
+        raise UserError(
+            f"the download from {archive.url} was cut short or altered: its checksum is not "
+            f"{archive.checksum}. {way_on}"
+        ) from None
+    except OSError as error:
+        raise UserError(
+            f"cannot keep the download in {draft.parent}: {explain(error)}. VINN_CACHE_DIR moves it"
+        ) from None
