@@ -19,6 +19,8 @@ trainer:
   threads: 1
   device: auto
   kernels: compiled
+  init_from: null
+  tensorboard: false
 
 decoding:
   blank_threshold: 0.995

@@ -84,7 +84,7 @@ def read_history(folder):
 
 def fingerprint(folder):
     """All that a run computed, without its timings."""
-    result = read_result(folder) | {"seconds": None, "changed": None}
+    result = read_result(folder) | {"seconds": None, "changed": None, "folder": None}
     history = [line | {"train_seconds": None} for line in read_history(folder)]
     files = [(folder / name).read_bytes() for name in ("model.safetensors", "test.tsv")]
     return result, history, files

@@ -1,1 +1,25 @@
-"""The `vinn` command. The public Python interface is `vinn_cli.variational`."""
+"""The `vinn` command. The public Python interface is `load` and `vinn_cli.variational`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from vinn_cli.recognition.trained import Trained
+
+__all__ = ["load"]
+
+
+def load(run: str | os.PathLike[str], *, trust_code: bool = False) -> "Trained":
+    """Open a finished run, on the CPU. `trust_code` lets it import the classes that it names."""
+    # Imported here, because torch takes seconds.
+    from vinn_cli.recognition.runtime import computing
+    from vinn_cli.recognition.storage import load_recogniser
+    from vinn_cli.recognition.trained import Trained
+    from vinn_cli.runs.folder import RunFolder
+
+    folder = RunFolder(Path(run).expanduser())
+    folder.finished_result()
+    settings = folder.read_settings().with_trainer(device="cpu", threads=1)
+    with computing(threads=1):
+        return Trained(load_recogniser(folder, settings, trust_code))

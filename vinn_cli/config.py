@@ -4,13 +4,20 @@ Defaults live in conf/. Give a field a default here only when adding it to a rel
 make that default the old behaviour: stored runs then still open, and keep their identity.
 """
 
-import functools
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    model_validator,
+)
 
 from vinn_cli.errors import UserError
 
@@ -18,7 +25,7 @@ _PACKAGED_CONF = Path(__file__).parent / "conf"
 CONF_DIR = _PACKAGED_CONF if _PACKAGED_CONF.is_dir() else Path(__file__).parents[1] / "conf"
 
 
-def _number(value: Any) -> Any:
+def fraction(value: Any) -> Any:
     """Read 1/12 as a number."""
     try:
         return float(Fraction(value)) if isinstance(value, str) else value
@@ -26,10 +33,18 @@ def _number(value: Any) -> Any:
         return value
 
 
-Number = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidator(_number)]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidator(fraction)]
 Positive = Annotated[Number, Field(gt=0)]
 Count = Annotated[int, Field(strict=True, gt=0)]
 SampleRate = Annotated[int, Field(strict=True, ge=4000, le=192_000)]
+Share = Annotated[Number, Field(ge=0, lt=1)]
+Scope = Literal["global", "layer"]
+
+# Limits, far above real use: a slip of the finger must not cost gigabytes.
+MOST_DRAWS, MOST_JOBS, MOST_WEIGHTS = 1000, 10_000, 100_000_000
+Units = Annotated[Count, Field(le=4096)]
+Frames = Annotated[Count, Field(le=128)]
+Bins = Annotated[Count, Field(gt=3, le=512)]
 
 
 class Section(BaseModel):
@@ -37,6 +52,20 @@ class Section(BaseModel):
 
     def options(self) -> dict[str, Any]:
         return self.model_dump(exclude={"name"})
+
+
+class Custom(Section):
+    """A class that is named by `_target_`. The other keys are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    name: str
+
+    @property
+    def target(self) -> str:
+        return str(self.model_dump()["_target_"])
+
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"name", "_target_"})
 
 
 class Delta(Section):
@@ -57,6 +86,16 @@ class SpikeSlabPosterior(Section):
     init_sigma: Positive | None
 
 
+class Dropout(Section):
+    name: Literal["dropout"]
+    p: Share
+
+
+class IvonPosterior(Section):
+    name: Literal["ivon"]
+    init_sigma: Positive
+
+
 class Uniform(Section):
     name: Literal["uniform"]
 
@@ -65,12 +104,14 @@ class GaussPrior(Section):
     name: Literal["gauss"]
     mean: Number | None
     var: Positive | None
+    scope: Scope = "global"
 
 
 class LaplacePrior(Section):
     name: Literal["laplace"]
     mean: Number | None
     b: Positive | None
+    scope: Scope = "global"
 
 
 class SpikeSlabPrior(Section):
@@ -81,17 +122,17 @@ class SpikeSlabPrior(Section):
 
 class SequenceModel(Section):
     name: Literal["lstm", "rnn"]
-    size: Count
-    layers: Count
+    size: Units
+    layers: Annotated[Count, Field(le=32)]
     bidirectional: bool
     init_std: Positive
 
 
 class MdlstmModel(Section):
     name: Literal["mdlstm"]
-    cells: tuple[Count, ...]
-    tanh_sizes: tuple[Count, ...]
-    windows: tuple[tuple[Count, Count], ...]
+    cells: Annotated[tuple[Annotated[Count, Field(le=1024)], ...], Field(max_length=16)]
+    tanh_sizes: tuple[Units, ...]
+    windows: tuple[tuple[Frames, Frames], ...]
     gradient_clip: Positive | None
     init_std: Positive
 
@@ -130,19 +171,46 @@ class An4(Section):
     sample_rate: SampleRate
 
 
-class Manifest(Section):
+class Worded(Section):
+    """A corpus that may give words where others give phones."""
+
+    lexicon: Path | None = None
+    units: Literal["phones", "characters"] = "phones"
+
+    @model_validator(mode="after")
+    def _one_way_to_labels(self) -> Self:
+        if self.lexicon and self.units == "characters":
+            raise ValueError("data.units=characters has no use for data.lexicon: give one of them")
+        return self
+
+
+class Manifest(Worded):
     name: Literal["manifest"]
     path: Path
+    valid_path: Path | None = None
+    test_path: Path | None = None
     title: str | None
     sample_rate: SampleRate
 
 
-class Mfcc(Section):
-    name: Literal["mfcc"]
+class Folders(Worded):
+    name: Literal["kaldi", "librispeech"]
+    root: Path
+    title: str | None
     sample_rate: SampleRate
+
+
+class Mel(Section):
+    sample_rate: SampleRate
+    bins: Bins
+    stack: Frames
+    deltas: Annotated[int, Field(strict=True, ge=0, le=2)] = 0
+    energy: bool = False
+
+
+class Mfcc(Mel):
+    name: Literal["mfcc"]
     coefficients: Count
-    bins: Annotated[Count, Field(gt=3)]
-    stack: Count
 
     @model_validator(mode="after")
     def _enough_bins(self) -> Self:
@@ -151,19 +219,22 @@ class Mfcc(Section):
         return self
 
 
-class Fbank(Section):
+class Fbank(Mel):
     name: Literal["fbank"]
-    sample_rate: SampleRate
-    bins: Annotated[Count, Field(gt=3)]
-    stack: Count
 
 
 class Spectrogram(Section):
     name: Literal["spectrogram"]
     sample_rate: SampleRate
-    window: Annotated[Count, Field(gt=1)]
-    hop: Count
-    stack: Count
+    window: Annotated[Count, Field(gt=1, le=8192)]
+    hop: Annotated[Count, Field(le=8192)]
+    stack: Frames
+
+    @model_validator(mode="after")
+    def _bounded_overlap(self) -> Self:
+        if self.window > 64 * self.hop:
+            raise ValueError("features.window may be at most 64 times features.hop")
+        return self
 
 
 class _Optimizer(Section):
@@ -178,7 +249,14 @@ class Adam(_Optimizer):
 
 class Sgd(_Optimizer):
     name: Literal["sgd"]
-    momentum: Annotated[Number, Field(ge=0, lt=1)]
+    momentum: Share
+
+
+class Ivon(Section):
+    name: Literal["ivon"]
+    lr: Positive
+    momentum: Share
+    curvature_rate: Annotated[Number, Field(gt=0, le=1)]
 
 
 class Protocol(Section):
@@ -193,8 +271,8 @@ class Trainer(Section):
     max_epochs: Count | None
     patience: Count
     schedule_epochs: Count | None
-    batch_size: Count
-    samples: Count
+    batch_size: Annotated[Count, Field(le=100_000)]
+    samples: Annotated[Count, Field(le=MOST_DRAWS)]
     complexity_weight: Annotated[Number, Field(ge=0)] | Literal["auto"]
     select: Literal["error", "loss"]
     gauss_trains_on_valid: bool
@@ -204,8 +282,10 @@ class Trainer(Section):
     max_sigma_fall: Annotated[Number, Field(gt=0, lt=1)] | None = None
     stop_on: Literal["any", "valid"] = "any"
     rescore_train: bool = True
+    init_from: Path | None = None
+    tensorboard: bool = False
     threads: Annotated[Count, Field(le=1024)]
-    device: Literal["auto", "cpu", "cuda"]
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
     kernels: Literal["compiled", "plain"]
 
 
@@ -214,46 +294,95 @@ class Decoding(Section):
     blank_threshold: Annotated[Number, Field(ge=0.5, le=1)]
 
 
-Data = Prompts | Timit | Minilibri | An4 | Manifest
+def _kind(section: Any) -> str | None:
+    values = section if isinstance(section, dict) else getattr(section, "model_dump", dict)()
+    name = "custom" if "_target_" in values else values.get("name")
+    return "lstm" if name == "rnn" else name
+
+
+Data = Prompts | Timit | Minilibri | An4 | Manifest | Folders
 Features = Mfcc | Fbank | Spectrogram
+_Custom = Annotated[Custom, Tag("custom")]
+_Posterior = (
+    Annotated[Delta, Tag("delta")]
+    | Annotated[GaussPosterior, Tag("gauss")]
+    | Annotated[SpikeSlabPosterior, Tag("spike_slab")]
+    | Annotated[Dropout, Tag("dropout")]
+    | Annotated[IvonPosterior, Tag("ivon")]
+    | _Custom
+)
+_Prior = (
+    Annotated[Uniform, Tag("uniform")]
+    | Annotated[GaussPrior, Tag("gauss")]
+    | Annotated[LaplacePrior, Tag("laplace")]
+    | Annotated[SpikeSlabPrior, Tag("spike_slab")]
+    | _Custom
+)
+_Model = Annotated[SequenceModel, Tag("lstm")] | Annotated[MdlstmModel, Tag("mdlstm")] | _Custom
 
 
 class Settings(Section):
-    posterior: Delta | GaussPosterior | SpikeSlabPosterior = Field(discriminator="name")
-    prior: Uniform | GaussPrior | LaplacePrior | SpikeSlabPrior = Field(discriminator="name")
-    model: SequenceModel | MdlstmModel = Field(discriminator="name")
+    posterior: Annotated[_Posterior, Discriminator(_kind)]
+    prior: Annotated[_Prior, Discriminator(_kind)]
+    model: Annotated[_Model, Discriminator(_kind)]
     data: Data = Field(discriminator="name")
     features: Features = Field(discriminator="name")
-    optimizer: Adam | Sgd = Field(discriminator="name")
+    optimizer: Adam | Sgd | Ivon = Field(discriminator="name")
     protocol: Protocol
     trainer: Trainer
     decoding: Decoding
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)]
     runs_dir: Path
+    # These three are found out, not typed.
+    config_dir: Path | None = None
+    own_row: str | None = None  # the name of a row in `config_dir`
+    sources: dict[str, str] = {}  # digests of the user's code, and of `trainer.init_from`
 
     @model_validator(mode="after")
-    def _spikes_come_in_pairs(self) -> Self:
-        if self.posterior.name == "spike_slab" != self.prior.name:
+    def _parts_go_together(self) -> Self:
+        posterior, prior = self.posterior.name, self.prior.name
+        if posterior == "spike_slab" != prior:
             raise ValueError(
                 "posterior=spike_slab is defined through its prior: add prior=spike_slab"
             )
-        if self.prior.name == "spike_slab" != self.posterior.name:
+        if prior == "spike_slab" != posterior:
             raise ValueError(
                 "only a posterior with a spike of its own has a finite cost under "
                 "prior=spike_slab: add posterior=spike_slab"
             )
+        if (posterior == "ivon") != (self.optimizer.name == "ivon"):
+            raise ValueError("posterior=ivon brings optimizer=ivon, and neither serves another")
+        if posterior == "ivon" and (prior != "gauss" or self.trainer.complexity_weight == 0):
+            raise ValueError("posterior=ivon needs prior=gauss and a complexity weight above 0")
+        if posterior == "dropout" and prior == "laplace" and None in self.prior.options().values():
+            raise ValueError(
+                "a Laplace prior cannot adapt to posterior=dropout: set prior.mean and prior.b"
+            )
         return self
 
     @property
-    def optimizer_for_posterior(self) -> Adam | Sgd:
-        share = getattr(self.posterior, "sigma_lr_share", 1)
-        return self.optimizer.model_copy(update={"sigma_lr": share * self.optimizer.sigma_lr})
+    def customs(self) -> dict[str, Custom]:
+        sections = {"model": self.model, "prior": self.prior, "posterior": self.posterior}
+        return {group: own for group, own in sections.items() if isinstance(own, Custom)}
 
     @property
     def trains_on_valid(self) -> bool:
         return (
             self.trainer.gauss_trains_on_valid and self.posterior.name == self.prior.name == "gauss"
         )
+
+    def with_trainer(self, **changes: Any) -> Self:
+        return self.model_copy(update={"trainer": self.trainer.model_copy(update=changes)})
+
+    def as_plain(self) -> dict[str, Any]:
+        """As in config.yaml, with each section's name first."""
+        unused = {key for key in ("config_dir", "own_row", "sources") if not getattr(self, key)}
+        return {
+            key: {"name": value["name"]} | value
+            if isinstance(value, dict) and "name" in value
+            else value
+            for key, value in self.model_dump(mode="json", exclude=unused).items()
+        }
 
 
 def parse_settings(values: Any) -> Settings:
@@ -280,30 +409,10 @@ def _explain(problem: Any, values: Any) -> tuple[str, str]:
     key = ".".join(names)
     if problem["type"] == "path_type":
         return "", f"{key} is needed: add {key}=PATH"
+    if problem["type"] == "string_pattern_mismatch":
+        return "", f"{key}={values} should be auto, cpu, cuda or cuda:N"
+    if problem["type"] in ("union_tag_invalid", "union_tag_not_found"):
+        return "", f"{key} needs a _target_, or the name of one of ours, in its YAML file"
     if problem["type"] == "missing":
         return "", f"{key or 'the config'} lacks {problem['loc'][-1]}"
     return f"{key}={'null' if values is None else values} ", problem["msg"].removeprefix("Input ")
-
-
-@functools.cache
-def row_definitions() -> dict[str, dict[str, dict[str, Any]]]:
-    """Each row's posterior and prior: a name, and the parameters that the row fixes."""
-    definitions = {}
-    for file in sorted((CONF_DIR / "row").glob("*.yaml")):
-        row = yaml.safe_load(file.read_text())
-        chosen = {key: name for entry in row["defaults"] for key, name in entry.items()}
-        definitions[file.stem] = {
-            group: {"name": chosen[f"override /{group}"]}
-            | {key: _number(value) for key, value in row.get(group, {}).items()}
-            for group in ("posterior", "prior")
-        }
-    return definitions
-
-
-def recognise_row(settings: Settings) -> str | None:
-    """The row that has this posterior and prior. How a sigma is learned is no part of a row."""
-    pairing = {
-        "posterior": settings.posterior.model_dump(include={"name", "sigma"}, exclude_none=True),
-        "prior": settings.prior.model_dump(exclude_none=True),
-    }
-    return next((row for row, own in row_definitions().items() if own == pairing), None)

@@ -1,15 +1,22 @@
-"""Progress and warnings go to standard error; only results go to standard output."""
+"""Progress and warnings go to standard error; only results go to standard output.
+
+The lines are not `rich.logging`'s, which wraps them: scripts read them, and `train.log` keeps them.
+"""
 
 import logging
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from tqdm import tqdm
 
+Item = TypeVar("Item")
+
 _package_log = logging.getLogger("vinn_cli")
+details = logging.getLogger("vinn_cli.details")  # a sweep leaves these to each run's own log
 
 
 def printable(text: str) -> str:
@@ -17,39 +24,53 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
-def _text(record: logging.LogRecord) -> str:
-    return printable("warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
-
-
-class _AboveProgressBar(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        with suppress(OSError):  # a closed terminal must not end a run
-            tqdm.write(_text(record), file=sys.stderr)
-
-
-class _Appending(logging.Handler):
-    def __init__(self, path: Path) -> None:
+class _Lines(logging.Handler):
+    def __init__(self, write: Callable[[str], object], with_details: bool = True) -> None:
         super().__init__()
-        self._path = path
+        self.write, self._with_details = write, with_details
 
     def emit(self, record: logging.LogRecord) -> None:
-        # On a full disk it is the checkpoint that complains.
-        with suppress(OSError), self._path.open("a", encoding="utf-8") as file:
-            file.write(_text(record) + "\n")
+        text = "warning: " * (record.levelno >= logging.WARNING) + record.getMessage()
+        if self._with_details or record.name != details.name:
+            with suppress(OSError):  # neither a closed terminal nor a full log may end a run
+                self.write(printable(text))
+
+
+_terminal = _Lines(lambda line: tqdm.write(line, file=sys.stderr))
 
 
 def set_up_logging() -> None:
-    _package_log.handlers = [_AboveProgressBar()]
+    _package_log.handlers = [_terminal]
     _package_log.setLevel(logging.INFO)
     _package_log.propagate = False
     _package_log.disabled = False
 
 
+def shows_progress() -> bool:
+    return _terminal in _package_log.handlers and sys.stderr.isatty()
+
+
+def progress(items: Iterable[Item], label: str) -> Iterable[Item]:
+    return tqdm(items, label, leave=False, delay=0.5) if shows_progress() else items
+
+
 @contextmanager
-def logging_to(path: Path) -> Iterator[None]:
-    handler = _Appending(path)
-    _package_log.addHandler(handler)
+def _handlers(handlers: list[logging.Handler]) -> Iterator[None]:
+    before, _package_log.handlers = _package_log.handlers, handlers
     try:
         yield
     finally:
-        _package_log.removeHandler(handler)
+        _package_log.handlers = before
+
+
+def logging_to(path: Path) -> AbstractContextManager[None]:
+    def append(line: str) -> None:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(line + "\n")
+
+    return _handlers([*_package_log.handlers, _Lines(append)])
+
+
+def diverting_to(write: Callable[[str], object]) -> AbstractContextManager[None]:
+    """All but the details, in place of the terminal."""
+    return _handlers([_Lines(write, with_details=False)])

@@ -1,6 +1,8 @@
 """Mistakes that the user can put right."""
 
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 
 class UserError(ValueError):
@@ -23,3 +25,27 @@ def explain(error: UserError | OSError) -> str:
 
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
+
+
+@contextmanager
+def blaming(call: str) -> Iterator[None]:
+    """Around the user's own code: what it raises is reported with its name and its line."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)[2:]
+        own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
+        place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+        raise UserError(
+            f"{call} raised {type(error).__name__}: {first_line(error)}{place}"
+        ) from error
+
+
+def described(value: object) -> str:
+    """What the user's code returned."""
+    if isinstance(value, tuple | list):
+        return f"({', '.join(map(described, value[:4]))})"
+    shape = getattr(value, "shape", None)
+    return type(value).__name__ + ("" if shape is None else f" of shape {list(shape)}")

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +12,9 @@ from platformdirs import user_cache_path
 
 log = logging.getLogger(__name__)
 
+_LOCK = ".lock"
+_PATIENCE_SECONDS = 10
+
 
 def cache_root() -> Path:
     return Path(os.environ.get("VINN_CACHE_DIR") or user_cache_path("vinn")).expanduser()
@@ -20,37 +23,66 @@ def cache_root() -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Hold the folder's lock: the draft's name is fixed, so a killed writer leaves no litter."""
-    draft = path.with_name(f".{path.name}.draft")
     try:
-        with draft.open("wb") as file:
+        with _drafting(path) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        error.filename = error.filename or str(path)
-        raise
+        _draft(path).replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        _draft(path).unlink(missing_ok=True)
+
+
+def replace_files(contents: Mapping[Path, bytes | str]) -> None:
+    """All are written before any takes its place, so a full disk changes none."""
+    try:
+        for path, content in contents.items():
+            with _drafting(path) as file:
+                if isinstance(content, str):
+                    content = content.encode(errors="backslashreplace")
+                file.write(content)
+        for path in contents:
+            _draft(path).replace(path)
+    finally:
+        for path in contents:
+            _draft(path).unlink(missing_ok=True)
 
 
 def replace_file(path: Path, content: bytes | str) -> None:
-    with replacing(path) as file:
-        file.write(
-            content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        )
+    replace_files({path: content})
+
+
+def is_litter(path: Path) -> bool:
+    """Whether it is a lock, or a killed writer's draft."""
+    return path.name == _LOCK or path.match(".*.draft")
+
+
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{path.name}.draft")
+
+
+@contextmanager
+def _drafting(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with _draft(path).open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
 
 
 @contextmanager
 def locked(folder: Path, quietly: bool = False) -> Iterator[None]:
-    """The system releases the lock when its holder dies."""
+    """The system releases the lock when its holder dies, where the file system has `flock`."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
+    lock = FileLock(folder / _LOCK)
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout=_PATIENCE_SECONDS if quietly else 0)
     except Timeout:
-        if not quietly:
-            log.info("Waiting for another process that is working in %s", folder)
+        log.info(
+            "Waiting for another process that is working in %s; if there is none, remove %s",
+            *(folder, lock.lock_file),
+        )
         lock.acquire()
     try:
         yield

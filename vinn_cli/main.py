@@ -15,11 +15,13 @@ from vinn_cli.errors import UserError, explain
 
 COMMANDS = {
     "train": "train one run, or with -m a sweep of them",
+    "search": "tune settings by their validation error",
     "report": "print the table of the runs so far",
     "prepare": "check a corpus, cache its features and summarise it",
     "evaluate": "score a finished run again, or on another corpus",
     "transcribe": "print the phones of recordings",
     "prune": "remove the weights that a run's posterior finds useless",
+    "cache": "show or clear the cached features and kernels",
 }
 
 _HELP = f"""\
@@ -30,10 +32,15 @@ Variational inference for recurrent phoneme recognisers, after Graves (2011).
 commands:
 {os.linesep.join(f"  {name:12}{summary}" for name, summary in COMMANDS.items())}
 
-examples:
+from one run to the paper's table, on the bundled corpus:
   vinn train posterior=gauss prior=gauss
-  vinn train -m 'row=glob(*)' seed=0,1,2
+  vinn train -m 'row=glob(*)' hydra/launcher=joblib
   vinn report
+
+then on your own data, or with your own method:
+  vinn train data=manifest data.path=FILE
+  vinn train data=kaldi data.root=DIR data.lexicon=FILE
+  vinn train --config-dir DIR row=NAME
 
 `vinn COMMAND --help` explains a command, and `vinn --version` prints the version."""
 

@@ -1,4 +1,8 @@
 name: manifest
-path: null
+path: null # one file, or a folder with a file for each split
+valid_path: null
+test_path: null
+lexicon: null
+units: phones # or characters
 title: null # the corpus's name in reports; else taken from the path
 sample_rate: 16000

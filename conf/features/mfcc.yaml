@@ -3,3 +3,5 @@ sample_rate: ${data.sample_rate}
 coefficients: 13
 bins: 23
 stack: 3
+deltas: 0
+energy: false

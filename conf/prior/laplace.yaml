@@ -1,3 +1,4 @@
 name: laplace
 mean: null # adapted
 b: null # adapted
+scope: global # or layer: adapted to each block of weights

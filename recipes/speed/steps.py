@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from vinn_cli.commands.overrides import resolve
 from vinn_cli.config import Settings
 from vinn_cli.networks.engine import Batch
 from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.speech.cache import Recording
+from vinn_cli.speech.corpus import Utterance
 from vinn_cli.speech.features import feature_width
-from vinn_cli.speech.prepared import prepare
-from vinn_cli.training.dataset import build_dataset, new_recogniser
+from vinn_cli.speech.prepared import Example, prepare
+from vinn_cli.training.dataset import Dataset, build_dataset, new_recogniser
 from vinn_cli.training.loop import Training
-from vinn_cli.training.optimizers import Optimizer
-from vinn_cli.training.update import Objective, Update
+from vinn_cli.training.schedule import Schedule
 
 Step = Callable[[], object]
 
@@ -38,28 +40,30 @@ def make_batch(lengths: Sequence[int], width: int, frames_a_label: int) -> Batch
 
 def _settings(model: str, overrides: dict[str, Any]) -> Settings:
     chosen = {"protocol": "paper"} if model == "mdlstm" else {"features": "mfcc"}
-    return resolve({"row": "adaptive_weight_noise", "trainer.device": "cpu", **chosen, **overrides})
+    return resolve({"trainer.device": "cpu", **chosen, **overrides})
 
 
-def real_training(model: str) -> Training:
+def real_training(model: str, changes: dict[str, Any] | None = None) -> Training:
     """On the bundled prompts, at the real learning rate, with no end."""
-    settings = _settings(model, {"trainer.max_epochs": None, "trainer.patience": 10**6})
+    settings = _settings(
+        model, {"trainer.max_epochs": None, "trainer.patience": 10**6} | (changes or {})
+    )
     corpus = prepare(settings.data, settings.features)
     recogniser = new_recogniser(settings, corpus)
-    return Training(recogniser, build_dataset(recogniser, corpus))
+    return Training(recogniser, build_dataset(recogniser, corpus), settings.trainer, Schedule(None))
 
 
-def vinn_step(batch: Batch, model: str = "lstm") -> Step:
-    """The trainer's own update, for adaptive weight noise."""
-    settings = _settings(model, {"optimizer.lr": RATE, "optimizer.sigma_lr": RATE})
+def vinn_step(batch: Batch, model: str = "lstm", changes: dict[str, Any] | None = None) -> Step:
+    """The trainer's own update, for adaptive weight noise unless `changes` say otherwise."""
+    settings = _settings(model, {"trainer.batch_size": len(batch.labels)} | (changes or {}))
     standardiser = np.ones((2, feature_width(settings.features)), np.float32)
     recogniser = Recogniser(settings, [str(phone) for phone in range(1, CLASSES)], standardiser)
-    posterior = recogniser.posterior
-    objective = Objective(recogniser.engine, posterior, TRAINING_SET, 1.0, samples=1)
-    parameters = list(posterior.parameters())
-    optimizer = Optimizer(parameters, settings.optimizer, settings.trainer.max_gradient_norm)
-    update = Update(objective, optimizer)
-    update.begin(recogniser.noise(0), 1.0)
+    example = Example(
+        Utterance("", Path(), "", ("1",), "train"), Recording(batch.features[0], "", 0, "", 0, None)
+    )
+    dataset = Dataset([example] * TRAINING_SET, [], [], 0, 1.0)
+    update = Training(recogniser, dataset, settings.trainer, Schedule(None)).build_update()
+    update.begin(recogniser.noise(0), RATE / settings.optimizer.lr)
     return lambda: update(batch)
 
 
@@ -72,11 +76,11 @@ def _padded_ctc(batch: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     )
 
 
-def ivon_step(batch: Batch) -> Step:
+def ivon_step(batch: Batch, cells: int = CELLS, layers: int = 1) -> Step:
     """Over a padded nn.LSTM: its fastest form, though padding leaks into the backward pass."""
     from ivon import IVON
 
-    lstm, output = nn.LSTM(INPUTS, CELLS, bidirectional=True), nn.Linear(2 * CELLS, CLASSES)
+    lstm, output = nn.LSTM(INPUTS, cells, layers, bidirectional=True), nn.Linear(2 * cells, CLASSES)
     optimizer = IVON([*lstm.parameters(), *output.parameters()], lr=RATE, ess=TRAINING_SET)
     inputs, loss_of = _padded_ctc(batch)
 

@@ -1,11 +1,18 @@
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
 
 import pytest
 from helpers import VINN, fingerprint, only_run, read_result, small_run, snapshot
+
+from vinn_cli.commands.overrides import resolve
+from vinn_cli.commands.words import expand
+from vinn_cli.experiments.experiment import run_experiment
+from vinn_cli.signals import signals_deferred
+from vinn_cli.training.loop import Training
 
 # Runs `vinn`, and sends it a real signal at the given call of a function. Before a kill in fsync
 # it cuts the file in half, as if the kill had come during the write.
@@ -33,7 +40,7 @@ def whole(train, tmp_path):
 
 
 # A run writes its config and result, then a checkpoint and the history after each of its three
-# epochs, then the model, the transcriptions and the result.
+# epochs, then all of its five files.
 @pytest.mark.parametrize(
     ("place", "call", "number", "resumed_after"),
     [
@@ -70,7 +77,7 @@ def test_a_full_disk_at_any_write_loses_nothing(train, tmp_path, whole, monkeypa
         if not room.pop():
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    for writes in range(11):
+    for writes in range(13):
         room = [False] + [True] * writes
         with monkeypatch.context() as patch:
             patch.setattr(os, "fsync", fsync)
@@ -86,6 +93,9 @@ def test_a_full_disk_at_any_write_loses_nothing(train, tmp_path, whole, monkeypa
         ["row=adaptive_weight_noise"],
         ["row=adaptive_l1", "optimizer=sgd"],
         ["prior=laplace"],
+        ["posterior=dropout"],
+        ["posterior=ivon"],
+        ["prior.scope=layer"],
         ["posterior=spike_slab", "prior=spike_slab"],
     ],
 )
@@ -128,3 +138,87 @@ def test_two_processes_given_one_run_train_it_once(train, manifest, tmp_path):
     assert [process.returncode for process in both] == [0, 0], logs
     assert logs.count("epoch  30") == logs.count("Computing") == 1
     assert fingerprint(only_run(tmp_path / "runs")) == fingerprint(only_run(tmp_path / "whole"))
+
+
+def test_an_interrupted_extension_leaves_the_finished_result(train, vinn, tmp_path, monkeypatch):
+    first = train()
+    folder = only_run(tmp_path / "runs")
+    before = fingerprint(folder)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Training, "restore_best", interrupt)
+        assert train("trainer.max_epochs=6").status == 130
+    assert fingerprint(folder) == before
+    assert train().out == first.out and vinn("evaluate", folder).status == 0
+    assert "Resuming after epoch 6" in train("trainer.max_epochs=6").err
+    assert read_result(folder)["epochs_run"] == 6
+
+
+def test_one_submission_clears_a_folder_once(manifest, tmp_path, monkeypatch):
+    settings = resolve(expand(small_run(manifest, tmp_path / "runs"))[0])
+    epochs = []
+    for submission in ("first", "first", "second"):  # a requeued job repeats its submission
+        run_experiment(settings, (), submission, True, lambda line: epochs.append(line.epoch))
+    assert epochs == [1, 2, 3, 1, 2, 3]
+
+
+def test_a_copy_beside_a_run_is_never_taken_for_it(train, vinn, tmp_path):
+    train()
+    run = only_run(tmp_path / "runs")
+    backup = shutil.copytree(run, run.with_name(f"backup-{run.name}"))
+    pruned = run.with_name(f"a_pruned-{run.name}")
+    assert vinn("prune", run, "--thresholds", "1", "--save", pruned).status == 0
+    before = snapshot(backup) | snapshot(pruned)
+    assert str(run) in train("--force").out
+    shutil.rmtree(run)
+    assert str(run) in train("--force").out
+    assert snapshot(backup) | snapshot(pruned) == before
+
+
+def test_a_renamed_corpus_finds_its_run(train):
+    train()
+    assert "Already finished" in train("data.title=another name").err
+
+
+def test_zeroed_bytes_in_a_checkpoint_are_noticed(train, tmp_path):
+    train()
+    checkpoint = only_run(tmp_path / "runs") / "checkpoint.safetensors"
+    content = checkpoint.read_bytes()
+    checkpoint.write_bytes(content[:-9000] + bytes(100) + content[-8900:])
+    outcome = train("trainer.max_epochs=5")
+    assert outcome.status == 1 and f"{checkpoint} is missing or damaged" in outcome.err
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "history.csv", "test.tsv", "result.json"])
+def test_a_truncated_file_is_rebuilt_from_the_checkpoint(train, tmp_path, name):
+    train()
+    folder = only_run(tmp_path / "runs")
+    before = fingerprint(folder)
+    (folder / name).write_bytes((folder / name).read_bytes()[:-7])
+    assert "Resuming after epoch 3" in train().err
+    assert fingerprint(folder) == before
+
+
+def test_pruning_into_a_full_disk_can_be_repeated(vinn, trained, monkeypatch):
+    def fsync(_):
+        if not room.pop():
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    room, words = [False, True, True], ["prune", trained["gauss"], "--thresholds=1", "--save=small"]
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        assert "No space left" in vinn(*words).err
+    assert vinn(*words).status == vinn("evaluate", "small").status == 0
+
+
+def test_an_interruption_inside_a_library_is_raised_after_it():
+    steps = []
+    before = signal.signal(signal.SIGTERM, lambda *_: steps.append("handled"))
+    with signals_deferred():
+        signal.raise_signal(signal.SIGTERM)
+        steps.append("finished")
+    signal.signal(signal.SIGTERM, before)
+    assert steps == ["finished", "handled"]

@@ -4,8 +4,9 @@ import sys
 import pytest
 import yaml
 
-from vinn_cli.commands.overrides import expand, resolve
-from vinn_cli.config import recognise_row
+from vinn_cli.commands.overrides import resolve
+from vinn_cli.commands.words import expand
+from vinn_cli.runs.rows import recognise_row
 
 SIGMA = {"name": "gauss", "sigma": 0.075}
 ROWS = {
@@ -30,7 +31,7 @@ def settings_of(line):
 def test_each_row_has_the_papers_values(row):
     settings = settings_of(f"row={row}")
     posterior = settings.posterior.model_dump(include={"name", "sigma"}, exclude_none=True)
-    assert (posterior, settings.prior.model_dump(exclude_none=True)) == ROWS[row]
+    assert (posterior, settings.prior.model_dump(exclude_none=True, exclude={"scope"})) == ROWS[row]
     assert recognise_row(settings) == row
 
 
@@ -80,6 +81,17 @@ def test_what_is_typed_wins_over_the_protocol():
         ("hydra/launcher=ray", "no launcher 'ray'"),
         ("hydra.run.dir=x", "runs_dir"),
         ("--nonsense", "--help"),
+        ("model.size=100000", "model.size=100000"),
+        ("model.layers=1000", "model.layers=1000"),
+        ("model.size=4096 model.layers=32", "the limit is 100,000,000"),
+        ("features.stack=1000000000", "features.stack"),
+        ("trainer.samples=1000000000", "trainer.samples"),
+        ("-m seed=range(1000000)", "1,000,000 jobs"),
+        ("-m seed=range(200) model.size=range(1,200)", "39,800 jobs"),
+        ("posterior=spike_slab prior=spike_slab optimizer.sigma_space=linear", "sigma_space"),
+        ("posterior=ivon optimizer=adam", "optimizer=ivon"),
+        ("trainer.device=cuda:99", "trainer.device=cpu"),
+        ("trainer.init_from=nowhere", "trainer.init_from"),
     ],
 )
 def test_a_mistake_is_refused_in_one_line_before_any_work(vinn, tmp_path, line, cause):

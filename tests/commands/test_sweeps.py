@@ -1,10 +1,20 @@
+import io
+import json
 import os
+import re
 import signal
 import subprocess
+import time
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from helpers import VINN, fingerprint, read_result, small_run, wait_for
+from helpers import VINN, fingerprint, read_history, read_result, small_run, wait_for
+
+from vinn_cli.commands.jobs import Job, Status
+from vinn_cli.commands.overrides import resolve
+from vinn_cli.commands.watching import Watch
 
 
 def run_folders(runs_dir):
@@ -73,3 +83,74 @@ def test_after_a_worker_dies_the_same_command_finishes_the_sweep(train, manifest
     assert sweep.returncode == 1
     assert train(*words).status == 0
     assert fingerprints(tmp_path / "runs") == fingerprints(tmp_path / "whole")
+
+
+def is_alive(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="needs Linux's /proc")
+def test_workers_end_with_a_sweep_that_is_killed_as_they_start(manifest, tmp_path):
+    endless = ["trainer.max_epochs=null", "trainer.patience=1000000", "seed=0,1"]
+    launcher = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    command = [*VINN, "train", "-m", *small_run(manifest, tmp_path / "runs"), *endless, *launcher]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as sweep:
+        wait_for(lambda: len(workers_of(sweep.pid)) == 2, sweep)
+        workers = workers_of(sweep.pid)
+        sweep.kill()
+    deadline = time.monotonic() + 60
+    while (alive := list(filter(is_alive, workers))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for worker in alive:
+        os.kill(worker, signal.SIGKILL)
+    assert not alive
+
+
+def test_without_a_terminal_each_job_gets_two_lines(train, tmp_path):
+    train(runs="warm")
+    lines = train("-m", "seed=0,1").err.splitlines()
+    assert [line.split(":")[0] for line in lines] == [
+        *("started seed=0", "[1/2] ended seed=0", "started seed=1", "[2/2] ended seed=1")
+    ]
+    assert "to go" in lines[1] and "test" not in "".join(lines)
+    assert all(
+        "epoch   3" in (run / "train.log").read_text() for run in run_folders(tmp_path / "runs")
+    )
+
+
+@pytest.mark.parametrize("width", [40, 160])
+def test_a_terminal_gets_one_live_view(tmp_path, monkeypatch, width):
+    monkeypatch.setattr("sys.stderr", terminal := io.StringIO())
+    terminal.isatty = lambda: True
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setenv("TERM", "xterm")
+    jobs = [Job(f"[red]row={name * 9}", resolve({}), (), "") for name in ("one", "other")]
+    (tmp_path / "0.json").write_text(json.dumps(asdict(Status(1, 40, 23.45, 0.5))))
+    with Watch(2).following(jobs, tmp_path):
+        deadline = time.monotonic() + 60
+        while "to go" not in terminal.getvalue() and time.monotonic() < deadline:
+            time.sleep(0.05)
+    text = re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", terminal.getvalue())
+    assert re.search(r"\[red\]row=one.* 40/100 +23\.4", text) and "0 of 2 jobs done" in text
+    assert max(map(len, text.splitlines())) <= width and "started" not in text
+
+
+def test_the_longest_jobs_start_first():
+    def work(row):
+        return Job(row, resolve({"protocol": "paper", "row": row}), (), "").expected_work()
+
+    assert work("adaptive_weight_noise") > work("weight_noise") > work("maximum_likelihood")
+
+
+def test_tensorboard_gets_each_epoch_once(train, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    train()
+    assert train("trainer.tensorboard=true", "trainer.max_epochs=5").status == 0
+    (run,) = run_folders(tmp_path / "runs")
+    points = EventAccumulator(str(run / "tensorboard")).Reload().Scalars("valid_loss")
+    assert [point.step for point in points] == [1, 2, 3, 4, 5]
+    losses = [float(line["valid_loss"]) for line in read_history(run)]
+    assert [point.value for point in points] == pytest.approx(losses)

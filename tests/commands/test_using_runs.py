@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers import only_run, read_result, snapshot, speak, write_audio, write_corpus
 
-from vinn_cli.runs.folder import MODEL, RunFolder
+from vinn_cli.runs.folder import MODEL, Arrays, RunFolder
 
 
 @pytest.mark.parametrize("posterior", ["delta", "gauss", "spike_slab"])
@@ -42,7 +42,7 @@ def test_confidence_falls_as_the_posterior_widens(vinn, trained, tmp_path):
     wide = RunFolder(shutil.copytree(trained["gauss"], tmp_path / "wide"))
     arrays, notes = wide.read_arrays(MODEL)
     arrays["posterior/spread"] = np.zeros_like(arrays["posterior/spread"])  # sigma = 1
-    wide.write_arrays(MODEL, arrays, notes)
+    wide.write_arrays(MODEL, Arrays(arrays, notes))
     write_audio(tmp_path / "one.wav", speak("cab"))
     sure, doubtful, again = (
         vinn("transcribe", run, "one.wav", "--samples", "16").out.split("\t")
@@ -67,6 +67,7 @@ def test_evaluate_gives_each_utterance_a_confidence(vinn, trained, tmp_path, pos
     [
         (["evaluate", "delta", "--samples", "4"], "this run's is a delta"),
         (["evaluate", "gauss", "--samples", "1"], "2 or more"),
+        (["evaluate", "gauss", "--samples", "1000000000"], "the limit is 1000"),
         (["evaluate", "gauss", "model.size=3"], "fixed by training"),
         (["evaluate", "nowhere"], "not a run folder"),
         (["transcribe", "gauss", "absent.wav"], "absent.wav: No such file"),
@@ -125,3 +126,31 @@ def test_pruning_refuses_a_corpus_that_has_changed(vinn, tmp_path):
     write_audio(tmp_path / "audio/train0.wav", speak("dddd"))
     outcome = vinn("prune", only_run(tmp_path / "results/runs"))
     assert outcome.status == 1 and "has changed" in outcome.err
+
+
+def test_a_pruned_run_records_its_decoder_and_its_sources_state(train, vinn, tmp_path):
+    train()
+    run = only_run(tmp_path / "runs")
+    vinn("prune", run, "--thresholds", "1", "--save", "runs/a", "decoding.method=prefix_search")
+    assert read_result(tmp_path / "runs/a")["settings"]["decoding"]["method"] == "prefix_search"
+    vinn("prune", run, "--thresholds", "1", "--save", "runs/b")
+    train("trainer.max_epochs=6")
+    vinn("prune", run, "--thresholds", "1", "--save", "runs/c", "--plots", "figures")
+    assert len({read_result(tmp_path / "runs" / name)["id"] for name in "abc"}) == 3
+    lines = vinn("report", "runs", "--format", "json", "--plots", "figures").json()
+    assert [line["seeds"] for line in lines if line["seeds"]] == [1] * 4
+    drawn = {path.name for path in (tmp_path / "figures").iterdir()}
+    assert {"pruning.png", "tones-lstm-quick-weights-left.png"} < drawn
+
+
+def test_the_cache_is_shown_and_cleared_without_touching_other_files(
+    vinn, manifest, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("VINN_CACHE_DIR", str(tmp_path))
+    (tmp_path / "features/mine").mkdir(parents=True)
+    vinn("prepare", "data=manifest", f"data.path={manifest}")
+    (line,) = vinn("cache", "--format", "json").json()
+    assert line["kind"] == "features" and line["megabytes"] > 0.1
+    assert vinn("cache", "--clear", "kernels", "--format", "json").json() == []
+    assert "cleared" in vinn("cache", "--clear").out
+    assert [path.name for path in (tmp_path / "features").iterdir()] == ["mine"]

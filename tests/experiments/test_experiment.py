@@ -8,6 +8,7 @@ from helpers import (
     only_run,
     read_history,
     read_result,
+    small_run,
     speak,
     write_audio,
     write_corpus,
@@ -16,7 +17,8 @@ from helpers import (
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.experiments import results
 from vinn_cli.recognition.recogniser import Recogniser
-from vinn_cli.runs.folder import RunFolder
+from vinn_cli.recognition.storage import load_recogniser
+from vinn_cli.runs.folder import MODEL, RunFolder
 
 TINY_PAPER = ["protocol=paper", "model.cells=[1,2,2]", "model.tanh_sizes=[2,2]"]
 
@@ -61,12 +63,12 @@ def test_the_result_agrees_with_the_files_beside_it(trained, manifest):
 def test_the_best_checkpoint_is_restored_and_the_test_set_scored_once(train, tmp_path, monkeypatch):
     scored, evaluate = [], results.evaluate
     monkeypatch.setattr(results, "evaluate", lambda *a: scored.append(1) or evaluate(*a))
-    unsteady = ["row=maximum_likelihood", "optimizer.lr=3", "trainer.max_epochs=12"]
-    train(*unsteady)
+    unsteady = ["row=maximum_likelihood", "optimizer.lr=3", "trainer.max_epochs=99"]
+    train(*unsteady, "trainer.patience=3")
     assert len(scored) == 1
-    best = read_result(only_run(tmp_path / "runs"))["epochs"]
-    assert best < 12
-    train(*unsteady, f"trainer.max_epochs={best}", runs="short")
+    result = read_result(only_run(tmp_path / "runs"))
+    assert result["epochs"] < result["epochs_run"] < 99
+    train(*unsteady, f"trainer.max_epochs={result['epochs']}", runs="short")
     assert (
         fingerprint(only_run(tmp_path / "runs"))[2] == fingerprint(only_run(tmp_path / "short"))[2]
     )
@@ -101,7 +103,7 @@ def test_a_diverged_run_fails_cleanly_and_keeps_its_best_checkpoint(train, vinn,
     assert "no longer finite" in outcome.err and "Traceback" not in outcome.err
     assert (result["status"], result["error"]) == ("failed", None)
     assert "no longer finite" in result["reason"]
-    assert Recogniser.load(folder, folder.read_settings()).mean_weights().isfinite().all()
+    assert load_recogniser(folder, folder.read_settings()).mean_weights().isfinite().all()
     lines = vinn("report", "runs", "--format", "json").json()
     assert [line["status"] for line in lines if line["status"] != "missing"] == ["failed"]
 
@@ -165,3 +167,29 @@ def test_under_the_paper_protocol_only_gauss_pairs_train_on_validation_data(
     paper_run(vinn, manifest, *words)
     counts = read_result(only_run(tmp_path / "runs"))["utterances"]
     assert (counts["train"], counts["valid"]) == sizes
+
+
+@pytest.mark.parametrize("method", ["posterior=dropout", "posterior=ivon", "prior.scope=layer"])
+@pytest.mark.parametrize("model", ["lstm", "rnn", "mdlstm"])
+def test_each_later_method_lowers_the_loss_of_each_model(vinn, manifest, tmp_path, method, model):
+    size = TINY_PAPER[1:] if model == "mdlstm" else ["model.size=8"]
+    words = [f"model={model}", *size, method, "data=manifest", f"data.path={manifest}"]
+    assert vinn("train", *words, "trainer.max_epochs=4", "runs_dir=runs").status == 0
+    first, *_, last = read_history(only_run(tmp_path / "runs"))
+    assert float(last["valid_loss"]) < 0.98 * float(first["valid_loss"])
+    assert vinn("evaluate", only_run(tmp_path / "runs"), "--samples", "2").status == 0
+
+
+def test_each_weights_cost_sums_to_the_complexity(trained):
+    for posterior in ("gauss", "spike_slab"):
+        costs = RunFolder(trained[posterior]).read_arrays(MODEL).values["cost_nats"]
+        expected = read_result(trained[posterior])["complexity_nats"]
+        assert costs.sum(dtype=np.float64) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_phone_like_a_formula_stays_text(vinn, tmp_path):
+    manifest = write_corpus(tmp_path)
+    manifest.write_text(manifest.read_text().replace("\ta ", "\t=a ").replace("\tb ", "\t@ "))
+    vinn("train", *small_run(manifest, tmp_path / "runs"))
+    references = RunFolder(only_run(tmp_path / "runs")).read_columns("test.tsv")["reference"]
+    assert {text[0] for text in references} <= set("'cd") and any("'=a" in t for t in references)

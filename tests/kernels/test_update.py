@@ -8,20 +8,22 @@ import pytest
 import torch
 from helpers import small_run
 
-from vinn_cli.commands.overrides import group_options, resolve
+from vinn_cli.commands.overrides import resolve
 from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.runs.rows import row_definitions
 from vinn_cli.speech.cache import Recording
 from vinn_cli.speech.corpus import Utterance
 from vinn_cli.speech.prepared import Example
 from vinn_cli.training.dataset import Dataset
 from vinn_cli.training.loop import Training
+from vinn_cli.training.schedule import Schedule
 from vinn_cli.training.update import FusedUpdate
 
 RANDOM = np.random.default_rng(0)
 EXAMPLES = [
     Example(
         Utterance(str(frames), None, "", tuple(RANDOM.choice(list("abcd"), 3)), "train"),
-        Recording(RANDOM.standard_normal((frames, 69), np.float32), 1, ""),
+        Recording(RANDOM.standard_normal((frames, 69), np.float32), "", 1, "", 8000, None),
     )
     for frames in (9, 14, 7, 12, 25, 6)
 ]
@@ -43,7 +45,8 @@ def after_some_updates(overrides, kernels, pruned=False):
     recogniser = Recogniser(settings, "abcd", np.array([[0] * 69, [1] * 69], np.float32))
     if pruned:
         recogniser.posterior.prune(torch.arange(len(recogniser.posterior.mean)) % 3 > 0)
-    update = Training(recogniser, Dataset(EXAMPLES, [], [], 0, 0.05)).build_update()
+    dataset = Dataset(EXAMPLES, [], [], 0, 0.05)
+    update = Training(recogniser, dataset, settings.trainer, Schedule(None)).build_update()
     assert isinstance(update, FusedUpdate) == (kernels == "compiled")
     update.begin(recogniser.noise(0), 0.5)
     size, start = settings.trainer.batch_size, torch.cat([*recogniser.posterior.parameters()])
@@ -59,7 +62,7 @@ def assert_twins_agree(overrides, pruned=False):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("row", group_options("row"))
+@pytest.mark.parametrize("row", row_definitions())
 def test_each_row_makes_the_same_update_as_its_kernel(row, protocol):
     assert_twins_agree({"protocol": protocol, "row": row, **PROTOCOLS[protocol]})
 
@@ -69,6 +72,12 @@ def test_each_row_makes_the_same_update_as_its_kernel(row, protocol):
     ("overrides", "pruned"),
     [
         ({}, True),
+        ({"posterior": "dropout"}, False),
+        ({"posterior": "dropout", "prior": "gauss", "prior.scope": "layer"}, True),
+        ({"posterior": "ivon", "optimizer.curvature_rate": 0.01}, False),
+        ({"posterior": "ivon", "prior": "gauss", "optimizer.curvature_rate": 0.01}, True),
+        ({"prior.scope": "layer"}, True),
+        ({"row": "adaptive_l1", "prior.scope": "layer"}, False),
         ({"optimizer.sigma_space": "linear", "prior.mean": 0.3}, False),
         ({"prior": "uniform", "optimizer.sigma_lr": 3, "trainer.max_sigma_fall": 0.3}, False),
         ({"posterior.estimator": "fisher", "trainer.batch_size": 1, "prior.var": 0.1}, True),

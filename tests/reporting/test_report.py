@@ -3,6 +3,7 @@ import io
 import json
 import math
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -10,8 +11,15 @@ from helpers import only_run, read_result, small_run
 from matplotlib.image import imread
 from scipy import stats
 
+from vinn_cli.commands.groups import Groups
+from vinn_cli.commands.overrides import resolve
 from vinn_cli.main import main
+from vinn_cli.reporting.comparison import compare
+from vinn_cli.reporting.defaults import defaults_for, flattened
+from vinn_cli.reporting.figures.errors import beside_the_papers
+from vinn_cli.reporting.loading import load_runs
 from vinn_cli.reporting.statistics import paired_interval
+from vinn_cli.runs.identity import deciding_settings
 
 AWN, ML = "adaptive_weight_noise", "maximum_likelihood"
 
@@ -43,12 +51,12 @@ def results_of(runs, row):
 
 def test_seeds_share_a_line_and_variants_and_other_pairings_get_their_own(vinn, runs):
     lines = lines_of(vinn)
-    assert [(name, line["seeds"]) for name, line in lines.items()][-5:] == [
+    assert lines["L2 (prior.var=1)"]["row"] is None
+    assert [(name, line["seeds"]) for name, line in lines.items()][-4:] == [
         ("Adaptive prior weight noise", 0),
         ("Adaptive weight noise", 3),
         ("Adaptive weight noise (trainer.complexity_weight=1)", 1),
         ("Spike and slab", 1),
-        ("Delta / Gauss", 1),
     ]
     assert (lines["L2"]["status"], lines["L2"]["error"]) == ("missing", None)
 
@@ -153,7 +161,115 @@ def test_plots_are_drawn_even_without_one_history(vinn, runs, tmp_path):
     assert "no curve" in vinn("report", "--plots", "figures").err
     figures = sorted((tmp_path / "figures").iterdir())
     kinds = [path.stem.removeprefix("tones-lstm-quick-") for path in figures]
-    assert kinds == ["curves", "description-length", "errors", "signal-to-noise"]
-    for path in figures:
+    assert kinds == [
+        *("confusions", "cost-in-bits", "curves"),
+        *("description-length", "errors", "signal-to-noise"),
+    ]
+    for path in set(figures) - {figures[1]}:
         red, _, blue, _ = imread(path).T
         assert (abs(red - blue) > 0.1).mean() > 0.001  # only data is drawn in colour
+
+
+def names_in(vinn, *words):
+    lines = vinn("report", "runs", "--format", "json", *words).json()
+    return [line["name"] for line in lines if line["seeds"]]
+
+
+@pytest.mark.parametrize("protocol", ["quick", "paper"])
+def test_the_reports_defaults_are_hydras(protocol):
+    choices = [(g, name) for g in ("posterior", "model") for name in Groups().options(g)]
+    for group, name in [*choices, ("data", "minilibri")]:
+        overrides = {"protocol": protocol, group: name} | (
+            {"prior": name} if name == "spike_slab" else {}
+        )
+        settings = resolve(overrides)
+        own = flattened(deciding_settings(settings))
+        defaults = defaults_for(own, settings.data.name)
+        assert {key for key in own if own[key] != defaults.get(key, "none")} <= {"seed", "protocol"}
+
+
+def test_each_line_says_how_it_differs_however_it_was_typed(train, vinn):
+    train(f"row={ML}")
+    train("-m", f"row={AWN},weight_noise", "posterior.estimator=fisher")
+    train("-m", "prior.var=0.01,0.1")
+    train("posterior=delta", "prior=gauss", "prior.mean=0", "prior.var=0.5", "optimizer=sgd")
+    train(f"row={ML}", "data.sample_rate=16000")
+    train("-m", "posterior=dropout,ivon")
+    train("prior.scope=layer")
+    rate = "features.sample_rate=8000"
+    assert [name.replace(rate, "8k") for name in names_in(vinn)] == [
+        "L2 (prior.var=0.5 8k optimizer=sgd)",
+        "Maximum likelihood",
+        "Maximum likelihood (8k)",
+        "Weight noise (posterior.estimator=fisher 8k)",
+        "Adaptive weight noise (posterior.estimator=fisher 8k)",
+        "Dropout (8k)",
+        "IVON (8k)",
+        "Adaptive weight noise, by layer (8k)",
+        "Gauss / Gauss (prior.var=0.01 8k)",
+        "Gauss / Gauss (prior.var=0.1 8k)",
+    ]
+
+
+def test_only_a_true_copy_is_dropped(train, vinn, tmp_path):
+    train("trainer.max_epochs=2", runs="runs/a")
+    train("trainer.max_epochs=4", runs="runs/b")
+    other = shutil.copytree(only_run(tmp_path / "runs/b"), tmp_path / "runs/c")
+    (other / "result.json").write_text(json.dumps(read_result(other) | {"error": 1.5}))
+    variants = ["trainer.max_epochs=2", "trainer.max_epochs=4", "trainer.max_epochs=4 repeat=2"]
+    assert names_in(vinn) == [f"Adaptive weight noise ({variant})" for variant in variants]
+    assert "†: stopped by the cap" in vinn("report", "runs", "--format", "markdown").out
+
+
+def test_best_chooses_on_validation_error_alone(train, vinn, tmp_path):
+    train("-m", "row=l2", "prior.var=0.01,0.1,1", "seed=0,1")
+    train("-m", "trainer.gauss_trains_on_valid=true", "optimizer.lr=0.01,0.02")
+    figures = {0.01: (10, 40, 1), 0.1: (30, 30, 2), 1: (20, 22, 90)}
+    for run in tmp_path.glob("runs/*delta_gauss*"), tmp_path.glob("runs/*-l2-*"):
+        for folder in run:
+            result = read_result(folder)
+            own = figures[result["settings"]["prior"]["var"]]
+            result |= {"valid_error": own[result["seed"]], "error": own[2]}
+            (folder / "result.json").write_text(json.dumps(result))
+    outcome = vinn("report", "runs", "--best", "--format", "json")
+    best, *unjudged = (line for line in outcome.json() if line["seeds"])
+    assert [best[key] for key in ("name", "variant", "tried", "valid_error", "error")] == [
+        "L2",
+        "prior.var=1",
+        3,
+        21,
+        90,
+    ]
+    assert [(line["tried"], line["valid_error"]) for line in unjudged] == [(None, None)] * 2
+    assert "no validation set" in outcome.err
+    assert "no validation set" in vinn("report", "runs", "--best", "--format", "markdown").out
+
+
+def test_one_seed_is_drawn_without_an_interval_and_on_one_scale(train, vinn, tmp_path):
+    train("data.title=a_$b$ <c>")
+    assert vinn("report", "runs", "--plots", "figures", "--plot-format", "svg").status == 0
+    (file,) = tmp_path.glob("figures/*-errors.svg")
+    assert "interval" not in file.read_text() and "a_$b$ &lt;c&gt;" in file.read_text()
+    (comparison,) = compare(load_runs(tmp_path / "runs"))
+    ours, papers = beside_the_papers([line for line in comparison.lines if line.runs]).axes
+    assert ours.get_xlim() == papers.get_xlim()
+
+
+def test_latex_has_rules_mathematics_and_the_best_value(vinn, runs):
+    text = vinn("report", "--format", "latex").out
+    best = min(line["error"] for line in lines_of(vinn).values() if line["seeds"])
+    for phrase in (r"\toprule", r"$\mu=0$, $\sigma^2=0.1$", "$L^C$", rf"\selectfont {best:.1f}}}"):
+        assert phrase in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_latex_compiles_alone_and_inside_a_paper(train, vinn, runs, tmp_path):
+    train('data.title==a_b%|#{&}~^\\ "é" `中ʃ', runs=runs)
+    (tmp_path / "table.tex").write_text(vinn("report", "--format", "latex").out)
+    paper = (
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}x\end{document}"
+    )
+    (tmp_path / "paper.tex").write_text(paper)
+    for name in ("table", "paper"):
+        done = subprocess.run(["pdflatex", "-halt-on-error", name], capture_output=True, input=b"")
+        assert done.returncode == 0, done.stdout[-900:]

@@ -1,8 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
+import soundfile
 from helpers import speak, write_audio
 
-from vinn_cli.speech.audio import LONGEST_SECONDS, BadAudio, check_audio, read_audio
+from vinn_cli.speech.audio import LONGEST_SECONDS, BadAudio, check_audio, read_audio, read_whole
+from vinn_cli.speech.corpus import Source, Span
 
 FORMATS = [
     {"format": "WAV"},
@@ -20,7 +24,7 @@ def test_read_by_content_and_refused_when_cut_short(tmp_path, options, kept):
     samples = speak("abcd" * 5)
     path = write_audio(tmp_path / "SA1.WAV", samples, **options)
     check_audio(path)
-    assert len(read_audio(path)[0]) == len(samples)
+    assert len(read_whole(path)[0]) == len(samples)
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(BadAudio, match=r"SA1\.WAV.*truncated"):
         check_audio(path)
@@ -31,7 +35,7 @@ def test_a_streamed_wav_with_no_length_is_whole(tmp_path):
     content = path.read_bytes()
     path.write_bytes(content[:40] + b"\xff" * 4 + content[44:])
     check_audio(path)
-    assert len(read_audio(path)[0]) == len(speak("a"))
+    assert len(read_whole(path)[0]) == len(speak("a"))
 
 
 def test_other_faults_are_named(tmp_path):
@@ -44,4 +48,50 @@ def test_other_faults_are_named(tmp_path):
         with pytest.raises(BadAudio, match=f"{name}.wav: .*{message}"):
             check_audio(tmp_path / f"{name}.wav")
     with pytest.raises(BadAudio, match="not finite"):
-        read_audio(write_audio(tmp_path / "nan.wav", np.full(9, np.nan), subtype="FLOAT"))
+        read_whole(write_audio(tmp_path / "nan.wav", np.full(9, np.nan), subtype="FLOAT"))
+
+
+def test_a_flac_from_a_pipe_is_read_whole(tmp_path):
+    path = write_audio(tmp_path / "piped.flac", speak("abcd"))
+    expected, content = read_whole(path).samples, bytearray(path.read_bytes())
+    content[22:26] = bytes(4)  # STREAMINFO's count of samples
+    path.write_bytes(content)
+    np.testing.assert_array_equal(read_whole(path).samples, expected)
+
+
+def test_a_wav_whose_header_says_zero_is_not_called_empty(tmp_path):
+    path = write_audio(tmp_path / "stream.wav", speak("a"))
+    content = path.read_bytes()
+    path.write_bytes(content[:40] + bytes(4) + content[44:])
+    with pytest.raises(BadAudio, match="length of 0 though samples follow"):
+        check_audio(path)
+
+
+@pytest.mark.skipif("MP3" not in soundfile.available_formats(), reason="needs libmpg123")
+@pytest.mark.parametrize("mode", ["VARIABLE", "CONSTANT"])
+def test_an_mp3_without_its_xing_header_is_whole_or_refused(tmp_path, mode):
+    samples = np.r_[np.random.default_rng(0).uniform(-0.5, 0.5, 8000), np.zeros(64000)]
+    path = write_audio(tmp_path / "a.mp3", samples, 16000, bitrate_mode=mode, compression_level=0.3)
+    assert len(read_whole(path).samples) == len(samples)
+    content = path.read_bytes()
+    path.write_bytes(content[content.index(content[:2], 30) :])
+    if mode == "CONSTANT":
+        assert len(read_whole(path).samples) >= len(samples)
+    else:
+        with pytest.raises(BadAudio, match="no Xing header"):
+            check_audio(path)
+
+
+def test_a_span_of_a_long_recording_costs_only_itself(tmp_path):
+    samples = np.random.default_rng(0).integers(-999, 999, 4000 * 600, np.int16)
+    path = write_audio(tmp_path / "long.wav", samples, 4000).rename(tmp_path / "long.raw")
+    source = Source(path, Span(500.25, 501))
+    tracemalloc.start()
+    check_audio(path, [source])
+    sound, (_, peak) = read_audio(source), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_array_equal(sound.samples * 32768, samples[2_001_000:2_004_000])
+    assert peak < samples.nbytes / 10
+    for span, message in {Span(0, 200): "too long", Span(599, 601): "ends at 600.00 s"}.items():
+        with pytest.raises(BadAudio, match=message):
+            check_audio(path, [Source(path, span)])

@@ -1,16 +1,20 @@
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
+import torchaudio
 from helpers import speak, write_audio
 from scipy import signal
 
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.errors import UserError
 from vinn_cli.speech import cache
-from vinn_cli.speech.features import compute_features
+from vinn_cli.speech.corpus import Source
+from vinn_cli.speech.features import compute_features, feature_width, polyphase_resampler
 
 MFCC = resolve({"features": "mfcc"}).features
 
@@ -35,7 +39,7 @@ def test_the_spectrogram_is_the_log_power_of_254_sample_windows():
 
 def test_a_torchaudio_that_does_not_load_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "torchaudio", None)
-    with pytest.raises(UserError, match=r"pip install .* torch==.* torchaudio=="):
+    with pytest.raises(UserError, match=r"Keep your torch.* --no-deps torchaudio"):
         compute_features(np.zeros(800, np.float32), 8000, MFCC)
 
 
@@ -55,12 +59,12 @@ def computed(monkeypatch):
 
 
 def whole(paths):
-    return [(path, None) for path in paths]
+    return list(map(Source, paths))
 
 
 def assert_right(paths):
     for path, recording in zip(paths, cache.cached_recordings(whole(paths), MFCC), strict=True):
-        expected = compute_features(*cache.read_audio(path)[:2], MFCC)
+        expected = compute_features(*cache.read_audio(Source(path))[:2], MFCC)
         np.testing.assert_array_equal(recording.features, expected)
 
 
@@ -98,17 +102,63 @@ import os, pathlib
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.speech import cache
 real, calls = cache.read_audio, []
-cache.read_audio = lambda path, span: os.kill(os.getpid(), 9) if len(calls) == 2 else calls.append(1) or real(path)
-cache.cached_recordings([(pathlib.Path(p), None) for p in {list(map(str, paths))}], resolve({{"features": "mfcc"}}).features)
+cache.read_audio = lambda path: os.kill(os.getpid(), 9) if len(calls) == 2 else calls.append(1) or real(path)
+cache.cached_recordings([cache.Source(pathlib.Path(p)) for p in {list(map(str, paths))}], resolve({{"features": "mfcc"}}).features)
 """  # noqa: E501
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     assert_right(paths)
     assert not list(tmp_path.rglob("*.draft"))
 
 
-@pytest.mark.parametrize("name", ["features.f32", "index.json"])
-def test_a_damaged_entry_is_rebuilt(paths, tmp_path, name):
+@pytest.mark.parametrize("pattern", ["*.f32", "*.json"])
+@pytest.mark.parametrize(
+    "damage", [lambda content: content[:-8], lambda content: content[:80] + b"0000" + content[84:]]
+)
+def test_a_damaged_entry_is_rebuilt(paths, tmp_path, pattern, damage):
     assert_right(paths)
-    (file,) = tmp_path.rglob(name)
-    file.write_bytes(file.read_bytes()[:-8])
+    (file,) = tmp_path.rglob(pattern)
+    file.write_bytes(damage(file.read_bytes()))
     assert_right(paths)
+
+
+def test_only_new_recordings_are_computed(paths, computed):
+    assert_right(paths[:2])
+    assert_right(paths)
+    assert_right(paths[1:])
+    assert len(computed) == 3
+
+
+def test_energy_and_deltas_give_the_123_inputs_of_the_deep_recipe():
+    options = {"features.bins": 40, "features.stack": 1, "data.sample_rate": 16000}
+    settings = resolve(options | {"features.energy": True, "features.deltas": 2}).features
+    samples = speak("abc", 16000).astype(np.float32)
+    frames = compute_features(samples, 16000, settings)
+    assert frames.shape[1] == feature_width(settings) == 123
+    np.testing.assert_array_equal(
+        frames[:, 1:41], compute_features(samples, 16000, resolve(options).features)
+    )
+    windows = np.lib.stride_tricks.sliding_window_view(32768.0 * samples, 400)[::160]
+    np.testing.assert_allclose(frames[:, 0], np.log(400 * windows.var(axis=1)), atol=1e-3)
+    for first in (0, 41):
+        own = np.pad(frames[:, first : first + 41], ((2, 2), (0, 0)), "edge")
+        slopes = (own[3:-1] - own[1:-3] + 2 * (own[4:] - own[:-4])) / 10
+        np.testing.assert_allclose(frames[:, first + 41 : first + 82], slopes, atol=1e-4)
+
+
+@pytest.mark.parametrize(("up", "down"), [(160, 441), (3, 2)])
+def test_both_resamplers_have_one_filter(up, down):
+    samples = torch.randn(1, 3000)
+    expected = torchaudio.transforms.Resample(down, up)(samples)
+    torch.testing.assert_close(polyphase_resampler(up, down)(samples), expected, atol=1e-4, rtol=0)
+
+
+def test_an_odd_rate_needs_little_memory(monkeypatch):
+    monkeypatch.delattr(
+        torchaudio.transforms, "Resample"
+    )  # its table is beyond tracemalloc's sight
+    tracemalloc.start()
+    frames = compute_features(speak("ab", 22254).astype(np.float32), 22254, MFCC)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(frames) == len(compute_features(speak("ab").astype(np.float32), 8000, MFCC))
+    assert peak < 50e6

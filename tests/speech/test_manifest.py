@@ -1,13 +1,13 @@
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import speak, write_audio
+from helpers import read_result, speak, write_audio
 
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.errors import UserError
-from vinn_cli.speech.corpora import PROMPTS
-from vinn_cli.speech.corpora.manifest import read_manifest
+from vinn_cli.speech.corpora import PROMPTS, read_corpus
 from vinn_cli.speech.corpus import with_all_splits
 from vinn_cli.speech.prepared import prepare
 
@@ -27,7 +27,7 @@ def read(tmp_path, content):
     (path := tmp_path / "list.txt").write_bytes(
         content.encode() if isinstance(content, str) else content
     )
-    return read_manifest(path, None)
+    return read_corpus(resolve({"data": "manifest", "data.path": str(path)}).data)
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,8 @@ def read(tmp_path, content):
         'My "corpus, with path and phones;\n\n' + PLAIN,
         PLAIN.replace("valid", "Dev"),
         PLAIN.replace("valid", "val"),
+        PLAIN.replace("speaker\tsplit", "Speaker ID\tset"),
+        PLAIN.replace("split\n", "split\tnote\n").replace("train\n", 'train\t"two\nlines"\n'),
         PLAIN.replace("/", "\\"),
         PLAIN.replace("ã", "a\N{COMBINING TILDE}").replace("nan 1", "nan\N{NO-BREAK SPACE} 1"),
     ],
@@ -63,6 +65,8 @@ def test_it_reads_as_people_save_it(tmp_path, content):
 def test_unpaired_quotes_are_stress_marks(tmp_path):
     corpus = read(tmp_path, 'path\tphones\n1.wav\t"a b\n2.wav\tc d"\n')
     assert [u.phones for u in corpus.utterances] == [('"a', "b"), ("c", 'd"')]
+    corpus = read(tmp_path, 'path\tphones\n1.wav\t"a b"\n2.wav\t"c d\n3.wav\t"""e"\n')
+    assert [u.phones for u in corpus.utterances] == [("a", "b"), ('"c', "d"), ('"e',)]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +76,10 @@ def test_unpaired_quotes_are_stress_marks(tmp_path):
         ("file,text\n", "begins with 'file,text'"),
         ("path,phones\n", "no rows"),
         ("path,phones,PATH\n", "two columns are named path"),
-        ('path,phones\n1.wav,"a\n2.wav,b\n', "not closed"),
+        ('path,phones\n1.wav,"a\n2.wav,b\n', "line 2: a quotation mark is not closed"),
+        ("path,text\n1.wav,hello\n", "add data.lexicon=FILE"),
+        (b"PK\x03\x04\xff", "workbook"),
+        pytest.param("path,phones\n1.wav," + "a " * 70_000, "line 2: too long", id="huge cell"),
         ("path,phones\né.wav,a\n".encode("latin-1"), "line 2: not Unicode"),
     ],
 )
@@ -136,10 +143,43 @@ def test_rates_and_channels_are_converted_and_a_shared_speaker_is_warned_of(tmp_
 
 
 def test_the_bundled_prompts():
-    corpus, splits = read_manifest(PROMPTS, None), defaultdict(set)
+    corpus, splits = read_corpus(resolve({}).data), defaultdict(set)
     for utterance in corpus.utterances:
         splits[utterance.phones].add(utterance.split)
     assert len(corpus.utterances) > 480 and all(u.path.is_file() for u in corpus.utterances)
     assert all(len(found) == 1 for found in splits.values())
     assert sum(file.stat().st_size for file in PROMPTS.parent.rglob("*")) < 5_000_000
     assert "Allison Smith" in (PROMPTS.parent / "LICENSE").read_text()
+
+
+def test_the_bundled_prompts_keep_their_released_digest():
+    (stored, *_) = (Path(__file__).parents[1] / "runs/stored/format1").iterdir()
+    settings = resolve({})
+    assert prepare(settings.data, settings.features).digest == read_result(stored)["corpus_digest"]
+
+
+def test_prepare_names_what_would_mislead(vinn, tmp_path):
+    tone = speak("abcd", 16000)
+    files = {"one.wav": tone, "copy.flac": tone, "long.wav": speak("dcba" * 3, 16000)}
+    files |= {"silent.wav": 0 * tone, "antiphase.wav": np.c_[tone, -tone]}
+    for name, samples in files.items():
+        write_audio(tmp_path / name, (32767 * samples).astype(np.int16), 16000)
+    write_audio(tmp_path / "narrow.wav", speak("a"))
+    rows = [
+        "one.wav,a,train,,,f",
+        "copy.flac,a,test",
+        "long.wav,a,train,0.1,1",
+        "long.wav,b,valid,0.9,2",
+    ]
+    rows += [f"{name}.wav,a,train" for name in ("silent", "antiphase", "narrow")]
+    read(tmp_path, "\n".join(["path,phones,split,start,end,gender", *rows]))
+    err = vinn("prepare", "data=manifest", "data.path=list.txt").err.replace(f"{tmp_path}/", "")
+    for phrase in (
+        "left unread: gender",
+        "copy.flac (test) and one.wav (train)",
+        "long.wav, from 0.1 s to 1 s (train) and long.wav, from 0.9 s to 2 s (valid)",
+        "digital silence: silent.wav",
+        "cancel each other when mixed: antiphase.wav",
+        "8000 Hz, below the features' 16000 Hz: narrow.wav",
+    ):
+        assert phrase in err

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vinn_cli.speech.scoring import confidence_ranking, consensus, error_rate, score
+from vinn_cli.speech.calibration import confidence_ranking
+from vinn_cli.speech.scoring import consensus, error_rate, score
 
 phones = st.lists(st.sampled_from(["a", "aa", "ʃ"]), max_size=7).map(tuple)
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from vinn_cli.config import Adam, Sgd
+from vinn_cli import config
 from vinn_cli.networks.engine import Batch, PlainEngine
 from vinn_cli.networks.sequence import SequenceNetwork
-from vinn_cli.training.optimizers import Optimizer
+from vinn_cli.training.optimizers import Adam, Ivon, Sgd
 from vinn_cli.training.update import Objective, Update
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.pairing import PRIORS, build_posterior
@@ -17,13 +17,14 @@ DATA = Batch(
     [RANDOM.integers(1, 4, 2) for _ in range(6)],
 )
 UNSCALED = np.array([[0] * 3, [1] * 3], np.float32)
-ADAM = Adam(name="adam", lr=0.01, sigma_lr=0.03, sigma_space="log")
-SGD = Sgd(name="sgd", lr=0.01, sigma_lr=0.03, sigma_space="linear", momentum=0.9)
+ADAM = config.Adam(name="adam", lr=0.01, sigma_lr=0.03, sigma_space="log")
+SGD = config.Sgd(name="sgd", lr=0.01, sigma_lr=0.03, sigma_space="linear", momentum=0.9)
 PAIRINGS = [
     *((q, p, {}) for q in ("delta", "gauss") for p in ("uniform", "gauss", "laplace")),
     ("gauss", "gauss", {"estimator": "fisher"}),
     ("gauss", "gauss", {"sigma": 0.075}),
     ("spike_slab", "spike_slab", {}),
+    ("dropout", "gauss", {}),
 ]
 
 
@@ -99,10 +100,11 @@ def test_optimizers_match_torch_across_a_checkpoint(settings):
     reference = (
         torch.optim.Adam(groups) if settings is ADAM else torch.optim.SGD(groups, momentum=0.9)
     )
-    optimizer = Optimizer(ours, settings, max_gradient_norm=1.5)
+    kind = Adam if settings is ADAM else Sgd
+    optimizer = kind(ours, settings, max_gradient_norm=1.5)
     for step in range(8):
         if step == 5:
-            state, optimizer = optimizer.state_dict(), Optimizer(ours, settings, 1.5)
+            state, optimizer = optimizer.state_dict(), kind(ours, settings, 1.5)
             optimizer.load_state_dict(state)
         gradients = [torch.randn_like(tensor) * (0.1 if step % 2 else 1) for tensor in ours]
         for parameter, gradient in zip(theirs, gradients, strict=True):
@@ -124,8 +126,42 @@ class EngineWithoutValues:
 def test_an_update_reads_no_value_back_from_its_device(name, prior, options):
     """Meta tensors hold no values, so any read that would stall a GPU raises."""
     posterior = posterior_of(name, prior, **options).to("meta")
-    optimizer = Optimizer(list(posterior.parameters()), ADAM, max_gradient_norm=25)
+    optimizer = Adam(list(posterior.parameters()), ADAM, max_gradient_norm=25)
     objective = Objective(EngineWithoutValues(), posterior, 6, 1.0, 2)
     update = Update(objective, optimizer, max_sigma_fall=0.5)
     update.begin(Noise(), 1.0)
     assert update(DATA)[0].is_meta
+
+
+def test_ivon_takes_the_steps_of_its_papers_algorithm():
+    """Shen et al. (2024), Algorithm 1, in its own terms: a curvature h, and no sigma."""
+    size, weight, rate, beta1, beta2, variance, sigma = 6, 0.05, 0.01, 0.9, 0.99, 0.5, 0.05
+    ess = size / weight
+    delta = 1 / (ess * variance)
+    mean = 0.3 * torch.randn(NETWORK.layout.size, dtype=torch.float64)
+    posterior = build_posterior("gauss", mean, [], PRIORS["gauss"](0, variance), init_sigma=sigma)
+    settings = config.Ivon(name="ivon", lr=rate, momentum=beta1, curvature_rate=1 - beta2)
+    engine = PlainEngine(NETWORK, UNSCALED)
+    update = Update(
+        Objective(engine, posterior, size, weight), Ivon(posterior, settings, None, sigma, ess)
+    )
+    update.begin(seeded(), 1.0)
+    noise, momentum = seeded(), 0
+    h = first_h = 1 / (ess * sigma**2) - delta
+    for step in range(1, 7):
+        batch, spread = part(2 * (step % 3), 2), (ess * (h + delta)) ** -0.5
+        drawn = mean + spread * noise.normal(mean)
+        g = engine.loss_and_gradient(drawn, batch).gradient / 2
+        estimate = g * (drawn - mean) / spread**2
+        momentum = beta1 * momentum + (1 - beta1) * g
+        h = (
+            beta2 * h
+            + (1 - beta2) * estimate
+            + (1 - beta2) ** 2 * (h - estimate) ** 2 / (h + delta) / 2
+        )
+        mean = mean - rate * (first_h + delta) * (momentum / (1 - beta1**step) + delta * mean) / (
+            h + delta
+        )
+        update(batch)
+    torch.testing.assert_close(posterior.mean.detach(), mean)
+    torch.testing.assert_close(posterior.sigma().detach(), (ess * (h + delta)) ** -0.5)

@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import vinn_cli.variational
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.variational import GaussPrior, LaplacePrior, SpikeSlabPrior, UniformPrior, Variational
 
-POSTERIORS = ["delta", "gauss", "spike_slab"]
+POSTERIORS = ["delta", "gauss", "dropout", "spike_slab"]
 
 
 def test_the_documented_example_runs_without_hydra_or_speech():
@@ -32,12 +33,14 @@ assert 0 < left < 600 and (model(x)[0] - y).square().mean() < 0.1 * y.var()
 
 def test_the_public_names():
     names = ["GaussPrior", "LaplacePrior", "SpikeSlabPrior", "UniformPrior", "Variational"]
-    assert vinn_cli.variational.__all__ == names
+    assert set(vinn_cli.variational.__all__) == {*names, "Noise", "Posterior", "Prior"}
 
 
 def test_its_defaults_are_the_command_line_s():
     spikes, prior = resolve({"posterior": "spike_slab", "prior": "spike_slab"}), SpikeSlabPrior()
     assert spikes.prior.options() == {"f": prior.f.item(), "l": prior.l.item()}
+    dropout = Variational(nn.Linear(1, 1), "dropout")._posterior
+    assert dropout.p()[0].item() == pytest.approx(resolve({"posterior": "dropout"}).posterior.p)
     sigma = Variational(nn.Linear(1, 1))._posterior.sigma()
     assert sigma[0].item() == pytest.approx(resolve({}).posterior.init_sigma)
 
@@ -160,6 +163,9 @@ def test_every_pairing_has_a_differentiable_cost(prior, options):
         (lambda: Variational(nn.Linear(1, 1), sigma=-1), "sigma must"),
         (lambda: Variational(nn.Linear(1, 1), "gauss", SpikeSlabPrior()), "together"),
         (lambda: Variational(nn.Linear(1, 1), "spike_slab", GaussPrior()), "together"),
+        (lambda: Variational(nn.Linear(1, 1), "ivon"), "an optimiser of its own"),
+        (lambda: Variational(nn.DataParallel(nn.Linear(1, 1))), "DataParallel"),
+        (lambda: Variational(nn.Linear(1, 1))._replicate_for_data_parallel(), "DataParallel"),
         (lambda: GaussPrior(var=float("nan")), "var must"),
         (lambda: SpikeSlabPrior(f=1), "f must"),
     ],
@@ -167,3 +173,82 @@ def test_every_pairing_has_a_differentiable_cost(prior, options):
 def test_mistakes_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def gradient_of(model, x):
+    model.zero_grad()
+    model(x).sum().backward()
+    return model._posterior.mean.grad
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_activation_checkpointing_inside_is_refused_and_around_is_right(reentrant):
+    class Recomputing(nn.Sequential):
+        def forward(self, x):
+            return checkpoint(super().forward, x, use_reentrant=reentrant)
+
+    layers, x = (nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)), torch.randn(5, 3, requires_grad=True)
+    with pytest.raises(ValueError, match="activation checkpointing"):
+        gradient_of(Variational(Recomputing(*layers)), x)
+    model = Variational(nn.Sequential(*layers))
+    torch.manual_seed(1)
+    checkpoint(model, x, use_reentrant=reentrant).sum().backward()
+    around = model._posterior.mean.grad.clone()
+    torch.manual_seed(1)
+    torch.testing.assert_close(around, gradient_of(model, x))
+
+
+@pytest.mark.parametrize("posterior", POSTERIORS)
+def test_a_padding_row_stays_zero(posterior):
+    model, x = Variational(nn.Embedding(4, 3, padding_idx=2), posterior), torch.arange(4)
+    optimizer = torch.optim.Adam(model.parameters(), 0.1)
+    for _ in range(3):
+        optimizer.zero_grad()
+        (model(x).sum() + model.complexity()).backward()
+        optimizer.step()
+    assert not model(x)[2].any() and not model.eval()(x)[2].any() and model(x)[1].any()
+
+
+def test_a_layer_used_twice_and_weight_norm():
+    layer, x = nn.Linear(3, 3), torch.randn(2, 3)
+    normed = nn.utils.parametrizations.weight_norm(nn.Linear(3, 3))
+    for module in (nn.Sequential(layer, nn.Tanh(), layer), normed):
+        module(x).sum().backward()
+        expected = torch.cat([parameter.grad.flatten() for parameter in module.parameters()])
+        model = Variational(module, "delta")
+        for _ in range(2):
+            torch.testing.assert_close(gradient_of(model, x), expected)
+    with pytest.warns(FutureWarning), pytest.raises(ValueError, match="parametrizations"):
+        Variational(nn.utils.weight_norm(nn.Linear(3, 3)))
+
+
+@pytest.mark.parametrize("posterior", ["delta", "gauss"])
+def test_a_half_precision_cost_is_finite(posterior):
+    module = nn.Linear(400, 400)
+    half, full = (
+        Variational(m, posterior).complexity() for m in (copy.deepcopy(module).half(), module)
+    )
+    assert half.item() == pytest.approx(full.item(), rel=0.01)
+
+
+def test_a_state_dict_holds_no_untrained_weights_and_a_released_one_loads():
+    module = nn.Sequential(nn.Linear(3, 2), nn.BatchNorm1d(2))
+    model, restored = Variational(module), Variational(module)
+    model._posterior.mean.data += 1
+    state = model.state_dict()
+    assert [key for key in state if key.startswith("_module.0")] == []
+    assert "_module.1.running_mean" in state
+    for extra in ({}, {f"_module.{name}": p.detach() for name, p in module.named_parameters()}):
+        restored.load_state_dict(state | extra)
+        torch.testing.assert_close(
+            restored.mean_module().state_dict(), model.mean_module().state_dict()
+        )
+
+
+def test_any_distribution_is_a_prior():
+    module = nn.Linear(30, 30)
+    estimated = Variational(module, prior=torch.distributions.Normal(0, 0.2))
+    mean = sum(estimated.complexity().item() for _ in range(200)) / 200
+    assert mean == pytest.approx(
+        Variational(module, prior=GaussPrior(0, 0.04)).complexity().item(), rel=0.005
+    )

@@ -9,23 +9,21 @@ examples:
 
 import argparse
 import json
-import logging
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
-from vinn_cli.commands.arguments import add_format, add_overrides, add_run, add_samples, open_run
-from vinn_cli.commands.overrides import absolute
-from vinn_cli.config import Settings
-from vinn_cli.errors import UserError
+from vinn_cli.commands.arguments import (
+    add_format,
+    add_overrides,
+    add_plots,
+    add_run,
+    add_samples,
+    open_run,
+)
+from vinn_cli.commands.words import absolute
 from vinn_cli.files import replace_file
-from vinn_cli.reporting.tables import Column, Table, print_records
-from vinn_cli.runs.folder import table_text
-from vinn_cli.speech.corpus import SPLITS, with_all_splits
-
-if TYPE_CHECKING:
-    from vinn_cli.speech.prepared import Example
-
-log = logging.getLogger(__name__)
+from vinn_cli.reporting.printing import print_records
+from vinn_cli.reporting.table import Column, Table
+from vinn_cli.speech.corpus import SPLITS
+from vinn_cli.spreadsheet import table_text
 
 _COLUMNS = [
     Column("utterances", "Utterances", "d"),
@@ -34,6 +32,8 @@ _COLUMNS = [
     Column("substitutions", "Substitutions", "d"),
     Column("deletions", "Deletions", "d"),
     Column("insertions", "Insertions", "d"),
+    Column("nll", "Nats a phone", ".3f"),
+    Column("ece", "Calibration error", ".3f"),
 ]
 _CONFIDENCE_COLUMNS = [
     Column("confidence_correlation", "Spearman, confidence against error", ".2f"),
@@ -53,61 +53,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_samples(parser)
     parser.add_argument("--output", metavar="FILE", help="write each utterance's result as TSV")
     add_format(parser)
+    add_plots(parser, "the reliability diagram")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    folder, result, settings = open_run(arguments.run, arguments.overrides)
+    stored = open_run(arguments, arguments.overrides)
 
-    from vinn_cli.recognition import evaluation
-    from vinn_cli.recognition.recogniser import Recogniser
-    from vinn_cli.recognition.runtime import computing
-    from vinn_cli.speech.prepared import count_phones, warn_of_unknown_phones
-    from vinn_cli.speech.scoring import confidence_ranking, totals
+    from vinn_cli.experiments.assessment import assess
 
-    with computing(settings.trainer.threads):
-        recogniser = Recogniser.load(folder, settings)
-        corpus, split, examples = _choose_examples(settings, result, arguments.split)
-        warn_of_unknown_phones(recogniser.alphabet, split, examples)
-        features = evaluation.features_of(examples)
-        hypotheses, confidences = evaluation.recognise(recogniser, features, arguments.samples)
-    scores = evaluation.score_all(examples, hypotheses)
-    record = {"corpus": corpus, "split": split, "utterances": len(examples)}
-    record |= {"labels": count_phones(examples), **totals(scores)}
-    caption = f"{corpus}, {split} set"
-    tables = [Table(caption, _COLUMNS, [record])]
-    if confidences:
-        record |= {"samples": arguments.samples, **confidence_ranking(scores, confidences)}
-        tables = [
-            Table(f"{caption}, {arguments.samples} draws", _COLUMNS + _CONFIDENCE_COLUMNS, [record])
-        ]
+    with stored.loaded() as recogniser:
+        figures, bins, rows = assess(recogniser, stored.result, arguments.split, arguments.samples)
+    caption, columns = f"{figures['corpus']}, {figures['split']} set", _COLUMNS
+    if arguments.samples:
+        caption, columns = f"{caption}, {arguments.samples} draws", columns + _CONFIDENCE_COLUMNS
     if arguments.format == "json":
-        print(json.dumps(record, indent=1, allow_nan=False))
+        reliability = [own._asdict() for own in bins]
+        print(json.dumps(figures | {"reliability": reliability}, indent=1, allow_nan=False))
     else:
-        print_records(tables, arguments.format)
+        print_records([Table(caption, columns, [figures])], arguments.format)
     if arguments.output:
-        rows = evaluation.utterance_rows(scores, confidences)
         replace_file(absolute(arguments.output), table_text(rows, "\t"))
+    if arguments.plots:
+        from vinn_cli.reporting.figures import diagnostics, style
 
-
-def _choose_examples(
-    settings: Settings, result: dict[str, Any], split: str | None
-) -> tuple[str, str, Sequence["Example"]]:
-    from vinn_cli.speech.prepared import checked_corpus, with_features
-
-    corpus = checked_corpus(settings.data)
-    named = {utterance.split for utterance in corpus.utterances}
-    try:
-        utterances = with_all_splits(corpus.utterances)
-    except UserError:  # too small to train on, or test data only
-        utterances = corpus.utterances
-    prepared = with_features(corpus, utterances, settings.features)
-    is_own = prepared.digest == result["corpus_digest"]
-    is_unsplit = settings.data.name == "manifest" and named == {"train"}
-    split = split or ("all" if is_unsplit and not is_own else "test")
-    if not is_own:
-        log.info("This is not the corpus that the run was trained on, or it has changed")
-    parts = prepared.splits
-    examples = [e for part in parts.values() for e in part] if split == "all" else parts[split]
-    if not examples:
-        raise UserError(f"{corpus.name} has no {split} set; --split all scores every utterance")
-    return corpus.name, split, examples
+        with style.Gallery(absolute(arguments.plots), arguments.plot_format) as gallery:
+            gallery.save("reliability", caption, diagnostics.reliability(bins))

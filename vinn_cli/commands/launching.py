@@ -1,132 +1,112 @@
-"""Running a sweep's jobs, in this process or through one of Hydra's launchers."""
+"""Running jobs: in this process, on this machine's cores, or on a cluster.
 
+Hydra composes a launcher's settings. Its plugins are not used to launch, because they report
+nothing until the last job ends, and cannot cancel any.
+"""
+
+import logging
 import os
+import signal
 import tempfile
 import threading
 import time
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from hydra import compose
-from hydra._internal.callbacks import Callbacks
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
-from hydra.types import HydraContext
-from omegaconf import DictConfig
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from vinn_cli.commands.overrides import hydra_initialised
-from vinn_cli.config import Settings
-from vinn_cli.console import set_up_logging
-from vinn_cli.errors import UserError, explain, first_line
+from vinn_cli.commands.groups import composed
+from vinn_cli.commands.jobs import Job, Outcome
+from vinn_cli.commands.watching import Watch
+from vinn_cli.errors import UserError, first_line
 
-_LAUNCHERS = ("basic", "joblib", "submitit_local", "submitit_slurm")
-# Left alone, submitit gives a job an hour and never requeues it.
-_LAUNCHER_DEFAULTS = {
-    "submitit_local": ["hydra.launcher.timeout_min=525600"],
-    "submitit_slurm": ["hydra.launcher.timeout_min=240", "hydra.launcher.max_num_timeout=1000"],
+log = logging.getLogger(__name__)
+
+_DEFAULTS = {
+    "basic": [],
+    "joblib": ["n_jobs=0", "batch_size=1", "pre_dispatch=all"],
+    # Left alone, submitit gives a job an hour and never requeues it.
+    "submitit_local": ["timeout_min=525600"],
+    "submitit_slurm": ["timeout_min=240", "max_num_timeout=1000"],
 }
-_NO_HYDRA_OUTPUT = [
-    "hydra.output_subdir=null",
-    "hydra.job.chdir=false",
-    "hydra/job_logging=none",
-    "hydra/hydra_logging=none",
-]
+_SUBMITIT_COMMON = (
+    *("name", "timeout_min", "mem_gb", "nodes", "cpus_per_task", "gpus_per_node"),
+    *("tasks_per_node", "stderr_to_stdout"),
+)
+_GO_ON = "Finished epochs are safe: the same command finishes what is left"
+
+Task = tuple[Job, Path, int]  # with its status file, and its place in the order of starting
+Ended = Iterator[tuple[int, Outcome]]
 
 
-class Outcome(NamedTuple):
-    succeeded: bool
-    text: str
+def is_for_hydra(word: str) -> bool:
+    return word.lstrip("+~").startswith("hydra")
 
 
-@dataclass(frozen=True)
-class Job:
-    settings: Settings
-    changed: tuple[str, ...]
-    force: bool
+class Launcher:
+    def __init__(self, hydra_words: Sequence[str]) -> None:
+        self._name, self._words = _launcher_name(hydra_words), hydra_words
 
-    def run(self) -> Outcome:
-        """A failure is returned, not raised, so that the rest of a sweep goes on."""
+    def launch(self, jobs: Sequence[Job], watch: Watch) -> list[Outcome]:
+        """The outcomes are in the order of `jobs`."""
+        order, outcomes = list(range(len(jobs))), {}
+        if self._name != "basic":  # the longest first, so that no core is left with one at the end
+            order.sort(key=lambda number: -jobs[number].expected_work())
+        with self._sweep_folder(jobs[0].settings.runs_dir) as folder:
+            tasks = [(jobs[n], folder / f"{n}.json", place) for place, n in enumerate(order)]
+            with watch.following(jobs, folder), closing(self._ended(tasks, folder)) as ended:
+                for place, outcome in ended:
+                    outcomes[order[place]] = outcome
+                    watch.ended(order[place], outcome)
+        return [outcomes[number] for number in range(len(jobs))]
+
+    @property
+    def runs_here(self) -> bool:
+        return self._name == "basic"
+
+    def _ended(self, tasks: list[Task], folder: Path) -> Generator[tuple[int, Outcome], None, None]:
+        if self.runs_here:
+            yield from map(_run, tasks)
+            return
+        threads = max(job.settings.trainer.threads for job, _, _ in tasks)
+        options = self._options(threads, folder)
         try:
-            from vinn_cli.experiments.experiment import run_experiment
-
-            folder, result = run_experiment(self.settings, self.changed, self.force)
-        except (UserError, OSError) as error:
-            return Outcome(False, explain(error))
+            if self._name == "joblib":
+                yield from _through_joblib(tasks, threads, options)
+            else:
+                yield from _through_submitit(tasks, self._name.removeprefix("submitit_"), options)
         except Exception as error:
-            traceback.print_exc()
-            return Outcome(False, f"{type(error).__name__}: {error}")
-        if result["status"] != "finished":
-            return Outcome(False, f"{result['reason']} ({folder.path})")
-        figures = f"test error {result['error']:.2f}% at epoch {result['epochs']}"
-        if result.get("groups_off") is not None:
-            figures += f", {result['groups_off']:.0%} of groups off"
-        return Outcome(
-            True, f"{figures}, complexity weight {result['complexity_weight']:.4g}: {folder.path}"
-        )
+            reason = f"{type(error).__name__}: {first_line(error)}"
+            raise UserError(f"the launcher stopped ({reason}). {_GO_ON}") from None
 
+    def _options(self, threads: int, folder: Path) -> dict[str, Any]:
+        own = _DEFAULTS[self._name] + [f"cpus_per_task={threads}"] * (self._name != "joblib")
+        words = [*(f"hydra.launcher.{word}" for word in own), *self._words]
+        try:
+            config = composed(words)
+            config.hydra.sweep.dir = str(folder).replace("${", r"\${")
+            options: Any = OmegaConf.to_container(config.hydra.launcher, resolve=True)
+        except (HydraException, OmegaConfBaseException) as error:
+            raise UserError(first_line(error)) from None
+        del options["_target_"]
+        return options
 
-@dataclass(frozen=True)
-class _Task:
-    """What Hydra calls. The settings are resolved already; Hydra supplies the job's number."""
-
-    jobs: Sequence[Job]
-    owner: int | None  # the process that local workers must not outlive
-
-    def __call__(self, config: DictConfig) -> Outcome:
-        set_up_logging()
-        if self.owner not in (None, os.getpid()):
-            threading.Thread(target=_exit_when_orphaned, args=[os.getppid()], daemon=True).start()
-        return self.jobs[config.job].run()
-
-
-def _exit_when_orphaned(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
-
-
-def _cores() -> int:
-    from joblib import cpu_count  # it knows of affinity and of containers' quotas
-
-    return cpu_count()
-
-
-@contextmanager
-def _sweep_folder(launcher: str, runs_dir: Path) -> Iterator[str]:
-    if launcher.startswith("submitit"):  # the nodes must see it, and their logs stay there
-        (runs_dir / ".submitit").mkdir(parents=True, exist_ok=True)
-        yield tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=runs_dir / ".submitit")
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield folder
-
-
-def launch(jobs: Sequence[Job], hydra_words: Sequence[str]) -> Iterator[Outcome]:
-    if not hydra_words:
-        yield from (job.run() for job in jobs)
-        return
-    launcher = _launcher_name(hydra_words)
-    defaults = [*_NO_HYDRA_OUTPUT, *_LAUNCHER_DEFAULTS.get(launcher, [])]
-    threads = max(job.settings.trainer.threads for job in jobs)
-    if launcher == "joblib":
-        workers = min(len(jobs), max(1, _cores() // threads))
-        defaults += [f"hydra.launcher.n_jobs={workers}", "hydra.launcher.batch_size=1"]
-    elif launcher != "basic":
-        defaults.append(f"hydra.launcher.cpus_per_task={threads}")
-    task = _Task(jobs, os.getpid() if launcher == "joblib" else None)
-    with hydra_initialised(), _sweep_folder(launcher, jobs[0].settings.runs_dir) as folder:
-        quoted = QuotedString(folder.replace("${", r"\${"), Quote.single).with_quotes()
-        config = _launcher_config([*defaults, f"hydra.sweep.dir={quoted}", *hydra_words])
-        yield from _launch_through_hydra(config, task)
+    @contextmanager
+    def _sweep_folder(self, runs_dir: Path) -> Iterator[Path]:
+        if self._name.startswith("submitit"):  # the nodes must see it, and their logs stay there
+            (runs_dir / ".submitit").mkdir(parents=True, exist_ok=True)
+            yield Path(
+                tempfile.mkdtemp("", time.strftime("%Y%m%d-%H%M%S-"), runs_dir / ".submitit")
+            )
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                yield Path(folder)
 
 
 def _launcher_name(hydra_words: Sequence[str]) -> str:
@@ -140,8 +120,10 @@ def _launcher_name(hydra_words: Sequence[str]) -> str:
                 f"{key} has no effect here: runs_dir places the runs, and of Hydra's own "
                 "settings only hydra/launcher and hydra.launcher.* apply"
             )
-    if launcher not in _LAUNCHERS:
-        raise UserError(f"no launcher {launcher!r}; choose from {', '.join(_LAUNCHERS)}")
+    if launcher not in _DEFAULTS:
+        raise UserError(f"no launcher {launcher!r}; choose from {', '.join(_DEFAULTS)}")
+    if launcher == "basic" and any("hydra.launcher." in word for word in hydra_words):
+        raise UserError("hydra.launcher.* needs a launcher, such as hydra/launcher=joblib")
     if launcher.startswith("submitit") and not find_spec("submitit"):
         raise UserError(
             f"hydra/launcher={launcher} needs an extra: pip install '.[slurm]' in a clone"
@@ -149,23 +131,75 @@ def _launcher_name(hydra_words: Sequence[str]) -> str:
     return launcher
 
 
-def _launcher_config(words: list[str]) -> DictConfig:
-    try:
-        return compose("config", words, return_hydra_config=True)
-    except (HydraException, OmegaConfBaseException) as error:
-        raise UserError(first_line(error)) from None
+def _run(task: Task) -> tuple[int, Outcome]:
+    job, status_file, place = task
+    return place, job.run(status_file, place)
 
 
-def _launch_through_hydra(config: DictConfig, task: _Task) -> Iterator[Outcome]:
-    context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
-    HydraConfig.instance().set_config(config)
+def _through_joblib(tasks: list[Task], threads: int, options: dict[str, Any]) -> Ended:
+    import joblib
+
+    options = {k: int(v) if isinstance(v, str) and v.isdecimal() else v for k, v in options.items()}
+    # Its count knows of affinity and of containers' quotas.
+    workers = options["n_jobs"] or min(len(tasks), max(1, joblib.cpu_count() // threads))
+    options |= {"backend": "loky", "n_jobs": workers, "return_as": "generator_unordered"}
+    with joblib.Parallel(**options, initializer=_die_with, initargs=(os.getpid(),)) as parallel:
+        yield from parallel(map(joblib.delayed(_run), tasks))
+
+
+def _die_with(parent: int) -> None:
+    def wait() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _through_submitit(tasks: list[Task], cluster: str, options: dict[str, Any]) -> Ended:
+    import submitit
+
+    requeues = (
+        {"slurm_max_num_timeout": options.pop("max_num_timeout")} if cluster == "slurm" else {}
+    )
+    executor = submitit.AutoExecutor(options.pop("submitit_folder"), cluster, **requeues)
+    executor.update_parameters(
+        **{k if k in _SUBMITIT_COMMON else f"{cluster}_{k}": v for k, v in options.items()}
+    )
+    waiting = dict(enumerate(executor.map_array(_Requeueable(), tasks)))
     try:
-        launcher = Plugins.instance().instantiate_launcher(context, task, config)
-        returns = launcher.launch([[f"+job={number}"] for number in range(len(task.jobs))], 0)
-        outcomes = [job_return.return_value for job_return in returns]
-    except Exception as error:
-        raise UserError(
-            f"the launcher stopped ({type(error).__name__}: {first_line(error)}). "
-            "Finished epochs are safe: the same command finishes what is left"
-        ) from None
-    yield from outcomes
+        while waiting:
+            time.sleep(0.5)
+            for place in [place for place, job in waiting.items() if job.done()]:
+                try:
+                    yield waiting.pop(place).results()[0]
+                except submitit.core.utils.UncompletedJobError as error:
+                    yield place, Outcome(None, f"{first_line(error)} {_GO_ON}")
+    finally:
+        if waiting:
+            log.info("Cancelling jobs %s", " ".join(job.job_id for job in waiting.values()))
+        for job in waiting.values():
+            job.cancel(check=False)
+
+
+@dataclass(frozen=True)
+class _Requeueable:
+    def __call__(self, task: Task) -> tuple[int, Outcome]:
+        requeue: Any = signal.getsignal(signal.SIGUSR2)
+
+        def out_of_time(*arguments: Any) -> None:
+            try:
+                requeue(*arguments)
+            except RuntimeError:  # the last time-out is an interruption, not the run's failure
+                raise KeyboardInterrupt from None
+
+        signal.signal(signal.SIGUSR2, out_of_time)
+        try:
+            return _run(task)
+        except KeyboardInterrupt:
+            return task[2], Outcome(None, f"interrupted, or out of time. {_GO_ON}")
+
+    def checkpoint(self, task: Task) -> Any:
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, task)

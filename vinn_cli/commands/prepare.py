@@ -7,18 +7,22 @@ examples:
 
 import argparse
 
-from vinn_cli.commands.arguments import add_format, add_overrides
-from vinn_cli.commands.overrides import expand, resolve
-from vinn_cli.reporting.tables import Column, Table, print_records
+from vinn_cli.commands.arguments import add_config_dir, add_format, add_overrides, groups_of
+from vinn_cli.commands.overrides import resolve
+from vinn_cli.commands.words import expand
+from vinn_cli.reporting.printing import print_records
+from vinn_cli.reporting.table import Column, Table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_overrides(parser, "the corpus and features, as for `vinn train`")
+    add_config_dir(parser)
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = resolve(expand(arguments.overrides)[0])
+    groups = groups_of(arguments)
+    settings = resolve(expand(arguments.overrides, groups=groups)[0], groups)
 
     from vinn_cli.recognition.runtime import computing
     from vinn_cli.speech.prepared import count_phones, prepare, warn_of_unknown_phones

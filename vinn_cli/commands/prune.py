@@ -1,7 +1,7 @@
 """Prune a finished run at several thresholds, beside a magnitude baseline. The run is not changed.
 
 A threshold removes: for a Gauss posterior, weights whose abs(mu/sigma) is below it; for spike and
-slab, groups whose spike probability is above it; for a delta, weights whose abs(w) is below it.
+slab, groups whose spike probability is above it; else, weights whose abs(w) is below it.
 
 examples:
   vinn prune RUN
@@ -13,19 +13,23 @@ import logging
 import math
 from pathlib import Path
 
-from vinn_cli.commands.arguments import add_format, add_overrides, add_run, open_run
-from vinn_cli.commands.overrides import absolute
+from vinn_cli.commands.arguments import (
+    StoredRun,
+    add_format,
+    add_overrides,
+    add_plots,
+    add_run,
+    open_run,
+)
+from vinn_cli.commands.words import absolute
 from vinn_cli.errors import UserError
-from vinn_cli.reporting.tables import Column, Table, print_records
+from vinn_cli.files import is_litter
+from vinn_cli.reporting.printing import print_records
+from vinn_cli.reporting.table import Column, Table
 from vinn_cli.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_RULES = {
-    "gauss": ("abs(mu/sigma) below", [0, 0.1, 0.2, 0.5, 0.83, 1, 1.25, 1.5, 2]),
-    "spike_slab": ("spike probability above", [1, 0.99, 0.9, 0.5, 0.1, 0.01]),
-    "delta": ("abs(w) below", [0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3]),
-}
 _COLUMNS = [
     Column("threshold", "Threshold", "g"),
     Column("weights", "Weights", "d"),
@@ -71,55 +75,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--save", metavar="DIR", help="save the only threshold, or the chosen one, as a new run"
     )
     add_format(parser)
+    add_plots(parser, "the error against the weights left")
 
 
-def _check_destination(path: Path, source: Path, thresholds: int, has_valid: bool) -> None:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+def _check_destination(path: Path, source: StoredRun, several: bool) -> None:
+    if path.exists() and (not path.is_dir() or not all(map(is_litter, path.iterdir()))):
         raise UserError(f"--save needs a new or empty folder, and {path} is not one")
-    if path.is_relative_to(source):
+    if path.is_relative_to(source.folder.path):
         raise UserError("--save needs a folder outside the original run")
-    if thresholds > 1 and not has_valid:
+    if several and source.result.valid_error is None:
         raise UserError("this run has no validation set to choose on: give --save one threshold")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    folder, result, settings = open_run(arguments.run, arguments.overrides)
-    rule, thresholds = _RULES[settings.posterior.name]
-    thresholds = [float(threshold) for threshold in arguments.thresholds or thresholds]
-    if settings.posterior.name == "spike_slab" and max(thresholds) > 1:
-        raise UserError("spike-and-slab thresholds are probabilities, from 0 to 1")
-    unpruned_error = result["valid_error"]
+    stored = open_run(arguments, arguments.overrides)
     if arguments.save:
-        has_valid = unpruned_error is not None
-        _check_destination(absolute(arguments.save), folder.path, len(thresholds), has_valid)
+        several = len(arguments.thresholds or []) != 1
+        _check_destination(absolute(arguments.save), stored, several)
 
-    from vinn_cli.experiments.pruned_run import save_pruned
-    from vinn_cli.experiments.pruning import choose, prune
-    from vinn_cli.recognition.recogniser import Recogniser
-    from vinn_cli.recognition.runtime import computing
-    from vinn_cli.speech.prepared import prepare
-    from vinn_cli.training.dataset import build_dataset
+    from vinn_cli.experiments.pruning import Pruning
 
-    with computing(settings.trainer.threads):
-        corpus = prepare(settings.data, settings.features)
-        if corpus.digest != result["corpus_digest"]:
-            raise UserError("this is not the corpus that the run was trained on, or it has changed")
-        recogniser = Recogniser.load(folder, settings)
-        dataset = build_dataset(recogniser, corpus)
-        candidates = [prune(recogniser, dataset, value, arguments.retrain) for value in thresholds]
-        chosen = (
-            None
-            if unpruned_error is None
-            else choose(candidates, unpruned_error, arguments.tolerance)
-        )
-        records = [candidate.line | {"chosen": candidate is chosen} for candidate in candidates]
+    with stored.loaded() as recogniser:
+        rule = recogniser.posterior.pruning_rule()
+        thresholds = [float(threshold) for threshold in arguments.thresholds or rule.thresholds]
+        if max(thresholds) > rule.most:
+            raise UserError("spike-and-slab thresholds are probabilities, from 0 to 1")
+        pruning = Pruning(recogniser, stored.result)
+        candidates = [pruning.at(threshold, arguments.retrain) for threshold in thresholds]
+        chosen = pruning.choose(candidates, arguments.tolerance)
+        records = [own.record() | {"chosen": own is chosen} for own in candidates]
         columns = _COLUMNS + _RETRAINED_COLUMNS * arguments.retrain
-        choice = f"Chosen on validation data: {chosen.line['threshold']:g}." if chosen else ""
-        caption = f"{folder.path.name}: phone error, %, after removing {rule} the threshold."
+        choice = f"Chosen on validation data: {chosen.threshold:g}." if chosen else ""
+        name = stored.folder.path.name
+        caption = f"{name}: phone error, %, after removing {rule.removes} the threshold."
         print_records([Table(caption, columns, records, choice)], arguments.format)
+        if arguments.plots:
+            from vinn_cli.reporting.figures import diagnostics, style
+
+            with style.Gallery(absolute(arguments.plots), arguments.plot_format) as gallery:
+                title = f"{stored.result.corpus}, {stored.result.model}"
+                gallery.save("pruning", title, diagnostics.pruning(records))
         if arguments.save:
             saved = candidates[0] if len(candidates) == 1 else chosen
             if saved is None:
                 raise UserError("nothing saved: each threshold costs more than --tolerance allows")
-            save_pruned(saved, dataset, result, RunFolder(absolute(arguments.save)))
-            log.info("Saved threshold %g in %s", saved.line["threshold"], arguments.save)
+            pruning.save(saved, RunFolder(absolute(arguments.save)))
+            log.info("Saved threshold %g in %s", saved.threshold, arguments.save)

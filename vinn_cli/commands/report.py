@@ -2,7 +2,8 @@
 
 examples:
   vinn report
-  vinn report RUNS_DIR --format latex --plots figures
+  vinn report --best
+  vinn report RUNS_DIR --format latex --plots figures --plot-format pdf
 """
 
 import argparse
@@ -10,10 +11,10 @@ import logging
 
 import yaml
 
-from vinn_cli.commands.arguments import add_format
-from vinn_cli.commands.overrides import absolute
+from vinn_cli.commands.arguments import add_format, add_plots
+from vinn_cli.commands.words import absolute
 from vinn_cli.config import CONF_DIR
-from vinn_cli.reporting.tables import print_records
+from vinn_cli.reporting.printing import print_records
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "runs_dir", nargs="?", default=default, metavar="RUNS_DIR", help=f"default: {default}"
     )
+    parser.add_argument(
+        "--best", action="store_true", help="keep each method's variant of least validation error"
+    )
     add_format(parser)
-    parser.add_argument("--plots", metavar="DIR", help="also draw the figures, as PNG files")
+    add_plots(parser, "the figures")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from vinn_cli.reporting.choosing import best_variants, lacks_validation
     from vinn_cli.reporting.comparison import compare
     from vinn_cli.reporting.loading import load_runs
     from vinn_cli.reporting.presentation import as_tables, flat_table
@@ -41,11 +46,17 @@ def run(arguments: argparse.Namespace) -> None:
             "or all ten with `vinn train -m 'row=glob(*)'`.",
             folder,
         )
+    if arguments.best:
+        comparisons = [best_variants(comparison) for comparison in comparisons]
+        lines = [line for comparison in comparisons for line in comparison.lines]
+        for name in dict.fromkeys(line.method.name for line in filter(lacks_validation, lines)):
+            log.warning(
+                "%s has runs with no validation set: none of them is chosen or left out", name
+            )
     for_programs = arguments.format in ("csv", "json")
-    tables = [flat_table(comparisons)] if for_programs else as_tables(comparisons)
+    tables = [flat_table(comparisons)] if for_programs else as_tables(comparisons, arguments.best)
     print_records(tables, arguments.format)
     if arguments.plots and comparisons:
-        from vinn_cli.reporting.figures import draw_all
+        from vinn_cli.reporting.figures.report import draw_all
 
-        for path in draw_all(comparisons, absolute(arguments.plots)):
-            log.info("Drew %s", path)
+        draw_all(comparisons, absolute(arguments.plots), arguments.plot_format)

@@ -7,19 +7,26 @@ examples:
   vinn train data=timit data.root=DIR protocol=paper
   vinn train -m 'row=glob(*)' seed=0,1,2            the whole table, three seeds
   vinn train -m 'row=glob(*)' hydra/launcher=joblib one job on each core
+  vinn train --config-dir DIR row=mine              a method of your own
 """
 
 import argparse
 import sys
 import textwrap
+import uuid
 
 import yaml
 
-from vinn_cli.commands.arguments import add_overrides
-from vinn_cli.commands.launching import Job, launch
-from vinn_cli.commands.overrides import GROUPS, PATH_KEYS, Overrides, expand, group_options, resolve
+from vinn_cli.commands.arguments import add_config_dir, add_overrides, groups_of
+from vinn_cli.commands.groups import GROUPS, Groups
+from vinn_cli.commands.jobs import Job
+from vinn_cli.commands.launching import Launcher, is_for_hydra
+from vinn_cli.commands.overrides import resolve
+from vinn_cli.commands.watching import Watch
+from vinn_cli.commands.words import PATH_KEYS, expand, labels_of
 from vinn_cli.console import printable
 from vinn_cli.errors import UserError, listed
+from vinn_cli.runs.records import Result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,49 +34,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over a,b,c values")
     parser.add_argument("--force", action="store_true", help="discard the run and start it again")
     parser.add_argument("--cfg", choices=["job"], help="print every setting instead of training")
-    groups = [
-        textwrap.fill(
-            f"  {group:11}{', '.join(group_options(group))}", 90, subsequent_indent=" " * 13
-        )
-        for group in GROUPS
-    ]
-    parser.epilog = "\n".join(["groups:", *groups])
+    add_config_dir(parser)
+    ours = Groups()
+    lines = [f"  {group:11}{', '.join(ours.options(group))}" for group in GROUPS]
+    wrapped = [textwrap.fill(line, 90, subsequent_indent=" " * 13) for line in lines]
+    parser.epilog = "\n".join(["groups:", *wrapped])
 
 
 def run(arguments: argparse.Namespace) -> int:
-    hydra_words = [word for word in arguments.overrides if word.lstrip("+~").startswith("hydra")]
-    sweep = expand([w for w in arguments.overrides if w not in hydra_words], arguments.multirun)
-    labels = [_label(overrides, sweep) for overrides in sweep]
-    jobs, job_labels, failures = [], [], []
-    for label, overrides in zip(labels, sweep, strict=True):
+    groups, submission = groups_of(arguments), uuid.uuid4().hex
+    launcher = Launcher([word for word in arguments.overrides if is_for_hydra(word)])
+    words = [word for word in arguments.overrides if not is_for_hydra(word)]
+    sweep = expand(words, arguments.multirun, groups)
+    jobs, failures = [], []
+    for label, overrides in zip(labels_of(sweep), sweep, strict=True):
         try:
-            changed = tuple(key for key in overrides if key not in PATH_KEYS)
-            jobs.append(Job(resolve(overrides), changed, arguments.force))
-            job_labels.append(label)
+            typed = tuple(key for key in overrides if key not in PATH_KEYS)
+            jobs.append(Job(label, resolve(overrides, groups), typed, submission, arguments.force))
         except UserError as error:
             failures.append((label, str(error)))
     if not jobs or (arguments.cfg and failures):
         raise _failure(failures, len(sweep))
     if arguments.cfg:
-        documents = [job.settings.model_dump(mode="json") for job in jobs]
+        documents = [job.settings.as_plain() for job in jobs]
         print(yaml.safe_dump_all(documents, sort_keys=False, allow_unicode=True), end="")
         return 0
     for label, reason in failures:
         print(printable(f"vinn: skipping {label}: {reason}"), file=sys.stderr)
-    for label, outcome in zip(job_labels, launch(jobs, hydra_words), strict=True):
-        if outcome.succeeded:
-            print(printable(f"{label}: {outcome.text}" if label else outcome.text), flush=True)
+    is_lone = len(sweep) == 1 and launcher.runs_here
+    outcomes = [jobs[0].run()] if is_lone else launcher.launch(jobs, Watch(len(jobs)))
+    for job, (result, text, _) in zip(jobs, outcomes, strict=True):
+        if result:
+            print(printable(f"{job.label}: " * bool(job.label) + f"{_figures(result)}: {text}"))
         else:
-            failures.append((label, outcome.text))
+            failures.append((job.label, text))
     if failures:
         raise _failure(failures, len(sweep))
     return 0
 
 
-def _label(overrides: Overrides, sweep: list[Overrides]) -> str:
-    """The values that set this job apart."""
-    swept = [key for key in overrides if any(job[key] != sweep[0][key] for job in sweep)]
-    return " ".join(f"{key}={overrides[key]}" for key in swept)
+def _figures(result: Result) -> str:
+    groups = "" if result.groups_off is None else f", {result.groups_off:.0%} of groups off"
+    return (
+        f"test error {result.error:.2f}% at epoch {result.epochs}{groups}, "
+        f"complexity weight {result.complexity_weight:.4g}"
+    )
 
 
 def _failure(failures: list[tuple[str, str]], jobs: int) -> UserError:

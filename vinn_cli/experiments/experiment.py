@@ -1,133 +1,191 @@
-"""One run from start to finish: begun, resumed, extended or skipped."""
+"""One run from start to finish: begun, resumed, extended, mended or skipped."""
 
+import functools
 import logging
 import time
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
-from vinn_cli.config import Settings
-from vinn_cli.console import logging_to
+from vinn_cli import config
+from vinn_cli.console import details, logging_to
 from vinn_cli.errors import UserError
-from vinn_cli.experiments.results import opening_fields, score_and_save
+from vinn_cli.experiments.results import opening_result, publish_finished
+from vinn_cli.experiments.start import checked_start
 from vinn_cli.files import locked
 from vinn_cli.recognition.runtime import computing
-from vinn_cli.runs.folder import CHECKPOINT, LOG, MODEL, RESULT, NewerFormat, RunFolder
+from vinn_cli.recognition.storage import as_model
+from vinn_cli.runs.folder import CHECKPOINT, LOG, RESULT, TENSORBOARD, NewerFormat, RunFolder
 from vinn_cli.runs.identity import LIMITS, run_path
+from vinn_cli.runs.records import Epoch, Result
 from vinn_cli.speech.prepared import PreparedCorpus, prepare
-from vinn_cli.training import stopping
-from vinn_cli.training.dataset import build_dataset, new_recogniser
-from vinn_cli.training.loop import Diverged, Training, describe_epoch
+from vinn_cli.training.dataset import build_dataset
+from vinn_cli.training.loop import Diverged, Training
+from vinn_cli.training.schedule import Schedule
 from vinn_cli.variational.posteriors import UNIFORM_SIGMA_CAP
 
 log = logging.getLogger(__name__)
 
+Watcher = Callable[[Epoch], object]
+
 
 def run_experiment(
-    settings: Settings, changed: Sequence[str] = (), force: bool = False
-) -> tuple[RunFolder, dict[str, Any]]:
-    """`changed` names the keys that were typed, which tells the report a variant from its base."""
+    settings: config.Settings, typed: tuple[str, ...], submission: str, force: bool, watch: Watcher
+) -> tuple[RunFolder, Result]:
+    """`submission` is the same for all jobs of one command, and when one of them is requeued."""
     with computing(settings.trainer.threads):
-        corpus = prepare(settings.data, settings.features)
-        recogniser = new_recogniser(settings, corpus)
-        training = Training(recogniser, build_dataset(recogniser, corpus))
+        start = checked_start(settings)
+        settings, trainer = start.settings, settings.trainer
+        corpus = _prepared_once(submission, settings.data, settings.features)
+        recogniser = start.recogniser(corpus)
+        dataset = build_dataset(recogniser, corpus)
+        training = Training(recogniser, dataset, trainer, Schedule(trainer.schedule_epochs))
         folder = RunFolder(run_path(settings, corpus.corpus.name, corpus.digest))
+        opening = opening_result(recogniser, corpus, dataset, typed, folder)
         with locked(folder.path):
             if force:
-                folder.clear()
+                folder.clear_once(submission)
             with logging_to(folder.path / LOG):
-                return folder, _continue(folder, training, corpus, changed)
+                return folder, _Run(folder, training, opening, watch).carry_on()
 
 
-def _continue(
-    folder: RunFolder, training: Training, corpus: PreparedCorpus, changed: Sequence[str]
-) -> dict[str, Any]:
-    settings, stored = training.recogniser.settings, _stored_result(folder)
-    limits = {limit: getattr(settings.trainer, limit) for limit in LIMITS}
-    finished = stored is not None and stored["status"] == "finished" and folder.has(MODEL)
-    if stored and finished and limits.items() <= stored["settings"]["trainer"].items():
-        log.info("Already finished, so skipped; --force trains it again: %s", folder.path)
-        return stored
+@functools.lru_cache(maxsize=1)
+def _prepared_once(submission: str, data: config.Data, features: config.Features) -> PreparedCorpus:
+    return prepare(data, features)
 
-    seconds = 0.0
-    if folder.has(CHECKPOINT):
+
+@dataclass
+class _Run:
+    folder: RunFolder
+    training: Training
+    opening: Result
+    watch: Watcher
+
+    def carry_on(self) -> Result:
+        """A finished result and its files stand until a newer one is ready to replace them."""
+        folder, finished = self.folder, self._finished_result()
+        standing = finished if finished and folder.is_whole(finished) else None
+        if standing and _limits(standing) == _limits(self.opening):
+            details.info("Already finished, so skipped; --force trains it again: %s", folder.path)
+            return standing
+        if finished and not folder.has(CHECKPOINT):
+            need = "extend" if standing else "mend its damaged files from"
+            raise UserError(f"{folder.path} has no checkpoint to {need}; --force trains it again")
+        seconds = self._resume()
+        history, end = self.training.history, self.training.end()
+        if end and end.epoch < len(history):
+            past = (
+                f"{folder.path} has already trained for {len(history)} epochs, past the limits "
+                "asked for, and is kept as it is; use another runs_dir, or --force to replace it"
+            )
+            if not standing:
+                raise UserError(past)
+            log.warning(past)
+            return standing
+        if standing:
+            return self._extend(seconds)
+        return self._train_or_fail(seconds)
+
+    def _finished_result(self) -> Result | None:
         try:
-            seconds = training.resume(folder)
+            stored = self.folder.read_result() if self.folder.has(RESULT) else None
+        except NewerFormat:
+            raise
+        except UserError:  # no loss: the checkpoint gives it again
+            return None
+        return stored if stored and stored.status == "finished" else None
+
+    def _resume(self) -> float:
+        if not self.folder.has(CHECKPOINT):
+            return 0.0
+        try:
+            return self.training.resume(self.folder.read_arrays(CHECKPOINT))
         except NewerFormat:
             raise
         except UserError as error:
             raise UserError(f"{error}; --force starts this run again") from None
-    elif finished:
-        raise UserError(f"{folder.path} has no checkpoint to extend; --force trains it again")
-    end = stopping.stop(training.history, settings.trainer)
-    if end and end[0] < len(training.history):
-        past = (
-            f"{folder.path} has already trained for {len(training.history)} epochs, past the "
-            "limits asked for, and is kept as it is; use another runs_dir, or --force to replace it"
-        )
-        if not (stored and finished):
-            raise UserError(past)
-        log.warning(past)
-        return stored
 
-    result = opening_fields(training.recogniser, corpus, training.dataset)
-    result["changed"] = sorted(changed)
-    folder.write_settings(settings)
-    folder.write_result(result)
-    try:
-        result |= _train(folder, training, result, seconds)
-    except OSError:
-        raise  # a full disk is an interruption, not the run's failure
-    except Exception as error:
-        result |= {"status": "failed", "reason": str(error), "epochs_run": len(training.history)}
-        if not isinstance(error, Diverged):
-            with suppress(OSError):
-                folder.write_result(result)
-            raise
-        result["stop_reason"] = "diverged"
-        log.info("Failed: %s", error)
+    def _extend(self, seconds: float) -> Result:
+        try:
+            return self._train(seconds, shows_history=False)
+        except Diverged as error:
+            raise UserError(f"{error}. The earlier result in {self.folder.path} stands") from None
+
+    def _train_or_fail(self, seconds: float) -> Result:
+        training, settings = self.training, self.training.recogniser.settings
+        self.folder.publish(settings, self.opening, training.history)
+        try:
+            return self._train(seconds, shows_history=True)
+        except OSError:
+            raise  # a full disk is an interruption, not the run's failure
+        except Exception as error:
+            epochs_run, model = len(training.history), None
+            result = self.opening.updated(status="failed", reason=str(error), epochs_run=epochs_run)
+            if not isinstance(error, Diverged):
+                with suppress(OSError):
+                    self.folder.publish(settings, result)
+                raise
+        details.info("Failed: %s", result.reason)
+        result = result.updated(stop_reason="diverged")
         if training.history:
             training.restore_best()
-            training.recogniser.save(folder)
-            result["epochs"] = stopping.best_epoch(training.history, settings.trainer)
-    folder.write_result(result)
-    return result
+            result, model = (
+                result.updated(epochs=training.best().epoch),
+                as_model(training.recogniser),
+            )
+        self.folder.publish(settings, result, model=model)
+        return result
 
-
-def _stored_result(folder: RunFolder) -> dict[str, Any] | None:
-    """A damaged result is no loss: the checkpoint gives it again."""
-    try:
-        stored = folder.read_result() if folder.has(RESULT) else {}
-    except NewerFormat:
-        raise
-    except UserError:
-        return None
-    return stored if "settings" in stored else None
-
-
-def _train(
-    folder: RunFolder, training: Training, result: dict[str, Any], seconds: float
-) -> dict[str, Any]:
-    settings, started = training.recogniser.settings, time.perf_counter() - seconds
-    log.info(
-        "%s: %d weights, %d training utterances, complexity weight %.4g",
-        *(folder.path.name, result["weights"], len(training.dataset.train)),
-        result["complexity_weight"],
-    )
-    if settings.prior.name == "uniform" and getattr(settings.posterior, "sigma", 0) is None:
-        log.warning(
-            "a learned sigma grows without bound under a uniform prior, so it is capped at %g",
-            UNIFORM_SIGMA_CAP,
+    def _train(self, seconds: float, shows_history: bool) -> Result:
+        training, opening, started = self.training, self.opening, time.perf_counter() - seconds
+        self._introduce()
+        with self._curves() as draw:
+            for line in training.epochs():
+                checkpoint = training.checkpoint(time.perf_counter() - started)
+                self.folder.write_arrays(CHECKPOINT, checkpoint)
+                if shows_history:
+                    self.folder.write_history(training.history)
+                details.info("%s  [%s, seed %d]", line, opening.row or opening.id, opening.seed)
+                draw(line)
+                self.watch(line)
+        training.restore_best()
+        best, end = training.best(), training.end()
+        result = opening.updated(
+            epochs=best.epoch,
+            valid_error=best.valid_error,
+            epochs_run=len(training.history),
+            stop_reason=end and end.reason,
+            seconds=time.perf_counter() - started,
         )
-    if training.history:
-        log.info("Resuming after epoch %d", len(training.history))
-        folder.write_history(training.history)
-    for line in training.epochs():
-        training.save(folder, time.perf_counter() - started)
-        folder.write_history(training.history)
-        log.info(
-            "%s  [%s, seed %d]", describe_epoch(line), result["row"] or result["id"], settings.seed
+        return publish_finished(
+            self.folder, result, training.recogniser, training.dataset, training.history
         )
-    training.restore_best()
-    closing = score_and_save(training.recogniser, training.dataset, folder)
-    return closing | training.outcome() | {"seconds": time.perf_counter() - started}
+
+    def _introduce(self) -> None:
+        opening, settings = self.opening, self.training.recogniser.settings
+        details.info(
+            "%s: %d weights, %d training utterances, complexity weight %.4g",
+            *(self.folder.path.name, opening.weights, opening.utterances["train"]),
+            opening.complexity_weight,
+        )
+        if settings.prior.name == "uniform" and getattr(settings.posterior, "sigma", 0) is None:
+            log.warning(
+                "a learned sigma grows without bound under a uniform prior, so it is capped at %g",
+                UNIFORM_SIGMA_CAP,
+            )
+        if self.training.history:
+            details.info("Resuming after epoch %d", len(self.training.history))
+
+    @contextmanager
+    def _curves(self) -> Iterator[Watcher]:
+        if not self.training.recogniser.settings.trainer.tensorboard:
+            yield lambda line: None
+            return
+        from vinn_cli.experiments.curves import tensorboard_curves
+
+        with tensorboard_curves(self.folder.path / TENSORBOARD, self.training.history) as draw:
+            yield draw
+
+
+def _limits(result: Result) -> list[int | None]:
+    return [result.settings["trainer"].get(limit) for limit in LIMITS]

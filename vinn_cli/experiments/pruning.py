@@ -1,82 +1,144 @@
 """Pruning a finished run at a threshold, beside pruning as many weights by magnitude."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from vinn_cli.errors import UserError
+from vinn_cli.experiments.results import publish_finished
+from vinn_cli.files import locked
 from vinn_cli.recognition.evaluation import evaluate, monitor
 from vinn_cli.recognition.recogniser import Recogniser
-from vinn_cli.runs.folder import History
+from vinn_cli.recognition.storage import as_model
+from vinn_cli.runs.folder import RunFolder
+from vinn_cli.runs.identity import short_digest
+from vinn_cli.runs.records import History, Result
+from vinn_cli.speech.prepared import prepare
 from vinn_cli.speech.scoring import error_rate
-from vinn_cli.training.dataset import Dataset
-from vinn_cli.training.loop import Diverged, Training, describe_epoch
+from vinn_cli.training.dataset import build_dataset
+from vinn_cli.training.loop import Diverged, Training
+from vinn_cli.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
+
+
+class Errors(NamedTuple):
+    valid_error: float | None
+    error: float
 
 
 @dataclass(frozen=True)
 class Pruned:
     recogniser: Recogniser  # retrained, if that was asked for
-    line: dict[str, Any]
-    history: History
+    threshold: float
+    weights: int
+    errors: Errors
+    by_magnitude: Errors
+    retrained: Errors | None = None
+    retrained_epochs: int = 0
+    history: History | None = None
 
     @property
     def final_valid_error(self) -> float | None:
-        return self.line.get("retrained_valid_error", self.line["valid_error"])
+        return (self.retrained or self.errors).valid_error
+
+    def record(self) -> dict[str, Any]:
+        share = self.weights / self.recogniser.network.layout.size
+        record: dict[str, Any] = {
+            "threshold": self.threshold,
+            "weights": self.weights,
+            "share": share,
+        }
+        each = {"": self.errors, "magnitude_": self.by_magnitude, "retrained_": self.retrained}
+        for prefix, errors in each.items():
+            record |= (
+                {prefix + key: value for key, value in errors._asdict().items()} if errors else {}
+            )
+        return record | ({"retrained_epochs": self.retrained_epochs} if self.retrained else {})
 
 
-def largest(weights: Tensor, count: int) -> Tensor:
-    """The weights with all but the `count` largest in magnitude set to zero."""
-    order = weights.abs().argsort(descending=True, stable=True)
-    return weights.index_fill(0, order[count:], 0)
+class Pruning:
+    def __init__(self, original: Recogniser, result: Result) -> None:
+        corpus = prepare(original.settings.data, original.settings.features)
+        if corpus.digest != result.corpus_digest:
+            raise UserError("this is not the corpus that the run was trained on, or it has changed")
+        self._original, self._result = original, result
+        self._dataset = build_dataset(original, corpus)
 
+    def at(self, threshold: float, retrain: bool) -> Pruned:
+        pruned = self._original.fork()
+        with torch.no_grad():
+            pruned.posterior.prune(pruned.posterior.survivors_at(threshold))
+        pruned.posterior.refit_prior()
+        left = int(pruned.posterior.kept.sum())
+        errors = self._errors(pruned, pruned.mean_weights())
+        baseline = self._errors(self._original, _largest(self._original.mean_weights(), left))
+        if not (retrain and left):
+            return Pruned(pruned, threshold, left, errors, baseline, errors if retrain else None)
+        training = self._retrained(pruned, threshold)
+        after = self._errors(pruned, pruned.mean_weights()), training.best().epoch, training.history
+        return Pruned(pruned, threshold, left, errors, baseline, *after)
 
-def _errors(
-    recogniser: Recogniser, dataset: Dataset, weights: Tensor
-) -> tuple[float | None, float]:
-    valid = monitor(recogniser, dataset.valid, weights)[1] if dataset.valid else None
-    return valid, error_rate(evaluate(recogniser, dataset.test, weights))
+    def choose(self, candidates: Sequence[Pruned], tolerance: float) -> Pruned | None:
+        """The smallest whose validation error is at most `tolerance` points above the unpruned."""
+        unpruned = self._result.valid_error
+        good = [
+            candidate
+            for candidate in candidates
+            if unpruned is not None and (candidate.final_valid_error or 0) <= unpruned + tolerance
+        ]
+        return min(good, key=lambda candidate: candidate.weights, default=None)
 
+    def save(self, pruned: Pruned, folder: RunFolder) -> None:
+        """As a run of its own. The pruning joins its settings, so no report averages the two."""
+        source, decoding = self._result, pruned.recogniser.settings.decoding.model_dump()
+        step = {"threshold": pruned.threshold, "retrained": bool(pruned.history)}
+        steps = [*source.settings.get("pruning", []), step]
+        result = source.updated(
+            id=short_digest(
+                [source.id, source.epochs_run, as_model(self._original).checksum(), step, decoding]
+            ),
+            pruned_from=source.id,
+            settings=source.settings | {"pruning": steps, "decoding": decoding},
+            changed=[*source.changed, "pruning"],
+            weights=pruned.weights,
+            valid_error=pruned.final_valid_error,
+            folder=folder.path.name,
+        )
+        if pruned.history:
+            result = result.updated(epochs=pruned.retrained_epochs, epochs_run=len(pruned.history))
+        with locked(folder.path):
+            publish_finished(folder, result, pruned.recogniser, self._dataset, pruned.history or [])
 
-def prune(original: Recogniser, dataset: Dataset, threshold: float, retrain: bool) -> Pruned:
-    pruned = original.fork()
-    with torch.no_grad():
-        pruned.posterior.prune(pruned.posterior.survivors_at(threshold))
-    pruned.posterior.refit_prior()
-    left = int(pruned.posterior.kept.sum())
-    line: dict[str, Any] = {"threshold": threshold, "weights": left}
-    line["share"] = left / original.network.layout.size
-    line["valid_error"], line["error"] = _errors(pruned, dataset, pruned.mean_weights())
-    baseline = largest(original.mean_weights(), left)
-    line["magnitude_valid_error"], line["magnitude_error"] = _errors(original, dataset, baseline)
-    if not retrain:
-        return Pruned(pruned, line, [])
-    training, epochs = Training(pruned, dataset, retraining=True), 0
-    if left:
+    def _errors(self, recogniser: Recogniser, weights: Tensor) -> Errors:
+        valid, test = self._dataset.valid, self._dataset.test
+        valid_error = monitor(recogniser, valid, weights)[1] if valid else None
+        return Errors(valid_error, error_rate(evaluate(recogniser, test, weights)))
+
+    def _retrained(self, pruned: Recogniser, threshold: float) -> Training:
+        """Over the schedule's falling half, as the weights are already good."""
+        trainer = pruned.settings.trainer
+        schedule = Schedule(trainer.schedule_epochs).falling_half()
+        if schedule.length:
+            rest = schedule.length - schedule.skipped
+            trainer = trainer.model_copy(
+                update={"max_epochs": min(rest, trainer.max_epochs or rest)}
+            )
+        training = Training(pruned, self._dataset, trainer, schedule)
         try:
-            for epoch in training.epochs():
-                log.info("%s  [threshold %g]", describe_epoch(epoch), threshold)
+            for line in training.epochs():
+                log.info("%s  [threshold %g]", line, threshold)
         except Diverged as error:
             raise UserError(f"retraining at threshold {threshold:g} failed: {error}") from None
         training.restore_best()
-        epochs = training.outcome()["epochs"]
-    errors = _errors(pruned, dataset, pruned.mean_weights())
-    line["retrained_valid_error"], line["retrained_error"] = errors
-    return Pruned(pruned, line | {"retrained_epochs": epochs}, training.history)
+        return training
 
 
-def choose(
-    candidates: list[Pruned], unpruned_valid_error: float, tolerance: float
-) -> Pruned | None:
-    """The smallest whose validation error is at most `tolerance` points above the unpruned."""
-    good = [
-        candidate
-        for candidate in candidates
-        if (error := candidate.final_valid_error) is not None
-        and error <= unpruned_valid_error + tolerance
-    ]
-    return min(good, key=lambda candidate: candidate.line["weights"], default=None)
+def _largest(weights: Tensor, count: int) -> Tensor:
+    """The weights with all but the `count` largest in magnitude set to zero."""
+    order = weights.abs().argsort(descending=True, stable=True)
+    return weights.index_fill(0, order[count:], 0)

@@ -1,15 +1,14 @@
-"""The fields of result.json."""
+"""A run's result, as it opens and as it closes."""
 
 import math
 import platform
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
-from vinn_cli.config import recognise_row
 from vinn_cli.recognition.evaluation import (
     complexity_loss,
     evaluate,
@@ -17,85 +16,96 @@ from vinn_cli.recognition.evaluation import (
     utterance_rows,
 )
 from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.recognition.storage import as_model
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import METHOD_VERSION, deciding_settings, run_id
+from vinn_cli.runs.records import Histogram, History, Result
+from vinn_cli.runs.rows import recognise_row
 from vinn_cli.speech.prepared import PreparedCorpus, count_phones
 from vinn_cli.speech.scoring import totals
 from vinn_cli.training.dataset import Dataset
+from vinn_cli.variational.posteriors import BY_MAGNITUDE, Posterior
 
 _SNR_EDGES = np.arange(51) / 10  # the last bin takes everything above
-_UNKNOWN_UNTIL_FINISHED = (
-    *("error", "valid_error", "epochs", "epochs_run", "stop_reason", "error_nats"),
-    *("complexity_nats", "ratio", "seconds", "reason"),
-)
+_PACKAGES = ("vinn", "torch", "torchaudio", "llvmlite", "numpy")
 
 
-def opening_fields(
-    recogniser: Recogniser, corpus: PreparedCorpus, dataset: Dataset
-) -> dict[str, Any]:
-    settings = recogniser.settings
-    return {
-        "status": "running",
-        "id": run_id(settings, corpus.digest),
-        "method": METHOD_VERSION,
-        "row": recognise_row(settings),
-        "posterior": settings.posterior.name,
-        "prior": settings.prior.name,
-        "corpus": corpus.corpus.name,
-        "corpus_digest": corpus.digest,
-        "split": getattr(settings.data, "split", None),
-        "standard_timit": corpus.corpus.standard_timit,
-        "model": settings.model.name,
-        "protocol": settings.protocol.name,
-        "seed": settings.seed,
-        "weights": int(recogniser.posterior.kept.sum()),
-        **dict.fromkeys(_UNKNOWN_UNTIL_FINISHED),
-        "complexity_weight": dataset.complexity_weight,
-        "utterances": {
-            "train": len(dataset.train),
-            "valid": len(dataset.valid),
-            "test": len(dataset.test),
-        },
-        "skipped_utterances": dataset.skipped,
-        "train_labels": count_phones(dataset.train),
-        "valid_labels": count_phones(dataset.valid),
-        "test_labels": count_phones(dataset.test),
-        "settings": deciding_settings(settings),
-        "versions": {"python": platform.python_version()}
-        | {name: version(name) for name in ("vinn", "torch", "torchaudio", "llvmlite", "numpy")}
+def opening_result(
+    recogniser: Recogniser,
+    corpus: PreparedCorpus,
+    dataset: Dataset,
+    typed: Sequence[str],
+    folder: RunFolder,
+) -> Result:
+    settings, device = recogniser.settings, recogniser.device
+    splits = {"train": dataset.train, "valid": dataset.valid, "test": dataset.test}
+    return Result(
+        status="running",
+        id=run_id(settings, corpus.digest),
+        method=METHOD_VERSION,
+        row=recognise_row(settings),
+        posterior=settings.posterior.name,
+        prior=settings.prior.name,
+        corpus=corpus.corpus.name,
+        corpus_digest=corpus.digest,
+        split=getattr(settings.data, "split", None),
+        standard_timit=corpus.corpus.standard_timit,
+        model=settings.model.name,
+        protocol=settings.protocol.name,
+        seed=settings.seed,
+        weights=int(recogniser.posterior.kept.sum()),
+        complexity_weight=dataset.complexity_weight,
+        utterances={split: len(examples) for split, examples in splits.items()},
+        skipped_utterances=dataset.skipped,
+        train_labels=count_phones(dataset.train),
+        valid_labels=count_phones(dataset.valid),
+        test_labels=count_phones(dataset.test),
+        settings=deciding_settings(settings),
+        versions={"python": platform.python_version()}
+        | {name: version(name) for name in _PACKAGES}
         | {"numba": None},  # a released field
-        "hardware": {
+        hardware={
             "processor": processor_name(),
             "threads": settings.trainer.threads,
-            "device": torch.cuda.get_device_name() if recogniser.device.type == "cuda" else "cpu",
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         },
-    }
+        changed=sorted(typed),
+        folder=folder.path.name,
+    )
 
 
 @torch.no_grad()
-def score_and_save(recogniser: Recogniser, dataset: Dataset, folder: RunFolder) -> dict[str, Any]:
-    """Write the model and its test transcriptions, and return the figures that close a result."""
-    posterior = recogniser.posterior
-    scores = evaluate(recogniser, dataset.test)
-    recogniser.save(folder)
-    folder.write_test(utterance_rows(scores))
+def publish_finished(
+    folder: RunFolder, result: Result, recogniser: Recogniser, dataset: Dataset, history: History
+) -> Result:
+    """Score the test set and the description length, and write them with the model."""
+    posterior, scores = recogniser.posterior, evaluate(recogniser, dataset.test)
     error_nats = sampled_error_loss(recogniser, dataset.train)
     complexity_nats = complexity_loss(recogniser)
     uniform_code = count_phones(dataset.train) * math.log(len(recogniser.alphabet))
     has_ratio = posterior.has_description_length and uniform_code > 0
-    sigma, histogram = posterior.sigma(), None
-    if sigma is not None:
-        snr = (posterior.mean / sigma).abs()[posterior.kept].cpu().numpy()
-        counts = np.histogram(snr.clip(max=_SNR_EDGES[-1]), _SNR_EDGES)[0]
-        histogram = {"edges": _SNR_EDGES.tolist(), "counts": counts.tolist()}
-    return totals(scores) | {
-        "status": "finished",
-        "error_nats": error_nats,
-        "complexity_nats": complexity_nats,
-        "ratio": (error_nats + complexity_nats) / uniform_code if has_ratio else None,
-        "groups_off": posterior.summary().get("groups_off"),
-        "snr_histogram": histogram,
-    }
+    result = result.updated(
+        **totals(scores),
+        status="finished",
+        error_nats=error_nats,
+        complexity_nats=complexity_nats,
+        ratio=(error_nats + complexity_nats) / uniform_code if has_ratio else None,
+        groups_off=posterior.summary().get("groups_off"),
+        snr_histogram=_snr_histogram(posterior),
+    )
+    folder.publish(
+        recogniser.settings, result, history, as_model(recogniser), utterance_rows(scores)
+    )
+    return result
+
+
+def _snr_histogram(posterior: Posterior) -> Histogram | None:
+    sigma = posterior.sigma()
+    if sigma is None or posterior.pruning_rule() is BY_MAGNITUDE:
+        return None
+    snr = (posterior.mean / sigma).abs()[posterior.kept].cpu().numpy()
+    counts = np.histogram(snr.clip(max=_SNR_EDGES[-1]), _SNR_EDGES)[0]
+    return Histogram(edges=_SNR_EDGES.tolist(), counts=counts.tolist())
 
 
 def processor_name() -> str:

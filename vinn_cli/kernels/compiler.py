@@ -17,6 +17,7 @@ from llvmlite import binding, ir
 
 from vinn_cli.files import cache_root, locked, replace_file
 from vinn_cli.kernels.ir import ADDRESS, Floats, Integers, current, pointer_at
+from vinn_cli.signals import signals_deferred
 
 log = logging.getLogger(__name__)
 
@@ -166,6 +167,7 @@ def _machine() -> Any:
     )
 
 
+@signals_deferred()
 def _machine_code(source: Any) -> bytes:
     machine = _machine()
     source.triple, source.data_layout = machine.triple, str(machine.target_data)
@@ -183,6 +185,7 @@ def _machine_code(source: Any) -> bytes:
 _linkers: list[Any] = []  # they own the code
 
 
+@signals_deferred()
 def _load(name: str, code: bytes) -> int:
     linker = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
     linker.add_object_file(binding.ObjectFileRef.from_data(code))

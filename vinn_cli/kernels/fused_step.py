@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,11 +13,12 @@ from vinn_cli.kernels import update
 from vinn_cli.kernels.compiler import addresses
 from vinn_cli.kernels.engine import CompiledEngine
 from vinn_cli.kernels.matrices import zeros
-from vinn_cli.kernels.programs import Program
+from vinn_cli.kernels.programs import Program, run
 from vinn_cli.networks.engine import Batch, Engine
+from vinn_cli.variational.dropout import DropoutPosterior
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.posteriors import DeltaPosterior, GaussPosterior, Posterior
-from vinn_cli.variational.priors import GaussPrior, LaplacePrior, Prior, UniformPrior
+from vinn_cli.variational.priors import GaussPrior, LaplacePrior, PerBlock, Prior, UniformPrior
 
 _PRIORS: dict[type[Prior], update.PriorKind] = {
     UniformPrior: "uniform",
@@ -24,10 +26,29 @@ _PRIORS: dict[type[Prior], update.PriorKind] = {
     LaplacePrior: "laplace",
 }
 # Exact types: a subclass may have changed the mathematics.
-PAIRINGS = {
-    *itertools.product([DeltaPosterior], _PRIORS),
+_PAIRINGS = {
+    *itertools.product([DeltaPosterior, DropoutPosterior], _PRIORS),
     *itertools.product([GaussPosterior], [UniformPrior, GaussPrior]),
 }
+
+
+class Stepper(Protocol):
+    """What the kernels need to know of an optimiser."""
+
+    kind: update.OptimizerKind
+    moments: list[Tensor]
+    max_norm: float | None
+
+
+def has_kernel(posterior: Posterior) -> bool:
+    return (type(posterior), type(_priors_and_sizes(posterior)[0][0])) in _PAIRINGS
+
+
+def _priors_and_sizes(posterior: Posterior) -> tuple[list[Prior], list[int]]:
+    prior = posterior.prior
+    if isinstance(prior, PerBlock):
+        return prior.copies, prior.sizes
+    return [prior], [len(posterior.mean)]
 
 
 class FusedStep:
@@ -35,8 +56,7 @@ class FusedStep:
         self,
         engine: Engine,
         posterior: Posterior,
-        moments: Sequence[Tensor],
-        limits_norm: bool,
+        optimizer: Stepper,
         max_sigma_fall: float | None,
         threads: int,
     ) -> None:
@@ -46,12 +66,18 @@ class FusedStep:
         else:
             self._weights, self._gradient = zeros(size), zeros(size)
         self._numbers, self._key = zeros(len(update.Numbers._fields)), np.zeros(2, np.int64)
-        self._fitted = zeros(2).reshape(-1, 2)
-        prior, pruned = posterior.prior, not posterior.kept.all()
+        self._priors, self._sizes = _priors_and_sizes(posterior)
+        self._fitted = zeros(2 * len(self._priors)).reshape(-1, 2)
+        prior, pruned, limits_norm = (
+            self._priors[0],
+            not posterior.kept.all(),
+            bool(optimizer.max_norm),
+        )
         rule = update.Rule(
-            size, "none", False, _PRIORS[type(prior)], len(moments[0]) == 2, limits_norm, pruned
+            size, "none", False, _PRIORS[type(prior)], optimizer.kind, limits_norm, pruned
         )
         spread: Tensor = posterior.mean
+        spread_moments, self._dropping = optimizer.moments[-1], []
         if isinstance(posterior, GaussPosterior):
             rule = rule._replace(spread="fixed", fisher=posterior.takes_one_example)
             if posterior.learns_sigma:
@@ -60,18 +86,22 @@ class FusedStep:
             if max_sigma_fall:
                 floor = math.log(1 - max_sigma_fall) if posterior.log_space else 1 - max_sigma_fall
             self._numbers[-4:] = posterior.max_fisher_gradient, floor, *posterior.spread_range()
+        if isinstance(posterior, DropoutPosterior):
+            rule, spread = rule._replace(spread="gates"), 1 - posterior.p()
+            spread_moments, self._gates = torch.zeros(size), zeros(len(posterior.group_p))
+            runs = _runs_in_step(posterior.group.numpy())
+            arrays = self._gates, spread_moments.numpy(), self._weights
+            self._dropping.append(update.drop(None, len(runs), runs, *arrays))
         kept = posterior.kept.float() if pruned else posterior.mean
-        state = (
-            t.detach().numpy() for t in (kept, posterior.mean, moments[0], spread, moments[-1])
-        )
-        table = addresses([self._weights, self._gradient, *state, self._fitted])
-        self._program = self._build(rule, table, threads)
+        state = kept, posterior.mean, optimizer.moments[0], spread, spread_moments
+        arrays_in_order = [self._weights, self._gradient, *(t.detach().numpy() for t in state)]
+        self._program = self._build(rule, addresses([*arrays_in_order, self._fitted]), threads)
         self._refits_in_python = isinstance(prior, LaplacePrior) and (
             prior.adapts_mean or prior.adapts_width
         )
 
     def _build(self, rule: update.Rule, table: np.ndarray, threads: int) -> Program:
-        stretches, prior = _stretches([rule.size]), self._posterior.prior
+        stretches, prior = _stretches(self._sizes), self._priors[0]
         count, phases = len(stretches), []
         norms, sums = np.zeros(count), np.zeros(4 * count)
         shares = [
@@ -83,18 +113,24 @@ class FusedStep:
         rest = self._numbers, norms, count, self._key
         phases.append([update.step(*own, *rest, zeros(update.NOISE_ROOM), sums) for own in shares])
         if isinstance(prior, GaussPrior):
-            members = np.array([self._posterior.kept.sum().item()], np.float64)
+            blocks = self._posterior.kept.split(self._sizes)
+            members = np.array([block.sum().item() for block in blocks], np.float64)
             fit = len(members), members, np.zeros(self._fitted.shape), self._fitted
-            adapts = prior.adapts_mean, prior.adapts_width
+            adapts = prior.adapts_mean, prior.adapts_width, prior.least_width
             phases.append([update.refit_gauss(adapts, count, stretches, sums, *fit)])
-        return Program(phases, threads)
+        return Program([*phases, self._dropping], threads)
 
     @torch.no_grad()
     def begin(self, noise: Noise) -> None:
         """The plain code makes the first fit and the first draw."""
-        self._noise = noise
+        self._noise, posterior = noise, self._posterior
         self._refit()
-        self._weights[:] = self._posterior.drawn_weights(noise).detach().numpy()
+        if self._dropping:
+            self._weights[:] = posterior.masked(posterior.mean).detach().numpy()
+            self._next_random_numbers()
+            run(*self._dropping)
+        else:
+            self._weights[:] = posterior.drawn_weights(noise).detach().numpy()
 
     def __call__(
         self, batch: Batch, numbers: Sequence[float]
@@ -109,19 +145,27 @@ class FusedStep:
             )
             loss, self._gradient[:] = total.item(), gradient.numpy()
         self._numbers[: len(numbers)] = numbers
-        self._key[:] = self._noise.next_key()
+        self._next_random_numbers()
         self._program()
         if self._refits_in_python:  # a median takes more than one pass
             self._refit()
         return loss, paths
 
+    def _next_random_numbers(self) -> None:
+        if isinstance(self._posterior, DropoutPosterior):
+            self._gates[:] = self._posterior.gates(self._noise).numpy()
+        else:
+            self._key[:] = self._noise.next_key()
+
     def _refit(self) -> None:
         self._posterior.refit_prior()
-        self._fitted[0] = _centre_and_width(self._posterior.prior)
+        self._fitted[:] = [[v.item() for v in own.buffers()] or [0, 1] for own in self._priors]
 
 
-def _centre_and_width(prior: Prior) -> list[float]:
-    return [value.item() for value in prior.buffers()] or [0, 1]
+def _runs_in_step(group: np.ndarray) -> np.ndarray:
+    """The table of `update.drop`."""
+    first = np.flatnonzero(np.diff(group, prepend=-2) != 1)
+    return np.stack([first, group[first], np.diff(first, append=len(group))], axis=1)
 
 
 def _stretches(sizes: Sequence[int]) -> np.ndarray:

@@ -4,13 +4,11 @@ Twins are imported only once chosen, so a plain run loads no compiler.
 """
 
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from vinn_cli.networks.engine import Engine, Network, PlainEngine
 from vinn_cli.networks.mdlstm import MdlstmNetwork
@@ -19,7 +17,7 @@ from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.posteriors import Posterior
 
 if TYPE_CHECKING:
-    from vinn_cli.kernels.fused_step import FusedStep
+    from vinn_cli.kernels.fused_step import FusedStep, Stepper
 
 # On wider layers, or with more utterances to share a product, torch's own matrix products win.
 _ALWAYS_COMPILED_SIZE, _WIDEST_COMPILED_SIZE, _SMALL_BATCH = 160, 300, 8
@@ -31,12 +29,16 @@ class Twins:
     threads: int = 1
     batch_size: int = 1
 
-    def engine(self, network: Network, standardiser: np.ndarray) -> Engine:
+    def serves(self, network: Network) -> bool:
+        """Whether the network has a kernel, and the kernel is the faster."""
         widest = _WIDEST_COMPILED_SIZE if self.batch_size <= _SMALL_BATCH else _ALWAYS_COMPILED_SIZE
-        if self.compiled and (
+        return self.compiled and (
             isinstance(network, MdlstmNetwork)
             or (isinstance(network, SequenceNetwork) and network.size <= widest)
-        ):
+        )
+
+    def engine(self, network: Network, standardiser: np.ndarray) -> Engine:
+        if isinstance(network, MdlstmNetwork | SequenceNetwork) and self.serves(network):
             from vinn_cli.kernels.engine import CompiledEngine
 
             return CompiledEngine(network, standardiser, self.threads)
@@ -53,8 +55,7 @@ class Twins:
         self,
         engine: Engine,
         posterior: Posterior,
-        moments: Sequence[Tensor],
-        limits_norm: bool,
+        optimizer: "Stepper",
         max_sigma_fall: float | None,
         passes: int,
     ) -> "FusedStep | None":
@@ -62,13 +63,13 @@ class Twins:
         if not self.compiled or passes > 1:
             return None
         from vinn_cli.kernels.engine import CompiledEngine
-        from vinn_cli.kernels.fused_step import PAIRINGS, FusedStep
+        from vinn_cli.kernels.fused_step import FusedStep, has_kernel
 
-        if (type(posterior), type(posterior.prior)) not in PAIRINGS:
+        if not has_kernel(posterior):
             return None
         # Helpers that wait in a loop would take the cores from torch's own threads.
         threads = self.threads if isinstance(engine, CompiledEngine) else 1
-        return FusedStep(engine, posterior, moments, limits_norm, max_sigma_fall, threads)
+        return FusedStep(engine, posterior, optimizer, max_sigma_fall, threads)
 
 
 def seconds_compiling() -> float:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from vinn_cli.kernels import compiler
 from vinn_cli.kernels.compiler import Kernel
-from vinn_cli.kernels.functions import exp
+from vinn_cli.kernels.functions import exp, log
 from vinn_cli.kernels.ir import (
     DOUBLE,
     FLOAT,
@@ -30,21 +30,21 @@ from vinn_cli.kernels.ir import (
 )
 from vinn_cli.kernels.matrices import LINE
 from vinn_cli.kernels.noise import fill_normal
-from vinn_cli.variational.priors import LEAST_VARIANCE
 
 STRETCH = 1024  # its noise stays in the first-level cache, and its sums are exact enough
 NOISE_ROOM = 2 * (STRETCH + 2 * LINE)
 STRETCH_COLUMNS = 5
 
 PriorKind = Literal["uniform", "gauss", "laplace"]
+OptimizerKind = Literal["sgd", "adam", "ivon"]
 
 
 class Rule(NamedTuple):
     size: int
-    spread: Literal["none", "fixed", "log", "linear"]
+    spread: Literal["none", "gates", "fixed", "log", "linear"]
     fisher: bool
     prior: PriorKind
-    adam: bool
+    optimizer: OptimizerKind
     limits_norm: bool
     pruned: bool
 
@@ -52,18 +52,24 @@ class Rule(NamedTuple):
     def learns_sigma(self) -> bool:
         return self.spread in ("log", "linear")
 
+    @property
+    def is_gaussian(self) -> bool:
+        return self.learns_sigma or self.spread == "fixed"
+
 
 class Numbers(NamedTuple):
-    """The first eight change from step to step. A limit that is lifted is infinite."""
+    """The first ten change from step to step. A limit that is lifted is infinite."""
 
     complexity_share: Value
     max_weight_gradient: Value
+    max_norm: Value
     rate: Value
     sigma_rate: Value
     momentum: Value
     square_decay: Value
     epsilon: Value
-    max_norm: Value
+    per_example: Value
+    unbias: Value
     max_fisher_gradient: Value
     sigma_floor: Value  # what a step may add to a log sigma, or multiply a sigma by
     least_spread: Value
@@ -78,8 +84,8 @@ class Arrays(NamedTuple):
     kept: Floats
     mean: Floats
     mean_moments: Floats
-    spread: Floats
-    spread_moments: Floats
+    spread: Floats  # under dropout, each weight's probability of being kept
+    spread_moments: Floats  # under dropout, whether the last draw kept it
     priors: Floats  # each one's centre and width
 
 
@@ -128,6 +134,8 @@ def _sigma(rule: Rule, spread: Value) -> Value:
 def _gradients(rule: Rule, arrays: Arrays, numbers: Numbers, at: _Place) -> list[Value]:
     g, mean = clamp(at.load(arrays.gradient), numbers.max_weight_gradient), at.load(arrays.mean)
     pull, offset = numbers.complexity_share / at.width, mean - at.centre
+    if rule.spread == "gates":
+        g, pull = g * at.load(arrays.spread_moments), pull * at.load(arrays.spread)
     gradients = [g]
     if rule.prior == "gauss":
         gradients = [g + pull * offset]
@@ -148,7 +156,7 @@ def _gradients(rule: Rule, arrays: Arrays, numbers: Numbers, at: _Place) -> list
 
 
 def _direction(rule: Rule, numbers: Numbers, at: _Place, moments: Floats, g: Value) -> Value:
-    if not rule.adam:
+    if rule.optimizer == "sgd":
         velocity = numbers.momentum * at.load(moments) + g
         at.store(moments, velocity)
         return velocity
@@ -162,6 +170,10 @@ def _direction(rule: Rule, numbers: Numbers, at: _Place, moments: Floats, g: Val
 
 def _stepped_spread(rule: Rule, numbers: Numbers, before: Value, direction: Value) -> Value:
     after = before - numbers.sigma_rate * direction
+    return _in_range(rule, numbers, before, after)
+
+
+def _in_range(rule: Rule, numbers: Numbers, before: Value, after: Value) -> Value:
     if rule.spread == "log":
         after = at_least(after, before + numbers.sigma_floor)
     else:
@@ -217,7 +229,7 @@ def step(
         shrink = at_most(numbers.max_norm / squares.value.call("sqrt").converted(FLOAT), 1.0)
     for stretch in loop(first, end):
         row = stretches + STRETCH_COLUMNS * stretch
-        if rule.spread != "none":
+        if rule.is_gaussian:
             fill_normal(key, row[0], row[1], noise, noise + NOISE_ROOM // 2)
         for half in loop(0, 2):
             own_noise = noise + (half * (NOISE_ROOM // 2 - (rule.size + 1) // 2) - row[0])
@@ -228,6 +240,10 @@ def step(
                 at.store(arrays.weights, at.counted(rule, arrays, drawn))
                 offset = mean - at.centre
                 square = offset * offset if sigma is None else offset * offset + sigma * sigma
+                if rule.spread == "gates":
+                    keep = at.load(arrays.spread)
+                    offset = keep * mean - at.centre
+                    square = keep * square + (1.0 - keep) * at.centre * at.centre
                 offsets.value += at.counted(rule, arrays, offset)
                 squares.value += at.counted(rule, arrays, square)
             for place, variable in enumerate((offsets, squares)):
@@ -239,10 +255,12 @@ def _move(
 ) -> tuple[Value, Value | None]:
     """Returns the new mean and sigma."""
     by_mean, *by_spread = (g * shrink for g in _gradients(rule, arrays, numbers, at))
+    if rule.optimizer == "ivon":
+        return _move_by_ivon(rule, arrays, numbers, at, by_mean, *by_spread)
     direction = _direction(rule, numbers, at, arrays.mean_moments, by_mean)
     mean = at.load(arrays.mean) - numbers.rate * direction
     at.store(arrays.mean, mean)
-    if rule.spread == "none":
+    if not rule.is_gaussian:
         return mean, None
     spread = at.load(arrays.spread)
     if rule.learns_sigma:
@@ -252,9 +270,40 @@ def _move(
     return mean, _sigma(rule, spread)
 
 
+def _move_by_ivon(
+    rule: Rule, arrays: Arrays, numbers: Numbers, at: _Place, by_mean: Value, by_log: Value
+) -> tuple[Value, Value]:
+    mean, before = at.load(arrays.mean), at.load(arrays.spread)
+    pull = numbers.per_example * numbers.complexity_share / at.width
+    decay, g = at.counted(rule, arrays, pull * (mean - at.centre)), at.load(arrays.mean_moments)
+    g += (1.0 - numbers.momentum) * (by_mean * numbers.per_example - decay - g)
+    change = numbers.sigma_rate * by_log
+    after = before - 0.5 * log(1.0 + (change + 0.5 * change * change))
+    mean -= numbers.rate * (numbers.unbias * g + decay) * exp(2.0 * after)
+    spread = _in_range(rule, numbers, before, after)
+    for array, value in ((arrays.mean_moments, g), (arrays.mean, mean), (arrays.spread, spread)):
+        at.store(array, value)
+    return mean, exp(spread)
+
+
+@Kernel
+def drop(
+    _: None, runs: Value, table: Integers, gates: Floats, kept: Floats, weights: Floats
+) -> None:
+    """A row of `table` is a first weight, a first gate, and how many of each follow in step."""
+    lanes = compiler.target().lanes
+    for run in loop(0, runs):
+        first, gate, count = (table[3 * run + column] for column in range(3))
+        for done in loop(0, count, lanes):
+            mask = constant(list(range(lanes)), lanes, WORD) < (count - done).converted(WORD)
+            own, place = (gates + (gate + done)).load(lanes, mask), first + done
+            (kept + place).store(own, mask)
+            (weights + place).store(own * (weights + place).load(lanes, mask), mask)
+
+
 @Kernel
 def refit_gauss(
-    adapts: tuple[bool, bool],
+    adapts: tuple[bool, bool, float],
     count: Value,
     stretches: Integers,
     sums: Doubles,
@@ -263,7 +312,10 @@ def refit_gauss(
     totals: Doubles,
     fitted: Floats,
 ) -> None:
-    """`adapts` is for the mean and the variance; `members` counts each prior's weights."""
+    """`adapts`: whether the mean does, and the variance, and down to what.
+
+    `members` counts each prior's weights.
+    """
     for place in loop(0, 2 * priors):
         totals[place] = 0.0
     for stretch in loop(0, count):
@@ -276,4 +328,4 @@ def refit_gauss(
             fitted[2 * prior] += offset.converted(FLOAT)
             square -= offset * offset
         if adapts[1]:
-            fitted[2 * prior + 1] = at_least(square.converted(FLOAT), LEAST_VARIANCE)
+            fitted[2 * prior + 1] = at_least(square.converted(FLOAT), adapts[2])

@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.errors import UserError
 from vinn_cli.networks.ctc import ctc_loss
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.speech.decoding import best_path
 from vinn_cli.speech.prepared import Example
-from vinn_cli.speech.scoring import Scored, consensus, error_rate, score
+from vinn_cli.speech.scoring import Scored, error_rate, score
 
 # Streams of random numbers; an epoch's is (0, its number).
 EPOCH, DESCRIPTION, UNCERTAINTY = range(3)
@@ -27,23 +26,6 @@ def transcribe(
 ) -> list[list[str]]:
     weights = recogniser.mean_weights() if weights is None else weights
     return [recogniser.phones(recogniser.decode(x)) for x in recogniser.logits(weights, features)]
-
-
-def recognise(
-    recogniser: Recogniser, features: Sequence[np.ndarray], samples: int | None
-) -> tuple[list[list[str]], list[float]]:
-    """Each utterance's phones. With `samples`, they are the consensus of that many weight draws,
-    and each has a confidence: how far the draws agree with it."""
-    if samples is None:
-        return transcribe(recogniser, features), []
-    if recogniser.posterior.sigma() is None:
-        raise UserError("--samples needs a posterior with a spread, and this run's is a delta")
-    noise, draws = recogniser.noise(UNCERTAINTY), []
-    for _ in range(samples):
-        weights = recogniser.drawn_weights(noise)
-        draws.append([recogniser.decode(x) for x in recogniser.logits(weights, features)])
-    agreed = [consensus(hypotheses) for hypotheses in zip(*draws, strict=True)]
-    return [recogniser.phones(labels) for labels, _ in agreed], [share for _, share in agreed]
 
 
 def score_all(examples: Sequence[Example], hypotheses: Sequence[Sequence[str]]) -> list[Scored]:
@@ -70,7 +52,7 @@ def monitor(
     ):
         hypotheses.append(recogniser.phones(best_path(logits)))
         if recogniser.can_emit(example):
-            loss += _loss(logits, recogniser.labels(example))
+            loss += utterance_loss(logits, recogniser.labels(example))
     return loss, error_rate(score_all(examples, hypotheses))
 
 
@@ -78,7 +60,7 @@ def sampled_error_loss(recogniser: Recogniser, examples: Sequence[Example]) -> f
     """An estimate of L^E with a fresh draw for each utterance."""
     noise = recogniser.noise(DESCRIPTION)
     return sum(
-        _loss(logits, recogniser.labels(example))
+        utterance_loss(logits, recogniser.labels(example))
         for example in examples
         for logits in recogniser.logits(recogniser.drawn_weights(noise), features_of([example]))
     )
@@ -91,7 +73,7 @@ def complexity_loss(recogniser: Recogniser) -> float:
     return recogniser.posterior.complexity(drawn).item()
 
 
-def _loss(logits: np.ndarray, labels: np.ndarray) -> float:
+def utterance_loss(logits: np.ndarray, labels: np.ndarray) -> float:
     return ctc_loss([torch.from_numpy(logits).double()], [labels]).item()
 
 

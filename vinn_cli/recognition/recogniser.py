@@ -1,6 +1,5 @@
 """A network, its posterior, and what turns features into phones."""
 
-import copy
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
@@ -9,37 +8,41 @@ import torch
 from torch import Tensor
 
 from vinn_cli import config
-from vinn_cli.errors import UserError
 from vinn_cli.kernels.selection import Twins
 from vinn_cli.networks.ctc import frames_needed
-from vinn_cli.networks.engine import Batch, Network
-from vinn_cli.networks.mdlstm import MdlstmNetwork
-from vinn_cli.networks.sequence import SequenceNetwork
-from vinn_cli.runs.folder import MODEL, RunFolder
+from vinn_cli.networks.engine import Batch
+from vinn_cli.networks.module import ModuleNetwork
+from vinn_cli.recognition import building
 from vinn_cli.speech.decoding import Labels, best_path, prefix_search
-from vinn_cli.speech.features import feature_width
 from vinn_cli.speech.prepared import Example
 from vinn_cli.variational.noise import Noise
-from vinn_cli.variational.pairing import PRIORS, build_posterior
-from vinn_cli.variational.posteriors import Posterior
 
+NETWORK = "network."
 _VALUES_PER_PASS = 100_000  # bounds the memory of scoring; results do not depend on it
 
 
 class Recogniser:
     def __init__(
-        self, settings: config.Settings, alphabet: Sequence[str], standardiser: np.ndarray
+        self,
+        settings: config.Settings,
+        alphabet: Sequence[str],
+        standardiser: np.ndarray,
+        weights: Tensor | None = None,
     ) -> None:
         """`standardiser` holds the training features' means, then their standard deviations."""
-        self.settings = settings
-        self.alphabet = tuple(alphabet)
-        self.device = _choose_device(settings)
-        self.network = _build_network(settings, outputs=len(alphabet) + 1)
-        self.posterior = _build_posterior(settings, self.network).to(self.device)
-        compiled = self.device.type == "cpu" and settings.trainer.kernels == "compiled"
-        self.twins = Twins(compiled, settings.trainer.threads, settings.trainer.batch_size)
-        self.engine = self.twins.engine(self.network, standardiser)
-        self._standardiser = standardiser
+        self.settings, self.alphabet, self.standardiser = settings, tuple(alphabet), standardiser
+        self.network = network = building.network_of(settings, outputs=len(alphabet) + 1)
+        trainer = settings.trainer
+        self.device = building.device_of(trainer, network)
+        first = building.first_weights(settings, network) if weights is None else weights
+        self.posterior = building.posterior_of(settings, network, first).to(self.device)
+        if weights is not None:
+            self.posterior.centre_on(weights.to(self.device))
+        if isinstance(network, ModuleNetwork):
+            network.flat.module.to(self.device)
+        compiled = self.device.type == "cpu" and trainer.kernels == "compiled"
+        self.twins = Twins(compiled, trainer.threads, trainer.batch_size)
+        self.engine = self.twins.engine(network, standardiser)
         self._classes = {phone: index for index, phone in enumerate(alphabet, start=1)}
 
     def labels(self, example: Example) -> np.ndarray:
@@ -81,75 +84,26 @@ class Recogniser:
         return [self.alphabet[label - 1] for label in labels]
 
     def noise(self, *purpose: int) -> Noise:
-        """Each purpose, such as an epoch, has its own stream: no random state needs saving."""
-        return self.twins.noise(_generator(self.settings.seed, purpose, self.device))
+        return self.twins.noise(building.generator(self.settings, purpose, self.device))
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The posterior's, and the buffers of the user's network."""
+        own = self.network.state_dict() if isinstance(self.network, ModuleNetwork) else {}
+        return self.posterior.state_dict() | {NETWORK + name: value for name, value in own.items()}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.posterior.load_state_dict(
+            {k: v for k, v in state.items() if not k.startswith(NETWORK)}
+        )
+        self.load_buffers(state)
+
+    def load_buffers(self, state: dict[str, Tensor]) -> None:
+        if isinstance(self.network, ModuleNetwork):
+            own = {k.removeprefix(NETWORK): v for k, v in state.items() if k.startswith(NETWORK)}
+            self.network.load_state_dict(own)
 
     def fork(self) -> Self:
-        """A copy whose posterior can be changed without touching this one's."""
-        twin = copy.copy(self)
-        twin.posterior = copy.deepcopy(self.posterior)
+        """A copy that can be trained without touching this one."""
+        twin = type(self)(self.settings, self.alphabet, self.standardiser)
+        twin.load_state_dict(self.state_dict())
         return twin
-
-    def save(self, folder: RunFolder) -> None:
-        arrays = to_arrays("posterior", self.posterior.state_dict())
-        notes = {"alphabet": self.alphabet}
-        folder.write_arrays(MODEL, arrays | {"standardiser": self._standardiser}, notes)
-
-    @classmethod
-    def load(cls, folder: RunFolder, settings: config.Settings) -> Self:
-        arrays, notes = folder.read_arrays(MODEL)
-        recogniser = cls(settings, notes["alphabet"], arrays["standardiser"])
-        try:
-            recogniser.posterior.load_state_dict(from_arrays("posterior", arrays))
-        except RuntimeError:
-            raise UserError(
-                f"{folder.path}: the model does not match the config beside it"
-            ) from None
-        return recogniser
-
-
-def to_arrays(prefix: str, state: dict[str, Tensor]) -> dict[str, np.ndarray]:
-    return {f"{prefix}/{name}": value.cpu().numpy().copy() for name, value in state.items()}
-
-
-def from_arrays(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, Tensor]:
-    own = (name for name in arrays if name.startswith(f"{prefix}/"))
-    return {name.removeprefix(f"{prefix}/"): torch.tensor(arrays[name]) for name in own}
-
-
-def _generator(seed: int, purpose: tuple[int, ...], device: torch.device) -> torch.Generator:
-    state = np.random.SeedSequence(seed, spawn_key=purpose).generate_state(1)
-    return torch.Generator(device).manual_seed(int(state[0]))
-
-
-def _choose_device(settings: config.Settings) -> torch.device:
-    wanted = settings.trainer.device
-    if wanted == "cuda" and not torch.cuda.is_available():
-        raise UserError("trainer.device=cuda, but torch finds no GPU: use trainer.device=cpu")
-    # The MDLSTM has no GPU kernel, and its plain form launches thousands of tiny ones.
-    if wanted == "auto" and settings.model.name != "mdlstm" and torch.cuda.is_available():
-        wanted = "cuda"
-    return torch.device("cuda" if wanted == "cuda" else "cpu")
-
-
-def _build_network(settings: config.Settings, outputs: int) -> Network:
-    model = settings.model
-    if isinstance(model, config.MdlstmModel):
-        sizes = (model.cells, model.tanh_sizes, model.windows)
-        return MdlstmNetwork(outputs, *sizes, model.gradient_clip)
-    inputs = feature_width(settings.features)
-    return SequenceNetwork(
-        model.name, inputs, outputs, model.size, model.layers, model.bidirectional
-    )
-
-
-def _build_posterior(settings: config.Settings, network: Network) -> Posterior:
-    generator = _generator(settings.seed, (), torch.device("cpu"))
-    weights = torch.randn(network.layout.size, generator=generator) * settings.model.init_std
-    prior = PRIORS[settings.prior.name](**settings.prior.options())
-    options = settings.posterior.model_dump(exclude={"name", "sigma_lr_share"})
-    if settings.posterior.name == "gauss":
-        options["log_space"] = settings.optimizer.sigma_space == "log"
-        options["max_fisher_gradient"] = settings.trainer.max_fisher_gradient
-    shapes = list(network.layout.shapes.values())
-    return build_posterior(settings.posterior.name, weights, shapes, prior, **options)

@@ -16,16 +16,18 @@ Result = TypeVar("Result")
 @contextmanager
 def computing(threads: int) -> Iterator[None]:
     """Launchers do not limit threads, so each job does. Divergence is reported, not warned of."""
-    before = torch.get_num_threads()
+    before, allowed_tf32 = torch.get_num_threads(), torch.backends.cudnn.allow_tf32
+    torch.backends.cudnn.allow_tf32 = False  # it would keep ten bits of each number
     torch.set_num_threads(threads)
     # Saturated gates and collapsed weights make denormals, which are many times slower.
     torch.set_flush_denormal(True)
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), torch.random.fork_rng(devices=[]):
             yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
+        torch.backends.cudnn.allow_tf32 = allowed_tf32
 
 
 def timed(work: Callable[[], Result]) -> tuple[Result, float]:

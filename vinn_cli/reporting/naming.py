@@ -1,18 +1,73 @@
-"""What the report calls a pairing and a variant."""
+"""What the report calls a method, a distribution and a value."""
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 from vinn_cli.reporting.paper import ROWS
+from vinn_cli.runs.records import Result
+from vinn_cli.runs.rows import Pairing, pattern_of, row_definitions
 
-_TITLES = {"spike_slab": "Spike and slab"}
+_TITLES = {"spike_slab": "Spike and slab", "ivon": "IVON"}
 _SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
 _SYMBOLS = {"mean": "μ", "var": f"{_SIGMA}²", "sigma": _SIGMA}
 # How a sigma is learned makes a variant of a row, not another pairing.
-_TRAINING_DETAILS = ("init_sigma", "estimator", "groups", "sigma_lr_share")
+_UNSHOWN = ("name", "_target_", "init_sigma", "estimator", "groups", "sigma_lr_share")
+# Each of these posteriors is a method's name, with the prior that it usually has.
+_LATER = {
+    "spike_slab": {"name": "spike_slab", "f": 0, "l": 0},
+    "dropout": {"name": "gauss", "mean": 0, "var": 0},
+    "ivon": {"name": "gauss", "mean": 0, "var": 0},
+}
 
 
-def _title(name: str) -> str:
-    return _TITLES.get(name, name.capitalize())
+class Method(NamedTuple):
+    """A pairing, whatever the values of the parameters that it fixes."""
+
+    rank: int  # the paper's rows, later methods, the user's rows, then other pairings
+    key: str
+    name: str
+
+
+def row_method(row: str) -> Method:
+    return Method(list(ROWS).index(row), row, ROWS[row].name)
+
+
+def method_of(result: Result) -> Method:
+    posterior, prior = result.settings["posterior"], dict(result.settings["prior"])
+    if result.row and result.row not in ROWS:
+        return Method(300, result.row, result.row)
+    by_layer = "_target_" not in prior and prior.pop("scope", None) == "layer"
+    pairing = {
+        "posterior": {"name": result.posterior, "sigma": posterior.get("sigma")},
+        "prior": prior,
+    }
+    pattern, later = pattern_of(pairing), result.posterior in _LATER
+    if pattern in _rows_by_pattern():
+        method = row_method(_rows_by_pattern()[pattern])
+    elif later and pattern == pattern_of(pairing | {"prior": _LATER[result.posterior]}):
+        method = Method(
+            100 + list(_LATER).index(result.posterior), result.posterior, _title(posterior)
+        )
+    else:
+        method = Method(400, " ".join(pattern), f"{_title(posterior)} / {_title(prior)}")
+    if by_layer:
+        return Method(max(200, method.rank), f"{method.key}_by_layer", f"{method.name}, by layer")
+    return method
+
+
+@functools.cache
+def _rows_by_pattern() -> dict[tuple[str, ...], str]:
+    return {pattern_of(pairing): row for row, pairing in row_definitions().items()}
+
+
+def papers_pairing(method: Method) -> Pairing:
+    """Empty unless the method is one of the paper's rows, perhaps by layer."""
+    return row_definitions().get(method.key.removesuffix("_by_layer"), {})
+
+
+def _title(section: dict[str, Any]) -> str:
+    name = str(section.get("name"))
+    return name if "_target_" in section else _TITLES.get(name, name.capitalize())
 
 
 def value_text(value: Any) -> str:
@@ -30,31 +85,10 @@ def value_text(value: Any) -> str:
 def distribution_text(section: dict[str, Any]) -> str:
     """As in the paper's table: the family, then the parameters that are fixed."""
     fixed = [
-        f"{_SYMBOLS.get(key, key)}={value_text(value)}"
+        "by layer"
+        if (key, value) == ("scope", "layer")
+        else f"{_SYMBOLS.get(key, key)}={value_text(value)}"
         for key, value in section.items()
-        if key != "name" and key not in _TRAINING_DETAILS and value is not None
+        if key not in _UNSHOWN and value is not None
     ]
-    return f"{_title(section['name'])} {', '.join(fixed)}".strip()
-
-
-def pairing_name(row: str | None, posterior: str, prior: str) -> str:
-    if row in ROWS:
-        return ROWS[row].name
-    return (
-        _title(posterior) if posterior == "spike_slab" else f"{_title(posterior)} / {_title(prior)}"
-    )
-
-
-def variant_settings(settings: dict[str, Any]) -> dict[str, str]:
-    """Each setting, as it would be typed, that is neither the seed nor shown as the pairing."""
-    flat: dict[str, Any] = {}
-    for section, values in settings.items():
-        if section == "posterior":
-            flat |= {f"posterior.{key}": values[key] for key in _TRAINING_DETAILS if key in values}
-        elif isinstance(values, dict) and section != "prior":
-            flat |= {
-                section if key == "name" else f"{section}.{key}": v for key, v in values.items()
-            }
-        elif section not in ("prior", "seed"):
-            flat[section] = values
-    return {key: value_text(value) for key, value in flat.items()}
+    return f"{_title(section)} {', '.join(fixed)}".strip()

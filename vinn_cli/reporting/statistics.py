@@ -25,7 +25,8 @@ def _resample_counts(utterances: int) -> np.ndarray:
 def paired_interval(extra_errors: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     """Percentile bootstrap over test utterances of a difference in error rate, in points.
 
-    `extra_errors` is, for each utterance, one system's errors minus the other's.
+    `extra_errors` is, for each utterance, one system's errors minus the other's. Lines share their
+    resamples, which `scipy.stats.bootstrap` would draw anew for each, after a slow import.
     """
     counts = _resample_counts(len(labels))
     differences = (

@@ -1,24 +1,26 @@
-"""The files of one run."""
+"""The files of one run. Nothing else writes them."""
 
 import csv
-import io
+import hashlib
 import json
-import math
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 import yaml
+from pydantic import ValidationError
 
 from vinn_cli.config import Settings, parse_settings
 from vinn_cli.errors import UserError, first_line
-from vinn_cli.files import replace_file
-
-FORMAT = 1
+from vinn_cli.files import replace_file, replace_files
+from vinn_cli.runs.records import FORMAT, History, Result
+from vinn_cli.spreadsheet import as_typed, table_text
 
 RESULT = "result.json"
 CONFIG = "config.yaml"
@@ -27,8 +29,23 @@ TEST = "test.tsv"
 LOG = "train.log"
 CHECKPOINT = "checkpoint.safetensors"  # all that resuming needs
 MODEL = "model.safetensors"  # the best posterior, and all that transcribing needs
+TENSORBOARD = "tensorboard"
+_CLEARED_BY = ".cleared-by"
 
-History = list[dict[str, Any]]
+
+class Arrays(NamedTuple):
+    values: dict[str, np.ndarray]
+    notes: dict[str, Any]
+
+    def checksum(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.notes, sort_keys=True).encode())
+        for name, array in sorted(self.values.items()):
+            digest.update(name.encode() + array.tobytes())
+        return digest.hexdigest()
+
+
+class NewerFormat(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -38,106 +55,131 @@ class RunFolder:
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
 
-    def write_result(self, result: Mapping[str, Any]) -> None:
-        text = json.dumps(_strict({"format": FORMAT, **result}), indent=1, ensure_ascii=False)
-        replace_file(self.path / RESULT, text + "\n")
+    def publish(
+        self,
+        settings: Settings,
+        result: Result,
+        history: History | None = None,
+        model: Arrays | None = None,
+        test: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
+        """Together, and the result last."""
+        fields = result.model_dump(exclude=set() if result.pruned_from else {"pruned_from"})
+        contents = {
+            CONFIG: yaml.safe_dump(settings.as_plain(), sort_keys=False, allow_unicode=True),
+            HISTORY: _history_text(history) if history else None,
+            MODEL: _array_bytes(model) if model else None,
+            TEST: table_text(test, "\t") if test else None,
+            RESULT: json.dumps(fields, indent=1, ensure_ascii=False) + "\n",
+        }
+        replace_files({self.path / name: own for name, own in contents.items() if own})
 
-    def read_result(self) -> dict[str, Any]:
-        try:
-            result = json.loads((self.path / RESULT).read_bytes())
-            self._check_format(result["format"])
-            if result["status"] not in ("running", "finished", "failed"):
-                raise ValueError(f"unknown status {result['status']!r}")
-        except NewerFormat:
-            raise
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise self._damaged(RESULT, error) from None
-        return result
+    def write_history(self, history: History) -> None:
+        replace_file(self.path / HISTORY, _history_text(history))
 
-    def finished_result(self) -> dict[str, Any]:
+    def write_arrays(self, name: str, arrays: Arrays) -> None:
+        replace_file(self.path / name, _array_bytes(arrays))
+
+    def read_result(self) -> Result:
+        with self._reading(RESULT):
+            fields = json.loads((self.path / RESULT).read_bytes())
+            self._check_format(fields["format"])
+            return Result.model_validate(fields)
+
+    def finished_result(self) -> Result:
         if not self.has(RESULT):
             raise UserError(f"{self.path} is not a run folder: it has no {RESULT}")
         result = self.read_result()
-        if result["status"] != "finished":
-            state = result.get("reason") or "repeat its `vinn train` command to finish it"
+        if result.status != "finished":
+            state = result.reason or "repeat its `vinn train` command to finish it"
             raise UserError(f"{self.path} is not a finished run: {state}")
         return result
 
-    def write_settings(self, settings: Settings) -> None:
-        values = settings.model_dump(mode="json")
-        replace_file(
-            self.path / CONFIG, yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
-        )
-
     def read_settings(self) -> Settings:
-        try:
+        with self._reading(CONFIG):
             return parse_settings(yaml.safe_load((self.path / CONFIG).read_bytes()))
-        except (OSError, yaml.YAMLError, UserError) as error:
-            raise self._damaged(CONFIG, error) from None
 
-    def write_history(self, history: History) -> None:
-        replace_file(self.path / HISTORY, table_text(history, ","))
-
-    def write_test(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        replace_file(self.path / TEST, table_text(rows, "\t"))
+    def read_columns(self, name: str) -> dict[str, tuple[str, ...]]:
+        """Of the history or of the test transcriptions."""
+        with self._reading(name), (self.path / name).open(encoding="utf-8", newline="") as file:
+            header, *rows = csv.reader(file, delimiter="\t" if name == TEST else ",")
+            return dict(zip(header, zip(*rows, strict=True), strict=True))
 
     def read_test_errors(self) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
         """Each test utterance's name, number of errors and number of reference phones."""
-        try:
-            with (self.path / TEST).open(encoding="utf-8", newline="") as file:
-                header, *rows = csv.reader(file, delimiter="\t")
-            columns = dict(zip(header, zip(*rows, strict=True), strict=True))
+        columns = self.read_columns(TEST)
+        with self._reading(TEST):
             errors, labels = (np.array(columns[name], np.int64) for name in ("errors", "labels"))
-            return columns["id"], errors, labels
-        except (OSError, ValueError, KeyError, csv.Error) as error:
-            raise self._damaged(TEST, error) from None
+            return tuple(map(as_typed, columns["id"])), errors, labels
 
-    def write_arrays(self, name: str, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
-        metadata = {"vinn": json.dumps({"format": FORMAT, **notes})}
-        replace_file(self.path / name, safetensors.numpy.save(arrays, metadata))
+    def read_arrays(self, name: str) -> Arrays:
+        with self._reading(name), safetensors.safe_open(self.path / name, "numpy") as file:
+            notes = json.loads(file.metadata()["vinn"])
+            self._check_format(notes.pop("format"))
+            checksum = notes.pop("checksum", None)
+            arrays = Arrays({key: file.get_tensor(key) for key in list(file.keys())}, notes)
+            if checksum and checksum != arrays.checksum():
+                raise ValueError("its checksum does not match")
+            return arrays
 
-    def read_arrays(self, name: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    def is_whole(self, result: Result) -> bool:
+        """Whether the files that go with this finished result are there, and undamaged."""
         try:
-            with safetensors.safe_open(self.path / name, "numpy") as file:
-                notes = json.loads(file.metadata()["vinn"])
-                self._check_format(notes["format"])
-                return {key: file.get_tensor(key) for key in list(file.keys())}, notes
+            self.read_settings()
+            self.read_arrays(MODEL)
+            lines = len(self.read_columns(HISTORY)["epoch"]), len(self.read_test_errors()[0])
+            texts = [(self.path / name).read_bytes() for name in (HISTORY, TEST)]
         except NewerFormat:
             raise
-        except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-            raise self._damaged(name, error) from None
+        except (UserError, KeyError):
+            return False
+        ends_well = all(text.endswith(b"\n") and b"\0" not in text for text in texts)
+        return ends_well and lines == (result.epochs_run, result.utterances["test"])
 
-    def clear(self) -> None:
-        """Remove only what a run writes. The result goes first, so no step looks finished."""
+    def clear_once(self, submission: str) -> None:
+        """Remove what a run writes, unless this submission has: a requeued job must go on."""
+        mark = self.path / _CLEARED_BY
+        if mark.is_file() and mark.read_text(errors="replace") == submission:
+            return
+        # The result goes first, so that no step looks finished.
         for name in (RESULT, CHECKPOINT, MODEL, HISTORY, TEST, LOG, CONFIG):
             (self.path / name).unlink(missing_ok=True)
+        shutil.rmtree(self.path / TENSORBOARD, ignore_errors=True)
+        replace_file(mark, submission)
 
     def _check_format(self, version: int) -> None:
         if version > FORMAT:
             raise NewerFormat(f"{self.path} has format {version}, from a newer vinn: upgrade vinn")
 
-    def _damaged(self, name: str, error: Exception) -> UserError:
-        reason = f"no {error}" if isinstance(error, KeyError) else first_line(error)
-        return UserError(f"{self.path / name} is missing or damaged ({reason})")
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except NewerFormat:
+            raise
+        except _DAMAGE as error:
+            reason = f"no {error}" if isinstance(error, KeyError) else first_line(error)
+            if isinstance(error, ValidationError):
+                problem = error.errors()[0]
+                reason = " ".join([*map(str, problem["loc"]), problem["msg"]])
+            raise UserError(f"{self.path / name} is missing or damaged ({reason})") from None
 
 
-class NewerFormat(UserError):
-    pass
+_DAMAGE = (
+    OSError,
+    ValueError,
+    KeyError,
+    TypeError,
+    csv.Error,
+    yaml.YAMLError,
+    safetensors.SafetensorError,
+)
 
 
-def table_text(rows: Sequence[Mapping[str, Any]], delimiter: str) -> str:
-    text = io.StringIO()
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    writer = csv.DictWriter(text, columns, delimiter=delimiter, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+def _history_text(history: History) -> str:
+    return table_text([line.flat() for line in history], ",")
 
 
-def _strict(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, Mapping):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _array_bytes(arrays: Arrays) -> bytes:
+    notes = {"format": FORMAT, "checksum": arrays.checksum(), **arrays.notes}
+    return safetensors.numpy.save(arrays.values, {"vinn": json.dumps(notes)})

@@ -1,97 +1,148 @@
-"""Features computed once for a set of recordings, and shared between jobs by memory mapping."""
+"""Features computed once for each recording, and shared between jobs by memory mapping.
+
+A folder serves one kind of features. It holds shards: a matrix of frames, and an index into it.
+"""
 
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+import zlib
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from vinn_cli.config import Features
+from vinn_cli.console import progress
 from vinn_cli.errors import UserError, listed
-from vinn_cli.files import cache_root, locked, replace_file, replacing
+from vinn_cli.files import cache_root, is_litter, locked, replace_file, replacing
 from vinn_cli.speech.audio import BadAudio, read_audio
-from vinn_cli.speech.corpus import Span
+from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.features import compute_features, feature_width
 
 log = logging.getLogger(__name__)
 
 _FEATURES_VERSION = 1  # raise it when the same audio and settings give other features
+_SHARD = 2000  # recordings; an interruption loses at most so many
 
 
 class Recording(NamedTuple):
     features: np.ndarray  # a read-only view of the cache
+    file_digest: str
     seconds: float
     digest: str  # of the samples, so the same in any lossless container
-
-
-Source = tuple[Path, Span | None]
+    rate: int
+    oddity: str | None
 
 
 def cached_recordings(sources: Sequence[Source], settings: Features) -> list[Recording]:
-    files = {path: _file_digest(path) for path in {path for path, _ in sources}}
-    digests = [f"{files[path]}{span or ''}" for path, span in sources]
-    distinct = dict(sorted(zip(digests, sources, strict=True), key=lambda item: item[0]))
-    key = json.dumps([_FEATURES_VERSION, settings.model_dump(), list(distinct)], sort_keys=True)
-    folder = cache_root() / f"{settings.name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
-    width = feature_width(settings)
-    recordings = _open(folder, width, list(distinct))
-    if recordings is None:
+    files = {path: _file_digest(path) for path in {source.path for source in sources}}
+    keys = [_key(files[source.path], source) for source in sources]
+    wanted, width = dict(zip(keys, sources, strict=True)), feature_width(settings)
+    kind = json.dumps([_FEATURES_VERSION, settings.model_dump()], sort_keys=True)
+    folder = cache_root() / "features" / f"{settings.name}-{_digest(kind.encode())[:16]}"
+    found, _ = _look_up(folder, width, wanted)
+    if len(found) < len(wanted):
         try:
             with locked(folder):
-                if _open(folder, width, list(distinct)) is None:
-                    _fill(folder, distinct, settings)
-                recordings = _open(folder, width, list(distinct))
+                found, damaged = _look_up(folder, width, wanted)
+                _tidy(folder, damaged)
+                _fill(folder, {k: own for k, own in wanted.items() if k not in found}, settings)
+                found |= _look_up(folder, width, wanted.keys() - found.keys())[0]
         except OSError as error:
             raise UserError(
                 f"cannot write the feature cache in {folder}: {error.strerror}. "
                 "VINN_CACHE_DIR moves it."
             ) from None
-    assert recordings is not None
-    return [recordings[digest] for digest in digests]
+    return [found[key] for key in keys]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _file_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _open(folder: Path, width: int, digests: list[str]) -> dict[str, Recording] | None:
-    """None if the entry is absent, unfinished or damaged."""
-    try:
-        index = json.loads((folder / "index.json").read_bytes())
-        ends = np.cumsum([frames for frames, _, _ in index])
-        matrix = np.asarray(np.memmap(folder / "features.f32", np.float32, "r"))
-        matrix = matrix.reshape(ends[-1], width)
-        return {
-            digest: Recording(matrix[end - frames : end], seconds, samples_digest)
-            for digest, end, (frames, seconds, samples_digest) in zip(
-                digests, ends, index, strict=True
-            )
-        }
-    except (OSError, ValueError, TypeError, IndexError):
-        return None
+def _key(file_digest: str, source: Source) -> str:
+    span = " {}-{}".format(*source.span) if source.span else ""
+    return file_digest + span + ("" if source.channel is None else f" channel {source.channel}")
 
 
-def _fill(folder: Path, paths: dict[str, Source], settings: Features) -> None:
-    log.info("Computing %s features for %d recordings", settings.name, len(paths))
-    index, problems = [], []
-    with replacing(folder / "features.f32") as file:
-        for digest, source in tqdm(
-            paths.items(), "features", unit="file", leave=False, disable=None
-        ):
+def _look_up(
+    folder: Path, width: int, keys: Collection[str]
+) -> tuple[dict[str, Recording], list[Path]]:
+    """With the indexes of the shards that are damaged."""
+    found: dict[str, Recording] = {}
+    damaged = []
+    for index in folder.glob("*.json"):
+        try:
+            found |= _in_shard(index, width, keys)
+        except (OSError, ValueError):
+            damaged.append(index)
+    return found, damaged
+
+
+def _in_shard(index: Path, width: int, keys: Collection[str]) -> dict[str, Recording]:
+    content = index.read_bytes()
+    if not _digest(content).startswith(index.stem):
+        raise ValueError("the index is damaged")
+    entries = [entry for entry in json.loads(content) if entry[0] in keys]
+    if not entries:
+        return {}
+    matrix = np.asarray(np.memmap(index.with_suffix(".f32"), np.float32, "r")).reshape(-1, width)
+    found = {}
+    for key, first, frames, checksum, *facts in entries:
+        found[key] = Recording(matrix[first : first + frames], key.partition(" ")[0], *facts)
+        if zlib.crc32(found[key].features.data) != checksum:
+            raise ValueError("the features are damaged")
+    return found
+
+
+def _tidy(folder: Path, damaged: Iterable[Path]) -> None:
+    for index in damaged:
+        index.unlink(missing_ok=True)
+    for path in folder.iterdir():
+        if not (is_litter(path) or path.with_suffix(".json").exists()):
+            path.unlink()
+
+
+def _fill(folder: Path, sources: dict[str, Source], settings: Features) -> None:
+    if not sources:
+        return
+    log.info("Computing %s features for %d recordings", settings.name, len(sources))
+    problems: list[str] = []
+    waiting = iter(progress(sorted(sources.items(), key=lambda item: item[0]), "features"))
+    for _ in range(0, len(sources), _SHARD):
+        _write_shard(folder, islice(waiting, _SHARD), settings, problems)
+    if problems:
+        raise UserError(f"{len(problems)} bad file(s):{listed(problems)}")
+
+
+def _write_shard(
+    folder: Path, sources: Iterable[tuple[str, Source]], settings: Features, problems: list[str]
+) -> None:
+    entries, first, matrix = [], 0, folder / "new.f32"
+    with replacing(matrix) as file:
+        for key, source in sources:
             try:
-                samples, rate, exact = read_audio(*source)
+                sound = read_audio(source)
             except BadAudio as error:
                 problems.append(str(error))
                 continue
-            features = compute_features(samples, rate, settings)
-            file.write(features.tobytes())
-            if exact:
-                digest = hashlib.sha256(samples.tobytes() + str(rate).encode()).hexdigest()
-            index.append((len(features), len(samples) / rate, digest))
-        if problems:
-            raise UserError(f"{len(problems)} bad file(s):{listed(problems)}")
-    replace_file(folder / "index.json", json.dumps(index))
+            features = compute_features(sound.samples, sound.rate, settings)
+            file.write(content := features.tobytes())
+            digest = (
+                _digest(sound.samples.tobytes() + str(sound.rate).encode()) if sound.exact else key
+            )
+            facts = sound.seconds, digest, sound.rate, sound.oddity
+            entries.append((key, first, len(features), zlib.crc32(content), *facts))
+            first += len(features)
+    index = json.dumps(entries).encode()
+    name = folder / _digest(index)[:24]
+    matrix.replace(name.with_suffix(".f32"))
+    replace_file(name.with_suffix(".json"), index)

@@ -2,7 +2,10 @@
 
 import hashlib
 import logging
+import math
+import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +15,11 @@ from vinn_cli.errors import UserError
 log = logging.getLogger(__name__)
 
 SPLITS = ("train", "valid", "test")
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 _HELD_OUT_SHARE = 0.1
 
 
@@ -22,6 +30,34 @@ class Span(NamedTuple):
     end: float | None  # None for the recording's own
 
 
+class Source(NamedTuple):
+    path: Path
+    span: Span | None = None
+    channel: int | None = None  # from 0; else they are mixed
+
+    def __str__(self) -> str:
+        text = str(self.path) + ("" if self.channel is None else f", channel {self.channel + 1}")
+        if self.span is None:
+            return text
+        start, end = self.span
+        return f"{text}, from {start:g} s" + ("" if end is None else f" to {end:g} s")
+
+
+def span_between(start: str, end: str) -> Span:
+    """A start that is empty is 0, and an end that is empty or -1 is the recording's."""
+    first, last = seconds_in(start or "0", "start"), seconds_in(end or "-1", "end")
+    if first < 0 or -1 != last <= first:
+        raise UserError(f"a span cannot run from {first:g} to {last:g} seconds")
+    return Span(first, None if last == -1 else last)
+
+
+def seconds_in(text: str, name: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(seconds := float(text.replace(",", "."))):
+            return seconds
+    raise UserError(f"the {name} is {text[:40]!r}, and must be a number of seconds")
+
+
 @dataclass(frozen=True, slots=True)
 class Utterance:
     id: str
@@ -30,6 +66,11 @@ class Utterance:
     phones: tuple[str, ...]
     split: str
     span: Span | None = None
+    channel: int | None = None
+
+    @property
+    def source(self) -> Source:
+        return Source(self.path, self.span, self.channel)
 
 
 @dataclass(frozen=True)
@@ -39,6 +80,12 @@ class Corpus:
     problems: list[str] = field(default_factory=list)  # reported together with the bad audio
     alphabet: tuple[str, ...] | None = None  # else the phones that training sees
     standard_timit: bool = False
+
+
+def split_named(name: str) -> str | None:
+    """Of a file or folder such as dev, train-clean-100 or an4_test.json."""
+    splits = {SPLIT_NAMES.get(word) for word in re.findall(r"[a-z]+", name.lower())} - {None}
+    return splits.pop() if len(splits) == 1 else None
 
 
 def shuffled(names: Iterable[str]) -> list[str]:

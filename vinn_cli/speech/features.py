@@ -1,15 +1,18 @@
 """From samples to frames of features."""
 
 import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from vinn_cli.config import Fbank, Features, Mfcc, Spectrogram
+from vinn_cli.config import Features, Mfcc, Spectrogram
 from vinn_cli.errors import UserError
 
-_KALDI_WINDOW_SECONDS = 0.025
+_KALDI_WINDOW_SECONDS, _KALDI_HOP_SECONDS = 0.025, 0.01
+_MOST_TAPS = 2_000_000
 _SIXTEEN_BITS = 32768
 # Far below the quantisation noise of 16-bit audio; it keeps digital silence finite.
 _POWER_FLOOR = 1e-2
@@ -20,26 +23,52 @@ def _torchaudio() -> Any:
     try:
         import torchaudio
     except (ImportError, OSError, RuntimeError) as error:
+        build = torch.__version__.partition("+")[2]
+        index = f" --index-url https://download.pytorch.org/whl/{build}" if build else ""
         raise UserError(
-            f"torchaudio does not load beside torch {torch.__version__} ({error}). Install a pair "
-            "that matches: pip install --force-reinstall torch==2.14.1 torchaudio==2.11.1"
+            f"torchaudio does not load beside torch {torch.__version__} ({error}). Keep your "
+            "torch, and take torchaudio of the same build: "
+            f"pip install --force-reinstall --no-deps torchaudio{index}"
         ) from None
     return torchaudio
 
 
-@functools.cache
-def _resampler(source_rate: int, target_rate: int) -> Any:
-    return _torchaudio().transforms.Resample(source_rate, target_rate)
+@functools.lru_cache(maxsize=8)
+def _resampler(source_rate: int, target_rate: int) -> Callable[[torch.Tensor], torch.Tensor]:
+    shared = math.gcd(source_rate, target_rate)
+    up, down = target_rate // shared, source_rate // shared
+    if up * down <= _MOST_TAPS:
+        return _torchaudio().transforms.Resample(source_rate, target_rate)
+    return polyphase_resampler(up, down)
+
+
+def polyphase_resampler(up: int, down: int) -> Callable[[torch.Tensor], torch.Tensor]:
+    """torchaudio's windowed sinc, without its table of `up` times `down` taps, nearly all zero."""
+    from scipy.signal import resample_poly
+
+    cutoff, crossings = 0.99 / max(up, down), 6
+    half = int(crossings / cutoff)
+    phase = np.arange(-half, half + 1) * cutoff
+    taps = cutoff * np.sinc(phase) * np.cos(np.pi * phase / (2 * crossings)) ** 2
+    return lambda signal: torch.tensor(
+        resample_poly(signal.numpy(), up, down, axis=1, window=taps), dtype=torch.float32
+    )
 
 
 def feature_width(settings: Features) -> int:
-    match settings:
-        case Mfcc():
-            return settings.coefficients * settings.stack
-        case Fbank():
-            return settings.bins * settings.stack
-        case Spectrogram():
-            return (settings.window // 2 + 1) * settings.stack
+    if isinstance(settings, Spectrogram):
+        return (settings.window // 2 + 1) * settings.stack
+    # As in Kaldi, the energy replaces the first cepstral coefficient.
+    static = (
+        settings.coefficients if isinstance(settings, Mfcc) else settings.bins + settings.energy
+    )
+    return static * (1 + settings.deltas) * settings.stack
+
+
+def frame_seconds(settings: Features) -> float:
+    rate = settings.sample_rate
+    hop = settings.hop if isinstance(settings, Spectrogram) else int(rate * _KALDI_HOP_SECONDS)
+    return hop * settings.stack / rate
 
 
 def compute_features(samples: np.ndarray, rate: int, settings: Features) -> np.ndarray:
@@ -47,7 +76,10 @@ def compute_features(samples: np.ndarray, rate: int, settings: Features) -> np.n
     signal = torch.from_numpy(samples)[None] * _SIXTEEN_BITS
     if rate != settings.sample_rate:
         signal = _resampler(rate, settings.sample_rate)(signal)
-    frames = _frames(signal, settings).numpy()
+    orders = [_frames(signal, settings)]
+    for _ in range(0 if isinstance(settings, Spectrogram) else settings.deltas):
+        orders.append(_torchaudio().functional.compute_deltas(orders[-1].T).T)
+    frames = torch.cat(orders, dim=1).numpy()
     spare = -len(frames) % settings.stack
     return np.pad(frames, ((0, spare), (0, 0)), mode="edge").reshape(-1, feature_width(settings))
 
@@ -60,7 +92,8 @@ def _frames(signal: torch.Tensor, settings: Features) -> torch.Tensor:
         )(_at_least(signal, settings.window))
         return power[0].T.clamp(min=_POWER_FLOOR).log().contiguous()
     signal = _at_least(signal, int(rate * _KALDI_WINDOW_SECONDS) + 1)
-    kaldi, common = torchaudio.compliance.kaldi, {"num_mel_bins": settings.bins, "dither": 0.0}
+    kaldi = torchaudio.compliance.kaldi
+    common = {"num_mel_bins": settings.bins, "dither": 0.0, "use_energy": settings.energy}
     if isinstance(settings, Mfcc):
         return kaldi.mfcc(signal, sample_frequency=rate, num_ceps=settings.coefficients, **common)
     return kaldi.fbank(signal, sample_frequency=rate, **common)

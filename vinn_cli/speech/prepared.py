@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from vinn_cli.speech.audio import BadAudio, check_audio
 from vinn_cli.speech.cache import Recording, cached_recordings
 from vinn_cli.speech.corpora import read_corpus
 from vinn_cli.speech.corpus import SPLITS, Corpus, Utterance, with_all_splits
+from vinn_cli.speech.oddities import warn_of_odd_audio, warn_of_shared_audio
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +38,12 @@ class PreparedCorpus:
 def checked_corpus(data: config.Data) -> Corpus:
     corpus = read_corpus(data)
     problems = list(corpus.problems)
-    for path in dict.fromkeys(utterance.path for utterance in corpus.utterances):
+    parts = defaultdict(list)
+    for utterance in corpus.utterances:
+        parts[utterance.path].append(utterance.source)
+    for path, own in parts.items():
         try:
-            check_audio(path)
+            check_audio(path, own)
         except BadAudio as error:
             problems.append(str(error))
     if problems:
@@ -49,12 +54,14 @@ def checked_corpus(data: config.Data) -> Corpus:
 def with_features(
     corpus: Corpus, utterances: list[Utterance], features: config.Features
 ) -> PreparedCorpus:
-    recordings = cached_recordings([(u.path, u.span) for u in utterances], features)
+    recordings = cached_recordings([u.source for u in utterances], features)
     # Ordered by content, so that renaming files or sorting a manifest changes no result.
     examples = sorted(
         map(Example, utterances, recordings),
         key=lambda example: (example.recording.digest, example.utterance.phones),
     )
+    warn_of_odd_audio(examples, features.sample_rate)
+    warn_of_shared_audio(examples)
     content = [(e.utterance.split, e.recording.digest, e.utterance.phones) for e in examples]
     digest = hashlib.sha256(json.dumps([corpus.alphabet, sorted(content)]).encode()).hexdigest()
     splits = {split: [e for e in examples if e.utterance.split == split] for split in SPLITS}

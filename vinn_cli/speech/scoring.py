@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import Editops, Levenshtein
 
 
 class Scored(NamedTuple):
@@ -20,11 +20,14 @@ class Scored(NamedTuple):
         return self.substitutions + self.deletions + self.insertions
 
 
-def score(name: str, reference: Sequence[str], hypothesis: Sequence[str]) -> Scored:
+def edits(reference: Sequence[str], hypothesis: Sequence[str]) -> Editops:
     # Numbered first: rapidfuzz compares other items by their hashes.
     number = {phone: i for i, phone in enumerate({*reference, *hypothesis})}
-    edits = Levenshtein.editops([number[p] for p in reference], [number[p] for p in hypothesis])
-    counts = Counter(edit.tag for edit in edits)
+    return Levenshtein.editops([number[p] for p in reference], [number[p] for p in hypothesis])
+
+
+def score(name: str, reference: Sequence[str], hypothesis: Sequence[str]) -> Scored:
+    counts = Counter(edit.tag for edit in edits(reference, hypothesis))
     return Scored(
         name, reference, hypothesis, counts["replace"], counts["delete"], counts["insert"]
     )
@@ -46,26 +49,11 @@ def totals(scores: Sequence[Scored]) -> dict[str, float]:
 
 def consensus(hypotheses: Sequence[Sequence[int]]) -> tuple[Sequence[int], float]:
     """The hypothesis nearest to the others, and its mean similarity to them, from 0 to 1."""
+    if len(hypotheses) == 1:
+        return hypotheses[0], 1.0
     similarity = [
         sum(Levenshtein.normalized_similarity(own, other) for other in hypotheses) - 1
         for own in hypotheses
     ]
     best = max(range(len(hypotheses)), key=similarity.__getitem__)
     return hypotheses[best], similarity[best] / (len(hypotheses) - 1)
-
-
-def confidence_ranking(
-    scores: Sequence[Scored], confidences: Sequence[float]
-) -> dict[str, float | None]:
-    """How well confidence ranks utterances by error rate: a correlation of -1 is perfect."""
-    from scipy.stats import spearmanr  # slow to import, and needed only here
-
-    rates = [scored.errors / len(scored.reference) for scored in scores]
-    varies = len(set(rates)) > 1 and len(set(confidences)) > 1
-    ranked = [scores[i] for i in sorted(range(len(scores)), key=lambda i: -confidences[i])]
-    half = len(ranked) // 2
-    return {
-        "confidence_correlation": float(spearmanr(confidences, rates)[0]) if varies else None,
-        "confident_half_error": error_rate(ranked[:half]) if half else None,
-        "doubtful_half_error": error_rate(ranked[half:]) if half else None,
-    }

@@ -1,6 +1,7 @@
 """Which utterances a run trains on, and what it learns about them before it starts."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,10 @@ class Dataset:
 def _train_and_valid(settings: Settings, corpus: PreparedCorpus) -> tuple[list[Example], ...]:
     train, valid = corpus.splits["train"], corpus.splits["valid"]
     return (train + valid, []) if settings.trains_on_valid else (train, valid)
+
+
+def alphabet_of(settings: Settings, corpus: PreparedCorpus) -> Sequence[str]:
+    return corpus.alphabet(_train_and_valid(settings, corpus)[0])
 
 
 def new_recogniser(settings: Settings, corpus: PreparedCorpus) -> Recogniser:

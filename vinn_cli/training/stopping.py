@@ -1,39 +1,44 @@
 """Which epoch is the best, and when to stop. Both follow from the history alone."""
 
 import math
-from typing import Any
+from typing import Literal, NamedTuple
 
 from vinn_cli.config import Trainer
-from vinn_cli.runs.folder import History
+from vinn_cli.runs.records import Epoch, History
 
 
-def _loss_and_error(line: dict[str, Any]) -> tuple[float, float]:
+class End(NamedTuple):
+    epoch: int
+    reason: Literal["patience", "max_epochs"]
+
+
+def _loss_and_error(line: Epoch) -> tuple[float, float]:
     """On validation data, or on training data where there is none."""
-    if line["valid_loss"] is None:
-        return line["error_nats"], line["train_error"]
-    return line["valid_loss"], line["valid_error"]
+    if line.valid_loss is None:
+        return line.error_nats, line.train_error or 0
+    return line.valid_loss, line.valid_error or 0
 
 
-def best_epoch(history: History, trainer: Trainer) -> int:
+def best(history: History, trainer: Trainer) -> Epoch:
     """CTC starts with many epochs at 100% error, so the loss breaks ties in the error."""
     order = -1 if trainer.select == "error" else 1
-    return min(history, key=lambda line: _loss_and_error(line)[::order])["epoch"]
+    return min(history, key=lambda line: _loss_and_error(line)[::order])
 
 
-def stop(history: History, trainer: Trainer) -> tuple[int, str] | None:
+def end(history: History, trainer: Trainer) -> End | None:
     """The first epoch of this history at which training ends, and why."""
     records: dict[int, float] = {}
     improved = 0
     for line in history:
         measures = list(_loss_and_error(line))
-        validated = trainer.stop_on == "valid" and line["valid_loss"] is not None
+        validated = trainer.stop_on == "valid" and line.valid_loss is not None
         if trainer.select == "loss" and not validated:
-            measures.append(line["objective_nats"])
+            measures.append(line.objective_nats)
         for index, value in enumerate(measures):
             if value < records.get(index, math.inf):
-                records[index], improved = value, line["epoch"]
-        if line["epoch"] - improved >= trainer.patience:
-            return line["epoch"], "patience"
-        if line["epoch"] == trainer.max_epochs:
-            return line["epoch"], "max_epochs"
+                records[index], improved = value, line.epoch
+        if line.epoch - improved >= trainer.patience:
+            return End(line.epoch, "patience")
+        if line.epoch == trainer.max_epochs:
+            return End(line.epoch, "max_epochs")
     return None

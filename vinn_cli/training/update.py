@@ -56,6 +56,7 @@ class Objective:
         gradients = [
             torch.zeros_like(p) if p.grad is None else p.grad / self.samples
             for p in posterior.parameters()
+            if p.requires_grad
         ]
         return (torch.stack(losses).sum() / self.samples, paths), gradients
 

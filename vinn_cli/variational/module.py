@@ -1,14 +1,16 @@
 """A posterior over the weights of any module."""
 
 import copy
-import math
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
 
+from vinn_cli.flat_module import FlatModule, check_supported
+from vinn_cli.variational.density import Density
 from vinn_cli.variational.noise import Noise
-from vinn_cli.variational.pairing import build_posterior
+from vinn_cli.variational.pairing import PRIORS, build_posterior
+from vinn_cli.variational.posteriors import Posterior
 from vinn_cli.variational.priors import GaussPrior, Prior
 from vinn_cli.variational.spike_slab import SpikeSlabPrior
 
@@ -16,34 +18,34 @@ from vinn_cli.variational.spike_slab import SpikeSlabPrior
 class Variational(nn.Module):
     """Calls a copy of `module` with one draw of its weights in training mode, else their mean.
 
-    `options` go to the posterior: `sigma`, `init_sigma` and `estimator` for "gauss"; `groups` and
-    `init_sigma` for "spike_slab". Tied parameters stay tied, and frozen ones stay as they are.
+    `options` go to the posterior: `sigma`, `init_sigma` and `estimator` for "gauss"; `p` for
+    "dropout"; `groups` and `init_sigma` for "spike_slab". A prior is anything with `log_prob`.
     """
 
     def __init__(
         self,
         module: nn.Module,
-        posterior: str = "gauss",
-        prior: Prior | None = None,
+        posterior: str | type[Posterior] = "gauss",
+        prior: Any = None,
         **options: Any,
     ) -> None:
         super().__init__()
         if prior is None:
             prior = SpikeSlabPrior() if posterior == "spike_slab" else GaussPrior()
+        # Our own pairings need no draw for their cost, so they use up no random numbers for it.
+        self._cost_needs_draw = type(prior) not in PRIORS.values() or isinstance(posterior, type)
+        prior = copy.deepcopy(prior if isinstance(prior, Prior) else Density(prior))
+        check_supported(module)
         self._module = copy.deepcopy(module)
         _fold_second_biases(self._module)
-        trained = {name: p for name, p in self._module.named_parameters() if p.requires_grad}
-        if not trained:
-            raise ValueError("the module has no trainable parameters")
-        if len({(p.dtype, p.device) for p in trained.values()}) > 1:
-            raise ValueError("the module's trainable parameters must share one dtype and device")
-        self._shapes = {name: tuple(parameter.shape) for name, parameter in trained.items()}
-        weights = torch.cat([parameter.detach().flatten() for parameter in trained.values()])
-        self._posterior = build_posterior(
-            posterior, weights, list(self._shapes.values()), copy.deepcopy(prior), **options
-        )
-        self._module.requires_grad_(False)  # each call replaces the trained ones
+        self._flat = flat = FlatModule(self._module)
+        shapes = list(flat.shapes.values())
+        self._posterior = build_posterior(posterior, flat.first_weights(), shapes, prior, **options)
         self.training = module.training
+        _hold_padding(self)
+        self.register_state_dict_post_hook(_leave_out_stand_ins)
+        self.register_load_state_dict_pre_hook(_supply_stand_ins)
+        self.register_load_state_dict_post_hook(_hold_padding)
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         return self._call(self.training, arguments, keywords)
@@ -57,8 +59,10 @@ class Variational(nn.Module):
         self._posterior.constrain()
         self._posterior.refit_prior()
         mean = self._posterior.mean
+        drawn = self._posterior.drawn_weights(Noise()) if self._cost_needs_draw else mean
+        wide_enough = torch.promote_types(mean.dtype, torch.float32)
         # The empty sum keeps a constant cost differentiable.
-        return self._posterior.complexity(mean).to(mean.dtype) + mean[:0].sum()
+        return self._posterior.complexity(drawn).to(wide_enough) + mean[:0].sum()
 
     def prune(self, threshold: float) -> int:
         """Hold the weights that fail the threshold at zero for good; return how many are left."""
@@ -71,22 +75,36 @@ class Variational(nn.Module):
     def mean_module(self) -> nn.Module:
         """An ordinary copy of the module that holds the posterior mean."""
         module = copy.deepcopy(self._module)
-        for name, values in self._named(self._posterior.mean_weights()).items():
-            module.get_parameter(name).copy_(values).requires_grad_()
+        for name, values in self._flat.named(self._posterior.mean_weights()).items():
+            parameter = module.get_parameter(name)
+            parameter.__class__ = nn.Parameter
+            parameter.copy_(values).requires_grad_()
         return module
 
     def _call(self, drawn: bool, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         self._posterior.constrain()
         posterior = self._posterior
         weights = posterior.drawn_weights(Noise()) if drawn else posterior.mean_weights()
-        return torch.func.functional_call(self._module, self._named(weights), arguments, keywords)
+        return self._flat(weights, *arguments, **keywords)
 
-    def _named(self, weights: Tensor) -> dict[str, Tensor]:
-        pieces = weights.split([math.prod(shape) for shape in self._shapes.values()])
-        return {
-            name: piece.view(shape)
-            for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
-        }
+    def _replicate_for_data_parallel(self) -> NoReturn:
+        raise ValueError("nn.DataParallel cannot replicate a Variational: train it on one device")
+
+
+def _hold_padding(model: Variational, *_: Any) -> None:
+    if (padding := model._flat.padding()).any():
+        model._posterior.prune(~padding)
+
+
+def _leave_out_stand_ins(model: Variational, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    for name in model._flat.replaced:
+        state.pop(f"{prefix}_module.{name}", None)
+
+
+def _supply_stand_ins(model: Variational, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Format 1's state dicts hold them, though only with the weights from before training."""
+    for name in model._flat.replaced:
+        state[f"{prefix}_module.{name}"] = model._module.get_parameter(name)
 
 
 @torch.no_grad()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,17 @@ from vinn_cli.variational.priors import Prior, require, total
 # Under a uniform prior, entropy pays for any sigma that the data do not object to.
 UNIFORM_SIGMA_CAP = 1.0
 LEAST_SIGMA = 1e-8
+_UNIT_ENTROPY = math.log(2 * math.pi * math.e) / 2
+
+
+class PruningRule(NamedTuple):
+    removes: str
+    thresholds: tuple[float, ...]  # worth trying
+    most: float = math.inf
+
+
+BY_MAGNITUDE = PruningRule("abs(w) below", (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3))
+BY_SIGNAL_TO_NOISE = PruningRule("abs(mu/sigma) below", (0, 0.1, 0.2, 0.5, 0.83, 1, 1.25, 1.5, 2))
 
 
 class Posterior(nn.Module):
@@ -25,6 +36,7 @@ class Posterior(nn.Module):
     kept: Tensor
     _survivors: Tensor | None
     has_description_length = False
+    is_random = True
     takes_one_example = False  # whether a batch's gradient must reach it one example at a time
 
     def __init__(self, weights: Tensor, prior: Prior) -> None:
@@ -50,8 +62,18 @@ class Posterior(nn.Module):
         raise NotImplementedError
 
     def sigma(self) -> Tensor | None:
-        """Each weight's standard deviation."""
+        """The spread of each weight, which pruning and the prior's refit use."""
         return None
+
+    def standard_deviation(self) -> Tensor | None:
+        return self.sigma()
+
+    def weight_costs(self) -> Tensor | None:
+        """Each surviving weight's part of L^C in nats, where that is a code length."""
+        return None
+
+    def centre_on(self, weights: Tensor) -> None:
+        """After it was built from these trained weights, if its mean is then elsewhere."""
 
     def constrain(self) -> None:
         """Bring the parameters back into range after a step."""
@@ -82,9 +104,12 @@ class Posterior(nn.Module):
             sigma = None if sigma is None else self.surviving(sigma)
             self.prior.refit(self.surviving(self.expected_weights()), sigma)
 
+    def pruning_rule(self) -> PruningRule:
+        return BY_MAGNITUDE if self.sigma() is None else BY_SIGNAL_TO_NOISE
+
     def survivors_at(self, threshold: float) -> Tensor:
         """Which weights pruning at this threshold would keep."""
-        sigma = self.sigma()
+        sigma = None if self.pruning_rule() is BY_MAGNITUDE else self.sigma()
         least = threshold if sigma is None else threshold * sigma
         return self.kept & (self.expected_weights().abs() >= least)
 
@@ -97,8 +122,7 @@ class Posterior(nn.Module):
     @torch.no_grad()
     def summary(self) -> dict[str, float]:
         """The prior's parameters and the quantiles of sigma."""
-        numbers = ((name, value) for name, value in self.prior.named_buffers() if not value.ndim)
-        values = {f"prior_{name}": value.item() for name, value in numbers}
+        values = {f"prior_{name}": value for name, value in self.prior.summary().items()}
         sigma = self.sigma()
         if sigma is not None and self.kept.any():
             ordered = self.surviving(sigma).cpu().numpy().copy()
@@ -109,6 +133,7 @@ class Posterior(nn.Module):
 
     def _index_survivors(self) -> None:
         self._survivors = None if self.kept.all() else self.kept.nonzero()[:, 0]
+        self.prior.restrict(self.kept)
 
     def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
         super()._load_from_state_dict(*arguments, **options)
@@ -117,6 +142,8 @@ class Posterior(nn.Module):
 
 class DeltaPosterior(Posterior):
     """A point estimate. L^C = -log P(w)."""
+
+    is_random = False
 
     def draw(self, noise: Noise) -> Tensor:
         return self.mean
@@ -177,8 +204,15 @@ class GaussPosterior(Posterior):
         if cross_entropy is None:
             # By the chain rule, whichever estimator the error loss takes.
             epsilon = ((self.surviving(drawn) - mean) / sigma).detach()
-            cross_entropy = -total(self.prior.log_prob(mean + sigma * epsilon))
-        return cross_entropy - total(sigma.log()) - len(sigma) / 2 * math.log(2 * math.pi * math.e)
+            cross_entropy = -self.prior.log_prob(mean + sigma * epsilon)
+        return total(cross_entropy) - total(sigma.log()) - len(sigma) * _UNIT_ENTROPY
+
+    def weight_costs(self) -> Tensor | None:
+        sigma = self.surviving(self.sigma())
+        cross_entropy = self.prior.cross_entropy(self.surviving(self.mean), sigma)
+        if cross_entropy is None or not self.has_description_length:
+            return None
+        return cross_entropy - sigma.log() - _UNIT_ENTROPY
 
     def spread_range(self) -> tuple[float, float]:
         least, most = LEAST_SIGMA, math.inf if self.prior.proper else UNIFORM_SIGMA_CAP

@@ -4,7 +4,10 @@ A prior sees the posterior as each weight's mean and sigma; a delta posterior ha
 parameter given as None is adapted: `refit` sets it to the value that makes the cost least.
 """
 
+import copy
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +16,9 @@ from torch import Tensor, nn
 # An adapted prior narrows without limit around a delta posterior.
 LEAST_VARIANCE = 1e-8
 LEAST_B = 1e-4
+# A block of a few weights gets there far sooner, and could then never leave.
+LEAST_BLOCK_VARIANCE = 1e-4
+LEAST_BLOCK_B = 1e-2
 
 
 def require(name: str, value: float | None, above: float, below: float = math.inf) -> None:
@@ -24,17 +30,24 @@ class Prior(nn.Module):
     """A subclass needs only `log_prob`. What it keeps in buffers is saved with a model."""
 
     proper = True  # whether it is a distribution, and so gives a code length
+    scope = "global"  # or "layer", for a copy that adapts to each block of weights
 
     def log_prob(self, weights: Tensor) -> Tensor:
         """log P(w), for each weight."""
         raise NotImplementedError
 
     def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor | None:
-        """-E log P(w) under independent Gaussians, summed; None if there is no closed form."""
+        """-E log P(w) under each weight's Gaussian, or None if there is no closed form."""
         return None
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
         """Nothing is adapted unless a subclass says so."""
+
+    def restrict(self, kept: Tensor) -> None:
+        """From now on it is shown these weights alone."""
+
+    def summary(self) -> dict[str, float]:
+        return {name: value.item() for name, value in self.named_buffers() if not value.ndim}
 
 
 class UniformPrior(Prior):
@@ -46,18 +59,22 @@ class UniformPrior(Prior):
         return torch.zeros_like(weights)
 
     def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor:
-        return mean.new_zeros(())
+        return torch.zeros_like(mean)
 
 
 class GaussPrior(Prior):
     mean: Tensor
     var: Tensor
 
-    def __init__(self, mean: float | None = None, var: float | None = None) -> None:
+    def __init__(
+        self, mean: float | None = None, var: float | None = None, scope: str = "global"
+    ) -> None:
         super().__init__()
         require("mean", mean, above=-math.inf)
         require("var", var, above=0)
         self.adapts_mean, self.adapts_width = mean is None, var is None
+        self.scope = _checked(scope)
+        self.least_width = LEAST_VARIANCE if scope == "global" else LEAST_BLOCK_VARIANCE
         self.register_buffer("mean", torch.tensor(float(mean or 0)))
         self.register_buffer("var", torch.tensor(float(var or 1)))
 
@@ -66,7 +83,7 @@ class GaussPrior(Prior):
         return (weights - self.mean).square() * (-0.5 / var) - torch.log(2 * math.pi * var) / 2
 
     def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor:
-        return total(sigma.square()) / (2 * self.var.double()) - total(self.log_prob(mean))
+        return sigma.square() / (2 * self.var.double()) - self.log_prob(mean)
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
         # New tensors, so that a refit does not reach into the graph of an earlier cost.
@@ -76,18 +93,24 @@ class GaussPrior(Prior):
             var = (mean - self.mean).square().mean() + (
                 0 if sigma is None else sigma.square().mean()
             )
-            self.var = var.clamp(min=LEAST_VARIANCE).to(self.var)
+            self.var = var.clamp(min=max(self.least_width, torch.finfo(var.dtype).tiny)).to(
+                self.var
+            )
 
 
 class LaplacePrior(Prior):
     mean: Tensor
     b: Tensor
 
-    def __init__(self, mean: float | None = None, b: float | None = None) -> None:
+    def __init__(
+        self, mean: float | None = None, b: float | None = None, scope: str = "global"
+    ) -> None:
         super().__init__()
         require("mean", mean, above=-math.inf)
         require("b", b, above=0)
         self.adapts_mean, self.adapts_width = mean is None, b is None
+        self.scope = _checked(scope)
+        self.least_width = LEAST_B if scope == "global" else LEAST_BLOCK_B
         self.register_buffer("mean", torch.tensor(float(mean or 0)))
         self.register_buffer("b", torch.tensor(float(b or 1)))
 
@@ -105,14 +128,59 @@ class LaplacePrior(Prior):
         return self._log_density(self._expected_distance(weights, None))
 
     def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor:
-        return -total(self._log_density(self._expected_distance(mean, sigma)))
+        return -self._log_density(self._expected_distance(mean, sigma))
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
         if self.adapts_mean:
             centre = _median(mean) if sigma is None else _mixture_median(mean, sigma, self.mean)
             self.mean = centre.to(self.mean)
         if self.adapts_width:
-            self.b = self._expected_distance(mean, sigma).mean().clamp(min=LEAST_B).to(self.b)
+            distance = self._expected_distance(mean, sigma).mean()
+            self.b = distance.clamp(min=self.least_width).to(self.b)
+
+
+class PerBlock(Prior):
+    """A copy of one prior for each block of weights."""
+
+    def __init__(self, prior: Prior, sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.copies = [copy.deepcopy(prior) for _ in sizes]
+        self.blocks = nn.ModuleList(self.copies)
+        self.sizes = self._shown = list(sizes)
+
+    def _each(self, *vectors: Tensor | None) -> list[tuple[Prior, Any]]:
+        pieces = [[None] * len(self.sizes) if v is None else v.split(self._shown) for v in vectors]
+        return list(zip(self.copies, zip(*pieces, strict=True), strict=True))
+
+    def log_prob(self, weights: Tensor) -> Tensor:
+        return torch.cat([prior.log_prob(*own) for prior, own in self._each(weights)])
+
+    def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor | None:
+        costs = [prior.cross_entropy(*own) for prior, own in self._each(mean, sigma)]
+        known = [cost for cost in costs if cost is not None]
+        return torch.cat(known) if known else None
+
+    def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
+        for prior, own in self._each(mean, sigma):
+            if len(own[0]):
+                prior.refit(*own)
+
+    def restrict(self, kept: Tensor) -> None:
+        self._shown = [int(block.sum()) for block in kept.split(self.sizes)]
+
+    def summary(self) -> dict[str, float]:
+        each = [prior.summary() for prior in self.copies]
+        return {
+            f"{name}_{end.__name__}": end(own[name] for own in each)
+            for name in each[0]
+            for end in (min, max)
+        }
+
+
+def _checked(scope: str) -> str:
+    if scope not in ("global", "layer"):
+        raise ValueError(f"scope must be 'global' or 'layer', not {scope!r}")
+    return scope
 
 
 def total(values: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from torch.nn.functional import logsigmoid, softplus
 
 from vinn_cli.variational.groups import Shapes, group_of_each_weight
 from vinn_cli.variational.noise import Noise
-from vinn_cli.variational.posteriors import LEAST_SIGMA, Posterior
+from vinn_cli.variational.posteriors import LEAST_SIGMA, Posterior, PruningRule
 from vinn_cli.variational.priors import Prior, require, total
 
 # A group starts with sigma small enough that its gate would stay open on this share of its
@@ -117,6 +117,13 @@ class SpikeSlabPosterior(Posterior):
     def sigma(self) -> Tensor:
         return self._by_weight(self.log_sigma.exp())
 
+    def standard_deviation(self) -> Tensor:
+        spike, c = (
+            self._by_weight(self.spike_probability()),
+            self._by_weight(self.prior.c(self.log_sigma)),
+        )
+        return ((1 - spike) * (self.sigma().square() / c + spike * (self.mean / c).square())).sqrt()
+
     def draw(self, noise: Noise) -> Tensor:
         c = self.prior.c(self.log_sigma)
         slab = torch.sigmoid(-self.prior.log_alpha(self.size, self._norm(), self.log_sigma))
@@ -140,6 +147,14 @@ class SpikeSlabPosterior(Posterior):
         floor = self.log_sigma.data + math.log(1 - share)
         yield
         self.log_sigma.data.clamp_(min=floor)
+
+    def weight_costs(self) -> Tensor:
+        """A group's cost is shared equally."""
+        costs = self.prior.kl(self.size, self._norm(), self.log_sigma)
+        return self.surviving(self._by_weight(costs / self.size))
+
+    def pruning_rule(self) -> PruningRule:
+        return PruningRule("spike probability above", (1, 0.99, 0.9, 0.5, 0.1, 0.01), most=1)
 
     def survivors_at(self, threshold: float) -> Tensor:
         return self.kept & self._by_weight(self.spike_probability() <= threshold)

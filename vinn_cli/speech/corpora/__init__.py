@@ -4,10 +4,13 @@ from pathlib import Path
 
 from vinn_cli import config
 from vinn_cli.speech.corpora.an4 import read_an4
+from vinn_cli.speech.corpora.kaldi import read_kaldi
+from vinn_cli.speech.corpora.librispeech import read_librispeech
 from vinn_cli.speech.corpora.manifest import read_manifest
 from vinn_cli.speech.corpora.minilibri import read_minilibri
 from vinn_cli.speech.corpora.timit import read_timit
 from vinn_cli.speech.corpus import Corpus
+from vinn_cli.speech.oddities import warn_of_shared_speakers
 
 PROMPTS = Path(__file__).parent / "prompts" / "manifest.tsv"
 
@@ -15,7 +18,10 @@ PROMPTS = Path(__file__).parent / "prompts" / "manifest.tsv"
 def read_corpus(data: config.Data) -> Corpus:
     match data:
         case config.Prompts():
-            return read_manifest(PROMPTS, "prompts")
+            rate = data.sample_rate
+            return read_manifest(
+                config.Manifest(name="manifest", path=PROMPTS, title="prompts", sample_rate=rate)
+            )
         case config.Timit():
             return read_timit(data.root, data.split)
         case config.Minilibri():
@@ -23,4 +29,8 @@ def read_corpus(data: config.Data) -> Corpus:
         case config.An4():
             return read_an4(data.root)
         case config.Manifest():
-            return read_manifest(data.path, data.title)
+            corpus = read_manifest(data)
+        case config.Folders():
+            corpus = read_kaldi(data) if data.name == "kaldi" else read_librispeech(data)
+    warn_of_shared_speakers(corpus.utterances)
+    return corpus

@@ -1,5 +1,6 @@
 """Finding and reading a corpus's files, whatever system they passed through."""
 
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -28,13 +29,17 @@ def contents(root: Path) -> str:
     return ", ".join(names[:8] + ["..."] * (len(names) > 8)) or "nothing"
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     """UTF-8, -16 or -32, with or without a byte order mark."""
     try:
         content = path.read_bytes()
-        return content.decode(json.detect_encoding(content))
+        return content.decode(json.detect_encoding(content), errors)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}: not Unicode text; save the file as UTF-8") from None
+
+
+def read_lines(path: Path, errors: str = "strict") -> list[str]:
+    return io.StringIO(read_text(path, errors), newline=None).readlines()

@@ -1,11 +1,56 @@
 """LibriSpeech's layout: SUBSET/SPEAKER/CHAPTER, with a transcript beside the recordings."""
 
+import logging
 from pathlib import Path
 
-from vinn_cli.speech.corpora.disk import read_text
+from vinn_cli import config
+from vinn_cli.errors import UserError
+from vinn_cli.speech.corpora.disk import contents, read_lines, walk
+from vinn_cli.speech.corpora.labels import gives_labels, labelled
+from vinn_cli.speech.corpus import Corpus, Utterance, split_named
+
+log = logging.getLogger(__name__)
 
 
 def read_transcripts(path: Path) -> dict[Path, list[str]]:
     """The words of each recording of one chapter."""
-    lines = (line.split() for line in read_text(path).splitlines() if line.strip())
-    return {path.with_name(f"{name}.flac"): words for name, *words in lines}
+    lines = (line.split() for line in read_lines(path) if line.strip())
+    return {path.parent / f"{name}.flac": words for name, *words in lines}
+
+
+def read_librispeech(data: config.Folders) -> Corpus:
+    if not gives_labels(data):
+        raise UserError("LibriSpeech has words: add data.lexicon=FILE or data.units=characters")
+    utterances, problems, unread = [], [], set()
+    for chapter, names in walk(data.root):
+        subset = chapter.parent.parent
+        transcripts = [name for name in names if name.lower().endswith(".trans.txt")]
+        split = split_named(subset.name)
+        if split is None:
+            unread |= {str(subset)} if transcripts else set()
+            continue
+        # A conversion to WAV may have replaced the FLAC files, or stand beside them.
+        files = [chapter / name for name in reversed(names)]
+        audio = {
+            file.stem.lower(): file for file in files if file.suffix.lower() in (".flac", ".wav")
+        }
+        for transcript in transcripts:
+            for listed, words in read_transcripts(chapter / transcript).items():
+                file = audio.pop(listed.stem.lower(), None)
+                if file and words:
+                    utterances.append(
+                        Utterance(listed.stem, file, chapter.parent.name, tuple(words), split)
+                    )
+                else:
+                    lack = "words" if file else "recording"
+                    problems.append(f"{chapter / transcript}: {listed.stem} has no {lack}")
+        problems += [f"{file}: no line in a .trans.txt beside it" for file in audio.values()]
+    others = f"{', '.join(sorted(unread))}, as a subset is named train-*, dev-* or test-*"
+    if not utterances and not problems:
+        raise UserError(
+            f"no LibriSpeech under {data.root}: found no SUBSET/SPEAKER/CHAPTER/*.trans.txt. "
+            + (f"Left unread: {others}" if unread else f"It holds {contents(data.root)}")
+        )
+    if unread:
+        log.warning("left unread: %s", others)
+    return labelled(Corpus(data.title or "librispeech", utterances, problems), data)

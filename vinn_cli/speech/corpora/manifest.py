@@ -1,105 +1,130 @@
-"""A table of recordings and their phones, as people and spreadsheets save it."""
+"""A list of recordings, or of spans of them, with their phones or words."""
 
-import csv
-import io
 import logging
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
+from vinn_cli import config
 from vinn_cli.errors import UserError
-from vinn_cli.speech.corpora.disk import read_text
-from vinn_cli.speech.corpus import Corpus, Utterance
+from vinn_cli.speech.audio import unless_whole
+from vinn_cli.speech.corpora.disk import contents
+from vinn_cli.speech.corpora.labels import gives_labels, labelled
+from vinn_cli.speech.corpora.tables import JSON_SUFFIXES, PATH_COLUMNS, Row, read_rows
+from vinn_cli.speech.corpus import (
+    SPLIT_NAMES,
+    Corpus,
+    Span,
+    Utterance,
+    seconds_in,
+    span_between,
+    split_named,
+)
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = ("path", "phones", "speaker", "split")
-_SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
+_SUFFIXES = (".tsv", ".csv", *JSON_SUFFIXES)
 
 
-def read_manifest(path: Path, title: str | None) -> Corpus:
-    lines = io.StringIO(read_text(path), newline=None).readlines()
-    header_line, delimiter, header = _find_header(path, lines)
-    utterances, problems = [], []
-    for number, cells in _rows(path, lines, header_line, delimiter, header):
-        if not any(cells) or [cell.lower() for cell in cells] == header:
-            continue
-        try:
-            utterances.append(_utterance(path.parent, header, cells))
-        except UserError as error:
-            problems.append(f"{path}, line {number}: {error}")
-    if not utterances and not problems:
-        raise UserError(f"{path} has no rows under its header")
-    name = title or (path.parent.name if path.stem.lower() == "manifest" else path.stem)
-    _warn_of_overlap(utterances)
-    return Corpus(name or path.stem, utterances, problems)
+def read_manifest(data: config.Manifest) -> Corpus:
+    utterances, problems, label_columns = [], [], set()
+    for path, split in _files(data):
+        rows = read_rows(path)
+        if not rows:
+            raise UserError(f"{path} has no rows")
+        columns = _columns(path, rows, data)
+        label_columns.add(columns["phones"])
+        for row in rows:
+            try:
+                utterances.append(_utterance(path.parent, row, columns, split))
+            except UserError as error:
+                problems.append(f"{path}, line {row.line}: {error}")
+    is_unnamed = data.path.stem.lower() in ("manifest", "manifests")
+    name = data.title or (is_unnamed and data.path.parent.name) or data.path.stem
+    corpus = Corpus(name, utterances, problems)
+    return labelled(corpus, data) if "text" in label_columns else corpus
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines, start=1):
-        for delimiter in "\t,;":
-            header = [cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)]
-            if "path" in header and "phones" in header:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                header = [cell.strip().lower() for cell in cells]
-                if repeated := [name for name in _COLUMNS if header.count(name) > 1]:
-                    raise UserError(f"{path}, line {number}: two columns are named {repeated[0]}")
-                return number, delimiter, header
-    first = next((line.strip()[:80] for line in lines if line.strip()), "")
-    raise UserError(
-        f"{path} needs a header with the columns path and phones, separated by tabs, commas or "
-        f"semicolons; it begins with {first!r}"
-    )
-
-
-def _rows(
-    path: Path, lines: list[str], header_line: int, delimiter: str, header: list[str]
-) -> list[tuple[int, list[str]]]:
-    """Each row with its line number. Quotes that do not pair up are text, as in X-SAMPA."""
-    body, phones = lines[header_line:], header.index("phones")
-    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        rows = [(header_line + reader.line_num, cells) for cells in reader]
-        swallowed = [n for n, cells in rows if "\n" in "".join(cells[phones : phones + 1]).strip()]
-        trouble = swallowed[0] if swallowed else None
-    except csv.Error:
-        trouble = header_line + reader.line_num
-    if trouble is not None:
-        if delimiter != "\t":
-            raise UserError(f"{path}, line {trouble}: a quotation mark here or above is not closed")
-        rows = [(number, line.split("\t")) for number, line in enumerate(body, header_line + 1)]
-    return [(number, [cell.strip() for cell in cells]) for number, cells in rows]
-
-
-def _utterance(folder: Path, header: list[str], cells: list[str]) -> Utterance:
-    if any(cells[len(header) :]):
+def _files(data: config.Manifest) -> list[tuple[Path, str | None]]:
+    """Each with the split that all its rows are in, if it has one."""
+    extra = [(data.valid_path, "valid"), (data.test_path, "test")]
+    files: list[tuple[Path, str | None]] = [(path, split) for path, split in extra if path]
+    if not data.path.is_dir():
+        return [(data.path, None), *files]
+    given = {split for _, split in files}
+    named = defaultdict(list)
+    for path in sorted(data.path.glob("[!.]*")):
+        if path.suffix.lower() in _SUFFIXES and split_named(path.stem) not in (None, *given):
+            named[split_named(path.stem)].append(path)
+    if not named:
         raise UserError(
-            f"{len(cells)} cells under {len(header)} headers; put spaces between phones"
+            f"data.path: {data.path} is a folder with no file named for a split, such as train.tsv "
+            f"or train.jsonl; it holds {contents(data.path)}"
         )
-    row = defaultdict(str, zip(header, cells, strict=False))
-    for column in ("path", "phones"):
-        if not row[column] or "\0" in row[column]:
-            raise UserError(f"no {column}")
-    split = _SPLIT_NAMES.get(row["split"].lower()) if "split" in header else "train"
-    if split is None:
-        raise UserError(f"the split is {row['split']!r}, and must be train, valid or test")
-    name = row["path"].replace("\\", "/")
-    phones = tuple(unicodedata.normalize("NFC", row["phones"]).split())
-    return Utterance(name, folder / name, row["speaker"], phones, split)
+    for split, paths in named.items():
+        if len(paths) > 1:
+            raise UserError(
+                f"{' and '.join(map(str, paths))} are both named for the {split} set: choose with "
+                "data.path, data.valid_path and data.test_path"
+            )
+    return [*((paths[0], split) for split, paths in named.items()), *files]
 
 
-def _warn_of_overlap(utterances: list[Utterance]) -> None:
-    splits = Counter(speaker for speaker, _ in {(u.speaker, u.split) for u in utterances})
-    if shared := sorted(speaker for speaker, count in splits.items() if speaker and count > 1):
-        log.warning(
-            "%d speaker(s) are in more than one split, which flatters the test error: %s",
-            len(shared),
-            ", ".join(shared[:10]),
+def _columns(path: Path, rows: list[Row], data: config.Manifest) -> dict[str, str]:
+    """Which of the file's columns gives each thing that is read."""
+    present = list(dict.fromkeys(column for row in rows for column in row.cells))
+    is_json = path.suffix.lower() in JSON_SUFFIXES
+    sets_are_splits = any(row.cells.get("set", "").lower() in SPLIT_NAMES for row in rows)
+    has_start = "start" in present or "offset" in present
+    wanted = {
+        "path": PATH_COLUMNS,
+        "phones": ["text"] if gives_labels(data) else ["phones"] + ["text"] * is_json,
+        "speaker": ["speaker", "speaker_id"],
+        "split": ["split"] + ["set"] * sets_are_splits,
+        "start": ["start", "offset"],
+        "end": ["end"],
+        "duration": ["duration"] * ((is_json or has_start) and "end" not in present),
+    }
+    columns = {
+        role: next(name for name in names if name in present)
+        for role, names in wanted.items()
+        if any(name in present for name in names)
+    }
+    if "path" not in columns:
+        raise UserError(f"{path} has no audio_filepath or path, only {', '.join(present)}")
+    if "phones" not in columns:
+        raise UserError(
+            f"{path} has no text, for data.lexicon or data.units=characters to turn into labels"
+            if gives_labels(data)
+            else f"{path} has no phones. For words in a column called text, add data.lexicon=FILE "
+            "or data.units=characters"
         )
-    listings = Counter(utterance.id for utterance in utterances)
-    if repeated := [name for name, count in listings.items() if count > 1]:
-        log.warning("%d recording(s) are listed twice or more: %s", len(repeated), repeated[0])
+    filled = {column for row in rows for column, cell in row.cells.items() if cell}
+    if unread := [name or "(untitled)" for name in present if name in filled - {*columns.values()}]:
+        log.warning("%s: left unread: %s", path, ", ".join(unread))
+    return columns
+
+
+def _utterance(folder: Path, row: Row, columns: dict[str, str], split: str | None) -> Utterance:
+    if row.problem:
+        raise UserError(row.problem)
+    cells = defaultdict(str, {role: row.cells.get(name, "") for role, name in columns.items()})
+    for role in ("path", "phones"):
+        if not cells[role] or "\0" in cells[role]:
+            raise UserError(f"no {columns[role]}")
+    own_split = SPLIT_NAMES.get(cells["split"].lower()) if "split" in columns else split or "train"
+    if own_split is None or (split or own_split) != own_split:
+        allowed = f"{split}, as its file is" if split else "train, valid or test"
+        raise UserError(f"the split is {cells['split']!r}, and must be {allowed}")
+    name = cells["path"].replace("\\", "/")
+    span = unless_whole(folder / name, _span(cells))
+    phones = tuple(unicodedata.normalize("NFC", cells["phones"]).split())
+    identifier = f"{name}@{span.start}" if span else name
+    return Utterance(identifier, folder / name, cells["speaker"], phones, own_split, span)
+
+
+def _span(cells: dict[str, str]) -> Span:
+    if not cells["duration"]:
+        return span_between(cells["start"], cells["end"])
+    end = seconds_in(cells["start"] or "0", "start") + seconds_in(cells["duration"], "duration")
+    return span_between(cells["start"], f"{end:.9f}")

@@ -1,12 +1,15 @@
-"""Records as a terminal table, Markdown, CSV, LaTeX or JSON. Any text in them stays text."""
+"""Records as a terminal table, Markdown, CSV, LaTeX or JSON. Any text in them stays text.
+
+pandas could write some of these, but importing it would double the time that a report takes.
+"""
 
 import csv
 import json
 import re
 import sys
 import textwrap
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from rich import box
 from rich.cells import cell_len
@@ -14,46 +17,10 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from vinn_cli.console import printable
+from vinn_cli.reporting.latex import latex_text
+from vinn_cli.reporting.table import Table, one_line
 
 FORMATS = ("table", "markdown", "csv", "latex", "json")
-
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"},
-    **{"μ": r"$\mu$", "\N{GREEK SMALL LETTER SIGMA}": r"$\sigma$", "²": "$^2$", "±": r"$\pm$"},
-}
-
-
-class Column(NamedTuple):
-    key: str
-    title: str
-    number_format: str | None = None  # None for text, which is set flush left
-
-
-class Table(NamedTuple):
-    caption: str
-    columns: Sequence[Column]
-    records: Sequence[dict[str, Any]]
-    note: str = ""
-
-    def cells(self, escape: Callable[[str], str] = str) -> list[list[str]]:
-        """The titles, then the records."""
-        rows = [[column.title for column in self.columns]]
-        rows += [[_cell(record, column) for column in self.columns] for record in self.records]
-        return [[escape(_one_line(cell)) for cell in row] for row in rows]
-
-
-def _cell(record: dict[str, Any], column: Column) -> str:
-    value = record.get(column.key)
-    if value is None or isinstance(value, str):
-        return value or ""
-    return format(value, column.number_format or "")
-
-
-def _one_line(text: str) -> str:
-    return printable(" ".join(text.split()))
 
 
 def print_records(tables: Sequence[Table], format_name: str) -> None:
@@ -65,8 +32,10 @@ def print_records(tables: Sequence[Table], format_name: str) -> None:
         keys = list(dict.fromkeys(key for record in records for key in record))
         rows = [[_inert(record.get(key)) for key in keys] for record in records]
         csv.writer(sys.stdout, lineterminator="\n").writerows([keys, *rows] if records else [])
+    elif format_name == "latex":
+        print(latex_text(tables), end="")
     else:
-        printer = {"table": _print_rich, "markdown": _print_markdown, "latex": _print_latex}
+        printer = {"table": _print_rich, "markdown": _print_markdown}
         for index, table in enumerate(tables):
             print("\n" * bool(index), end="")
             printer[format_name](table)
@@ -78,7 +47,7 @@ def _inert(value: Any) -> Any:
         value = " ".join(map(str, value))
     if not isinstance(value, str):
         return value
-    text = _one_line(value)
+    text = one_line(value)
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
@@ -106,10 +75,10 @@ def _print_rich(table: Table) -> None:
         if c.number_format is None
     )
     console.width = max(console.width, whole - slack if console.is_terminal else whole)
-    console.print(Text(_one_line(table.caption), style="bold"))
+    console.print(Text(one_line(table.caption), style="bold"))
     console.print(grid)
     if table.note:
-        console.print(Text(_one_line(table.note)))
+        console.print(Text(one_line(table.note)))
 
 
 def _markdown(text: str) -> str:
@@ -120,22 +89,8 @@ def _markdown(text: str) -> str:
 def _print_markdown(table: Table) -> None:
     titles, *rows = table.cells(_markdown)
     rule = ["---" if column.number_format is None else "---:" for column in table.columns]
-    print(f"**{_markdown(_one_line(table.caption))}**\n")
+    print(f"**{_markdown(one_line(table.caption))}**\n")
     for row in (titles, rule, *rows):
         print(f"| {' | '.join(row)} |")
     if table.note:
-        print(f"\n{_markdown(_one_line(table.note))}")
-
-
-def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in text)
-
-
-def _print_latex(table: Table) -> None:
-    titles, *rows = (" & ".join(row) + r" \\" for row in table.cells(_latex))
-    alignment = "".join("l" if column.number_format is None else "r" for column in table.columns)
-    caption = _latex(_one_line(f"{table.caption} {table.note}"))
-    lines = [r"\begin{table}", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}"]
-    lines += [rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{alignment}}}"]
-    lines += [r"\hline", titles, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}"]
-    print("\n".join(lines))
+        print(f"\n{_markdown(one_line(table.note))}")

@@ -1,0 +1,6 @@
+name: kaldi
+root: null # holds the folders train, dev and test
+lexicon: null
+units: phones # or characters
+title: null # the corpus's name in reports; else taken from the path
+sample_rate: 16000

@@ -1,0 +1,6 @@
+name: librispeech
+root: null # any folder above the subsets
+lexicon: null
+units: phones # or characters
+title: null # the corpus's name in reports; else taken from the path
+sample_rate: 16000

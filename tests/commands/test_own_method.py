@@ -1,0 +1,165 @@
+"""The files of docs/own-method.md, used as that page says."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import VINN, fingerprint, only_run, read_result, speak, write_audio, write_corpus
+
+import vinn_cli
+from vinn_cli.runs.folder import MODEL, RunFolder
+
+PAGE = (Path(__file__).parents[2] / "docs/own-method.md").read_text()
+OWN = ["model=conv_gru", "model.size=8", "row=heavy_tails"]
+
+
+def forget_modules():
+    for name in ("lab", "shared_noise"):
+        sys.modules.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def lab(tmp_path, monkeypatch):
+    for name, text in re.findall(r"^`(lab/\S+)`\n\n```\w+\n(.*?)```", PAGE, re.S | re.M):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield tmp_path / "lab"
+    forget_modules()
+
+
+@pytest.fixture
+def words(manifest):
+    data = ["data=manifest", f"data.path={manifest}", "data.sample_rate=8000", "runs_dir=runs"]
+    return ["train", "--config-dir", "lab", *data, "trainer.max_epochs=2", "trainer.device=cpu"]
+
+
+def test_a_network_a_prior_and_a_row_work_like_ours(vinn, words, tmp_path):
+    outcome = vinn(*words, *OWN, "trainer.max_epochs=20", "optimizer.lr=0.03")
+    assert outcome.status == 0, outcome.err
+    run = only_run(tmp_path / "runs")
+    assert read_result(run)["error"] < 15
+    forget_modules()
+    line = vinn("report", "runs", "--format", "json").json()[-1]
+    assert (line["name"], line["model"], line["prior"]) == (
+        "heavy_tails",
+        "conv_gru",
+        "student df=3, scale=0.1",
+    )
+    audio = write_audio(tmp_path / "one.wav", speak("cab"))
+    for command in (["evaluate", run], ["transcribe", run, audio], ["prune", run]):
+        assert "add --trust-code" in vinn(*command).err
+    with pytest.raises(ValueError, match="trust_code=True"):
+        vinn_cli.load(run)
+    assert "lab" not in sys.modules
+    again = vinn("evaluate", run, "--trust-code", "--format", "json", "--output", "out.tsv").json()
+    assert again["error"] == read_result(run)["error"]
+    assert (tmp_path / "out.tsv").read_bytes() == (run / "test.tsv").read_bytes()
+    assert vinn_cli.load(run, trust_code=True).transcribe(audio) == ["c", "a", "b"]
+    pruned = vinn("prune", run, "--trust-code", "--thresholds", "0,1", "--format", "json").json()
+    assert pruned[0]["error"] == again["error"] and pruned[1]["share"] < 1
+    variance = RunFolder(run).read_arrays(MODEL).values["posterior/network.front.1.running_var"]
+    assert not np.allclose(variance, 1)
+
+
+@pytest.mark.parametrize("own", [OWN, ["posterior=shared_sigma", "model.size=8"]])
+def test_a_resumed_run_equals_a_whole_one(vinn, words, tmp_path, own):
+    vinn(*words, *own)
+    assert "Resuming after epoch 2" in vinn(*words, *own, "trainer.max_epochs=4").err
+    vinn(*words, *own, "trainer.max_epochs=4", "runs_dir=whole")
+    assert fingerprint(only_run(tmp_path / "runs")) == fingerprint(only_run(tmp_path / "whole"))
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_launcher_finds_the_code_and_a_tuned_row_keeps_its_name(vinn, words, launcher):
+    sweep = ["-m", *OWN, "prior.df=3,5", f"hydra/launcher={launcher}"]
+    done = subprocess.run([*VINN, *words, *sweep], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    names = [line["name"] for line in vinn("report", "runs", "--format", "json").json()]
+    assert names[10:] == ["heavy_tails (prior.df=3)", "heavy_tails (prior.df=5)"]
+
+
+def test_edited_code_is_a_new_run(vinn, words, lab, tmp_path):
+    vinn(*words, *OWN)
+    first = only_run(tmp_path / "runs")
+    forget_modules()
+    (lab / "lab.py").write_text((lab / "lab.py").read_text().replace("relu", "tanh"))
+    assert str(first) not in vinn(*words, *OWN).out
+    assert "has been edited" in vinn("evaluate", first, "--trust-code").err
+    lines = vinn("report", "runs", "--format", "json").json()
+    assert len({line["name"] for line in lines if line["seeds"]}) == 2
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("model/conv_gru.yaml", "ConvGru", "Gone", "cannot find _target_ lab.Gone"),
+        (
+            "lab.py",
+            "super().__init__()",
+            "1 / 0",
+            r"lab.ConvGru.* raised ZeroDivisionError.*line 6",
+        ),
+        ("lab.py", "), lengths", ")", r"lab.ConvGru.forward.*expected \(logits"),
+        ("lab.py", "2 * size, outputs", "2 * size, 3", r"lab.ConvGru.forward.*expected \(logits"),
+        (
+            "prior/student.yaml",
+            "torch.distributions.StudentT",
+            "builtins.dict",
+            "no method log_prob",
+        ),
+        ("prior/student.yaml", "df: 3", "df: -3", "StudentT.* raised ValueError"),
+        (
+            "shared_noise.py",
+            ").sum()",
+            ")",
+            r"SharedSigma.complexity.*expected a tensor of shape \[\]",
+        ),
+        ("shared_noise.py", "(Posterior)", "", "must be a subclass"),
+        ("row/heavy_tails.yaml", "# @package _global_", "", "heavy_tails"),
+    ],
+)
+def test_a_faulty_class_is_named_before_any_work(
+    vinn, words, lab, tmp_path, file, old, new, message
+):
+    (lab / file).write_text((lab / file).read_text().replace(old, new))
+    posterior = ["posterior=shared_sigma"] * file.startswith("shared")
+    outcome = vinn(*words, *OWN, *posterior, "data.path=absent.tsv")
+    assert outcome.status == 1 and re.search(message, outcome.err), outcome.err
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("pairing", [["row=weight_noise"], ["posterior=dropout"]])
+@pytest.mark.parametrize("source", ["delta", "gauss", "spike_slab"])
+def test_a_run_starts_from_anothers_means(train, trained, tmp_path, source, pairing):
+    train(
+        *pairing,
+        f"trainer.init_from={trained[source]}",
+        "optimizer.lr=1e-9",
+        "trainer.max_epochs=1",
+    )
+    ours, theirs = (
+        vinn_cli.load(run).mean for run in (only_run(tmp_path / "runs"), trained[source])
+    )
+    for block in theirs:
+        np.testing.assert_allclose(ours[block], theirs[block], atol=1e-6)
+
+
+def test_the_first_run_enters_by_content_and_must_fit(train, trained, tmp_path):
+    train(f"trainer.init_from={trained['delta']}")
+    (tmp_path / "link").mkdir()
+    for file in trained["delta"].iterdir():
+        (tmp_path / "link" / file.name).write_bytes(file.read_bytes())
+    assert "Already finished" in train("trainer.init_from=link").err
+    assert "Already finished" not in train(f"trainer.init_from={trained['gauss']}").err
+    assert "model.size=8 there and 9 here" in train("trainer.init_from=link", "model.size=9").err
+    other = write_corpus(tmp_path / "other")
+    other.write_text(other.read_text().replace(" d", " q"))
+    assert (
+        "other phones; only one of the two has: q"
+        in train("trainer.init_from=link", f"data.path={other}").err
+    )

@@ -1,0 +1,54 @@
+"""Show what is cached, or clear it. Whatever is cleared is made again when it is next needed.
+
+examples:
+  vinn cache
+  vinn cache --clear
+  vinn cache --clear features
+"""
+
+import argparse
+import re
+import shutil
+from pathlib import Path
+
+from vinn_cli.commands.arguments import add_format
+from vinn_cli.files import cache_root
+from vinn_cli.reporting.printing import print_records
+from vinn_cli.reporting.table import Column, Table
+
+# VINN_CACHE_DIR may hold other things too, so only folders with our own names are touched.
+_OURS = {
+    "features": r"(features/)?(fbank|mfcc|spectrogram)-[0-9a-f]{16,24}",
+    "kernels": r"kernels/[\w.-]+-[0-9a-f]{8,}",
+    "downloads": r"minilibri/(unpacked|draft)",
+}
+_COLUMNS = [Column("kind", "Kind"), Column("folder", "Folder"), Column("megabytes", "MB", ",.1f")]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--clear", nargs="*", choices=list(_OURS), help="these kinds, or all")
+    add_format(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    root = cache_root()
+    kinds = arguments.clear or _OURS
+    names = [
+        path.relative_to(root).as_posix()
+        for depth in ("*", "*/*")
+        for path in sorted(root.glob(depth))
+    ]
+    found = [(kind, name) for kind in kinds for name in names if re.fullmatch(_OURS[kind], name)]
+    records = [
+        {"kind": kind, "folder": name, "megabytes": _megabytes(root / name)} for kind, name in found
+    ]
+    total = sum(_megabytes(root / name) for _, name in found)
+    if arguments.clear is not None:
+        for _, name in found:
+            shutil.rmtree(root / name)
+    caption = f"{root}: {total:,.1f} MB {'cached' if arguments.clear is None else 'cleared'}"
+    print_records([Table(caption, _COLUMNS, records)], arguments.format)
+
+
+def _megabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6

@@ -1,0 +1,123 @@
+"""One job of a sweep, wherever it runs."""
+
+import json
+import math
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from vinn_cli.config import SequenceModel, Settings
+from vinn_cli.console import diverting_to, set_up_logging
+from vinn_cli.errors import UserError, explain
+from vinn_cli.reporting.paper import ROWS
+from vinn_cli.runs.records import Epoch, Result
+from vinn_cli.runs.rows import recognise_row
+
+_OPEN_ENDED_EPOCHS = 400
+
+
+class Outcome(NamedTuple):
+    result: Result | None  # if it finished
+    text: str  # its folder, or else what went wrong
+    diverged: bool = False
+
+
+@dataclass
+class Status:
+    """A job keeps it in a file, which the sweep reads on this machine or another."""
+
+    first_epoch: int = 0
+    epoch: int = 0
+    valid_error: float | None = None
+    epoch_seconds: float | None = None
+    messages: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Job:
+    label: str
+    settings: Settings
+    typed: tuple[str, ...]
+    submission: str
+    force: bool = False
+
+    def expected_epochs(self) -> int:
+        trainer, paper = self.settings.trainer, ROWS.get(recognise_row(self.settings) or "")
+        if trainer.schedule_epochs and trainer.max_epochs:
+            return trainer.max_epochs
+        epochs = (paper.epochs if paper else _OPEN_ENDED_EPOCHS) + trainer.patience
+        return min(epochs, trainer.max_epochs or epochs)
+
+    def expected_work(self) -> float:
+        """Only to order the jobs."""
+        settings, model = self.settings, self.settings.model
+        size = model.layers * model.size**2 if isinstance(model, SequenceModel) else 150**2
+        has_no_kernel = settings.customs or settings.posterior.name == "spike_slab"
+        extras = [
+            settings.posterior.name != "delta",
+            settings.prior.name == "laplace",
+            has_no_kernel,
+        ]
+        step = math.prod(1 + cost for cost, has in zip((0.1, 0.2, 2), extras, strict=True) if has)
+        return self.expected_epochs() * settings.trainer.samples * size * step
+
+    def run(self, status_file: Path | None = None, number: int = 0) -> Outcome:
+        """A failure is returned, not raised, so that the rest of a sweep goes on."""
+        set_up_logging()
+        if status_file is None:
+            return self._run(number, lambda line: None)
+        reporter = _Reporter(status_file)
+        with diverting_to(reporter.say):
+            return self._run(number, reporter.show)
+
+    def _run(self, number: int, watch: Callable[[Epoch], None]) -> Outcome:
+        try:
+            import torch
+
+            from vinn_cli.experiments.experiment import run_experiment
+
+            settings = self.settings
+            if settings.trainer.device == "cuda" and (cards := torch.cuda.device_count()) > 1:
+                settings = settings.with_trainer(device=f"cuda:{number % cards}")
+            folder, result = run_experiment(
+                settings, self.typed, self.submission, self.force, watch
+            )
+        except (UserError, OSError) as error:
+            return Outcome(None, explain(error))
+        except Exception as error:
+            traceback.print_exc()
+            return Outcome(None, f"{type(error).__name__}: {error}")
+        if result.status != "finished":
+            return Outcome(None, f"{result.reason} ({folder.path})", diverged=True)
+        return Outcome(result, str(folder.path))
+
+
+class _Reporter:
+    def __init__(self, file: Path) -> None:
+        self._file, self._status, self._first_epoch_end = file, Status(), 0.0
+        self._write()
+
+    def say(self, message: str) -> None:
+        self._status.messages.append(message)
+        self._write()
+
+    def show(self, line: Epoch) -> None:
+        status, now = self._status, time.perf_counter()
+        if not status.first_epoch:
+            status.first_epoch, self._first_epoch_end = line.epoch, now
+        since = line.epoch - status.first_epoch
+        status.epoch_seconds = (
+            (now - self._first_epoch_end) / since if since else line.train_seconds
+        )
+        status.epoch, status.valid_error = line.epoch, line.valid_error
+        self._write()
+
+    def _write(self) -> None:
+        with suppress(OSError):  # the view is no reason to end a run
+            draft = self._file.with_suffix(".draft")
+            draft.write_text(json.dumps(asdict(self._status)))
+            draft.replace(self._file)

@@ -1,0 +1,178 @@
+"""Search ranges of settings for the least validation error. Each trial is an ordinary run.
+
+A range is interval(A,B), tag(log,interval(A,B)), int(interval(A,B)) or choice(A,B,C). Each value of
+a plain list, such as row=l1,l2, gets a search of its own; a trial averages over a list of seeds.
+The same command resumes. Afterwards, `vinn report --best` shows each method's winner.
+
+examples:
+  vinn search row=l2 'prior.var=tag(log,interval(0.01,1))' 'optimizer.lr=interval(0.001,0.01)'
+  vinn search row=l1,l2 seed=0,1 'trainer.batch_size=choice(2,4,8)' --trials 3 hydra/launcher=joblib
+"""
+
+import argparse
+import math
+import statistics
+import uuid
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep
+
+from vinn_cli.commands import words
+from vinn_cli.commands.arguments import add_config_dir, add_format, add_overrides, groups_of
+from vinn_cli.commands.groups import Groups
+from vinn_cli.commands.jobs import Job, Outcome
+from vinn_cli.commands.launching import Launcher, is_for_hydra
+from vinn_cli.commands.overrides import resolve
+from vinn_cli.commands.watching import Watch
+from vinn_cli.errors import UserError
+from vinn_cli.reporting.naming import value_text
+from vinn_cli.reporting.printing import print_records
+from vinn_cli.reporting.table import Column, Table
+
+if TYPE_CHECKING:
+    from vinn_cli.experiments.search import Search, Space
+
+_COLUMNS = [
+    Column("search", "Search"),
+    Column("trial", "Trial", "d"),
+    Column("settings", "Settings"),
+    Column("valid_error", "Valid", ".2f"),
+    Column("mark", ""),
+]
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number above zero, not {text!r}")
+    return int(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_overrides(parser, "a group, a setting or a range")
+    parser.add_argument(
+        "--trials", type=_count, default=20, help="for each search (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--together",
+        type=_count,
+        default=2,
+        metavar="N",
+        help="trials that a search starts before it learns from them (default: %(default)s)",
+    )
+    add_config_dir(parser)
+    add_format(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if not find_spec("optuna"):
+        raise UserError("`vinn search` needs an extra: pip install '.[search]' in a clone")
+    from vinn_cli.experiments.search import Search
+
+    groups, submission = groups_of(arguments), uuid.uuid4().hex
+    launcher = Launcher([word for word in arguments.overrides if is_for_hydra(word)])
+    space, rest = _space([word for word in arguments.overrides if not is_for_hydra(word)])
+    seed_words = [word for word in rest if words.key_and_text(word)[0] == "seed"]
+    seeds = words.expand(seed_words, True, groups)
+    bases = words.expand([word for word in rest if word not in seed_words], True, groups)
+    words.check_job_count(total := len(bases) * len(seeds) * arguments.trials)
+    for base in bases:
+        _check(base | seeds[0], space, groups)
+    searches, labels, watch = [Search(space) for _ in bases], words.labels_of(bases), Watch(total)
+
+    def job(label: str, base: words.Overrides, values: words.Overrides) -> Job:
+        typed = tuple(key for key in base | values if key not in words.PATH_KEYS)
+        return Job(
+            f"{label} {_text(values)}".strip(), resolve(base | values, groups), typed, submission
+        )
+
+    for done in range(0, arguments.trials, arguments.together):
+        count = min(arguments.together, arguments.trials - done)
+        asked = [
+            (*own, own[0].ask())
+            for own in zip(searches, labels, bases, strict=True)
+            for _ in range(count)
+        ]
+        jobs = [
+            job(label, base, values | seed) for _, label, base, values in asked for seed in seeds
+        ]
+        outcomes = iter(launcher.launch(jobs, watch))
+        for search, *_ in asked:
+            search.tell(_valid_error([next(outcomes) for _ in seeds]))
+    records = [record for own in zip(labels, searches, strict=True) for record in _records(*own)]
+    shown = [record | {"mark": _mark(record)} for record in records]
+    for_programs = arguments.format in ("csv", "json")
+    columns = _COLUMNS if len(bases) > 1 else _COLUMNS[1:]
+    table = Table(
+        "Validation phone error, %, by trial.", columns, records if for_programs else shown
+    )
+    print_records([table], arguments.format)
+    if not any(record["best"] for record in records):
+        raise UserError("every trial diverged")
+
+
+def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
+    """The ranges, and the other words."""
+    from vinn_cli.experiments.search import Interval
+
+    space: Space = {}
+    rest = []
+    for word in typed:
+        key, text = words.key_and_text(word)
+        sweep = None if key in words.LITERAL_KEYS else words.parse(key, text).value()
+        if isinstance(sweep, IntervalSweep):
+            space[key] = own = Interval(sweep.start or 0, sweep.end or 0, "log" in sweep.tags)
+            if not (0 if own.log else -math.inf) < own.low < own.high < math.inf:
+                raise UserError(f"{word} must run upwards, and from above zero if it is log")
+        elif isinstance(sweep, ChoiceSweep) and not sweep.simple_form:
+            space[key] = words.plain(sweep.list)
+        else:
+            rest.append(word)
+    if not space or "seed" in space:
+        raise UserError("give a range of some setting but the seed; see `vinn search --help`")
+    return space, rest
+
+
+def _check(base: words.Overrides, space: "Space", groups: Groups) -> None:
+    """Both ends of each range, and each choice, before any long work."""
+    ends = {key: own if isinstance(own, list) else own[:2] for key, own in space.items()}
+    first = base | {key: values[0] for key, values in ends.items()}
+    for key, values in ends.items():
+        if any(resolve(first | {key: value}, groups).trains_on_valid for value in values):
+            raise UserError(
+                "this pairing trains on the validation set too, which leaves nothing to choose on: "
+                "add trainer.gauss_trains_on_valid=false"
+            )
+
+
+def _valid_error(outcomes: Sequence[Outcome]) -> float | None:
+    """Only divergence is the settings' doing; told of another failure, it could not repeat."""
+    for outcome in outcomes:
+        if not (outcome.result or outcome.diverged):
+            raise UserError(outcome.text)
+    errors = [outcome.result.valid_error or 0 for outcome in outcomes if outcome.result]
+    return statistics.mean(errors) if len(errors) == len(outcomes) else None
+
+
+def _text(values: words.Overrides) -> str:
+    return " ".join(f"{key}={value_text(value)}" for key, value in values.items())
+
+
+def _records(label: str, search: "Search") -> list[dict[str, Any]]:
+    finished = [trial for trial in search.trials if trial.valid_error is not None]
+    best = min(finished, key=lambda trial: trial.valid_error or 0, default=None)
+    return [
+        {
+            "search": label,
+            "trial": number,
+            "settings": _text(trial.values),
+            "valid_error": trial.valid_error,
+            "best": trial is best,
+        }
+        for number, trial in enumerate(search.trials, start=1)
+    ]
+
+
+def _mark(record: dict[str, Any]) -> str:
+    return "diverged" if record["valid_error"] is None else "best" * record["best"]

@@ -1,0 +1,107 @@
+"""From `key=value` words to the overrides of each job, in Hydra's grammar."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override, QuotedString, RangeSweep
+from hydra.errors import HydraException
+
+from vinn_cli.commands.groups import GROUPS, Groups
+from vinn_cli.config import MOST_JOBS
+from vinn_cli.errors import UserError, first_line
+
+PATH_KEYS = (
+    *("runs_dir", "trainer.init_from"),
+    *("data.root", "data.path", "data.valid_path", "data.test_path", "data.lexicon"),
+)
+# Taken as typed: Hydra's grammar gives a meaning to commas, brackets, quotes and more.
+LITERAL_KEYS = (*PATH_KEYS, "data.title")
+_MAY_BE_NULL = ("trainer.init_from", "data.valid_path", "data.test_path", "data.lexicon")
+
+Overrides = dict[str, Any]
+
+
+def absolute(text: str) -> Path:
+    try:
+        return Path(text).expanduser().resolve()
+    except RuntimeError:  # ~name, where no user has that name
+        return Path(text).resolve()
+
+
+def key_and_text(word: str) -> tuple[str, str]:
+    key, equals, text = word.lstrip("+").partition("=")
+    if not equals or not key or key.startswith("~"):
+        raise UserError(f"expected key=value, as in seed=1 or prior.var=null, not {word!r}")
+    return key, text
+
+
+def expand(
+    words: Sequence[str], multirun: bool = False, groups: Groups | None = None
+) -> list[Overrides]:
+    """The overrides of each job, in Hydra's order: the last word varies fastest."""
+    choices: dict[str, list[Any]] = {}
+    groups = groups or Groups()
+    for key, text in map(key_and_text, words):
+        choices[key] = [_literal(key, text)] if key in LITERAL_KEYS else _values(key, text, groups)
+        if len(choices[key]) > 1 and not multirun:
+            raise UserError(f"{key}={text} lists several values: `vinn train -m` sweeps over them")
+    check_job_count(math.prod(map(len, choices.values())))
+    return [dict(zip(choices, job, strict=True)) for job in itertools.product(*choices.values())]
+
+
+def labels_of(sweep: Sequence[Overrides]) -> list[str]:
+    """The values that set each job apart."""
+    swept = [key for key in sweep[0] if any(job[key] != sweep[0][key] for job in sweep)]
+    return [" ".join(f"{key}={job[key]}" for key in swept) for job in sweep]
+
+
+def check_job_count(count: int) -> None:
+    if count > MOST_JOBS:
+        raise UserError(f"this makes {count:,} jobs, and the limit is {MOST_JOBS:,}")
+
+
+def parse(key: str, text: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([f"{key}={text}"])[0]
+    except HydraException as error:
+        raise UserError(f"cannot read {key}={text}: {first_line(error)}") from None
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return value.text if isinstance(value, QuotedString) else value
+
+
+def _literal(key: str, text: str) -> str | None:
+    if text == "null" and key in _MAY_BE_NULL:
+        return None
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        text = text[1:-1]  # quoted as Hydra would want it
+    if not text:
+        raise UserError(f"{key}= needs a value")
+    return str(absolute(text)) if key in PATH_KEYS else text
+
+
+def _values(key: str, text: str, groups: Groups) -> list[Any]:
+    override = parse(key, text)
+    if not override.is_sweep_override():
+        return [override.value()]
+    if override.is_interval_sweep():
+        raise UserError(f"{key}={text} is a range, which `vinn search` explores")
+    if isinstance(sweep := override.value(), RangeSweep):
+        if not sweep.step:
+            raise UserError(f"{key}={text} has a step of zero")
+        if (count := math.ceil(((sweep.stop or 0) - (sweep.start or 0)) / sweep.step)) > MOST_JOBS:
+            raise UserError(f"{key}={text} makes {count:,} jobs, and the limit is {MOST_JOBS:,}")
+    if isinstance(sweep, Glob):
+        values = sweep.filter(groups.options(key) if key in GROUPS else [])
+    else:
+        values = [plain(value) for value in override.sweep_iterator()]
+    if not values:
+        raise UserError(f"{key}={text} matches nothing")
+    return values

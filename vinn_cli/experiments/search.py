@@ -1,0 +1,70 @@
+"""Choosing settings by their validation error, through Optuna. It is never told a test figure."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import optuna
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+
+_FAILED_ERROR = 1000.0  # the sampler would ignore a failure, and try there again
+_RANDOM_TRIALS = 6
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+    log: bool
+
+
+Space = dict[str, Interval | list[Any]]
+
+
+class Trial(NamedTuple):
+    values: dict[str, Any]
+    valid_error: float | None
+
+
+@dataclass
+class Search:
+    """It is seeded, and told in order. Repeated, it asks for the same runs, which then resume."""
+
+    space: Space
+    trials: list[Trial] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=_RANDOM_TRIALS)
+        self._study = optuna.create_study(direction="minimize", sampler=sampler)
+        self._distributions = {key: _distribution(own) for key, own in self.space.items()}
+        self._asked: list[optuna.Trial] = []
+
+    def ask(self) -> dict[str, Any]:
+        self._asked.append(self._study.ask(self._distributions))
+        return self._values(self._asked[-1])
+
+    def tell(self, valid_error: float | None) -> None:
+        """Of the earliest trial that is still open; None if it failed."""
+        trial = self._asked.pop(0)
+        self.trials.append(Trial(self._values(trial), valid_error))
+        self._study.tell(trial, _FAILED_ERROR if valid_error is None else valid_error)
+
+    def _values(self, trial: optuna.Trial) -> dict[str, Any]:
+        return {key: _typeable(own, trial.params[key]) for key, own in self.space.items()}
+
+
+def _distribution(own: Interval | list[Any]) -> optuna.distributions.BaseDistribution:
+    if isinstance(own, list):
+        return CategoricalDistribution(range(len(own)))
+    if isinstance(own.low, int) and isinstance(own.high, int):
+        return IntDistribution(own.low, own.high, own.log)
+    return FloatDistribution(own.low, own.high, own.log)
+
+
+def _typeable(own: Interval | list[Any], value: Any) -> Any:
+    """With few digits, so that a person can repeat it."""
+    if isinstance(own, list):
+        return own[value]
+    if isinstance(value, int):
+        return value
+    rounded = (float(f"{value:.{digits}g}") for digits in range(3, 18))
+    return next((short for short in rounded if own.low <= short <= own.high), value)

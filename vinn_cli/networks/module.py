@@ -1,0 +1,71 @@
+"""The user's own `nn.Module` as a network."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from vinn_cli.errors import UserError, blaming, described
+from vinn_cli.flat_module import FlatModule, check_supported
+from vinn_cli.networks.layout import Layout
+
+
+class ModuleNetwork:
+    """In training mode while gradients are on; else in `eval()`, an utterance at a time."""
+
+    def __init__(self, module: nn.Module, name: str, inputs: int, outputs: int) -> None:
+        self._name, self._inputs, self._outputs = name, inputs, outputs
+        try:
+            check_supported(module)
+            self.flat = FlatModule(module.float())
+        except ValueError as error:
+            raise UserError(f"the network {name}: {error}") from None
+        self.layout = Layout(self.flat.shapes)
+        self._output_frames: dict[int, int] = {}
+
+    @torch.no_grad()
+    def output_frames(self, frames: int) -> int:
+        if frames not in self._output_frames:
+            weights = self.flat.first_weights()
+            (logits,) = self.logits(weights, [weights.new_zeros(frames, self._inputs)])
+            self._output_frames[frames] = len(logits)
+        return self._output_frames[frames]
+
+    def logits(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:
+        self.flat.module.train(torch.is_grad_enabled())
+        batches = [utterances] if torch.is_grad_enabled() else [[one] for one in utterances]
+        return [logits for batch in batches for logits in self._forward(weights, batch)]
+
+    def _forward(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:
+        features = pad_sequence(list(utterances), batch_first=True)
+        call = f"{self._name}.forward(features{list(features.shape)}, lengths)"
+        with blaming(call):
+            returned = self.flat(weights, features, torch.tensor([len(u) for u in utterances]))
+        if not self._is_well_shaped(returned, len(features)):
+            raise UserError(
+                f"{call} returned {described(returned)}; expected (logits[{len(features)}, T, "
+                f"{self._outputs}], lengths[{len(features)}]), with whole lengths from 1 to T"
+            )
+        return [logits[:length] for logits, length in zip(*returned, strict=True)]
+
+    def _is_well_shaped(self, returned: Any, batch: int) -> bool:
+        match returned:
+            case (Tensor(ndim=3) as logits, Tensor(ndim=1) | list() as given):
+                lengths = torch.as_tensor(given)
+                return (
+                    (len(logits), len(lengths), logits.shape[2]) == (batch, batch, self._outputs)
+                    and not lengths.is_floating_point()
+                    and bool(((lengths > 0) & (lengths <= logits.shape[1])).all())
+                )
+        return False
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """What the weight vector does not hold: buffers and frozen parameters."""
+        state = self.flat.module.state_dict()
+        return {name: value for name, value in state.items() if name not in self.flat.replaced}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        module = self.flat.module
+        module.load_state_dict(state | {n: module.get_parameter(n) for n in self.flat.replaced})

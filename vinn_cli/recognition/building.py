@@ -1,0 +1,150 @@
+"""From settings to a network, a posterior and a device."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from vinn_cli import config
+from vinn_cli.errors import UserError, blaming, described, first_line
+from vinn_cli.kernels.selection import Twins
+from vinn_cli.networks.engine import Network
+from vinn_cli.networks.mdlstm import MdlstmNetwork
+from vinn_cli.networks.module import ModuleNetwork
+from vinn_cli.networks.sequence import SequenceNetwork
+from vinn_cli.recognition.own_code import find
+from vinn_cli.speech.features import feature_width
+from vinn_cli.variational import Noise, Posterior, Prior
+from vinn_cli.variational.density import Density
+from vinn_cli.variational.pairing import PRIORS, build_posterior
+
+log = logging.getLogger(__name__)
+
+
+def generator(
+    settings: config.Settings, purpose: tuple[int, ...], device: torch.device
+) -> torch.Generator:
+    """Each purpose, such as an epoch, has its own stream: no random state needs saving."""
+    own, shared = np.random.SeedSequence(settings.seed, spawn_key=purpose).generate_state(2)
+    if settings.customs:  # the user's code, such as nn.Dropout, draws from torch's generator
+        torch.manual_seed(int(shared))
+    return torch.Generator(device).manual_seed(int(own))
+
+
+def network_of(settings: config.Settings, outputs: int) -> Network:
+    model, inputs = settings.model, feature_width(settings.features)
+    network: Network
+    if isinstance(model, config.Custom):
+        generator(settings, (), torch.device("cpu"))
+        build, keys = find(model, settings.config_dir), model.options()
+        with blaming(f"{model.target}({', '.join(['inputs', 'outputs', *keys])})"):
+            module = build(inputs=inputs, outputs=outputs, **keys)
+        if not isinstance(module, nn.Module):
+            raise UserError(f"{model.target} gave a {described(module)}; expected an nn.Module")
+        network = ModuleNetwork(module, model.target, inputs, outputs)
+    elif isinstance(model, config.MdlstmModel):
+        sizes = (model.cells, model.tanh_sizes, model.windows)
+        network = MdlstmNetwork(outputs, *sizes, model.gradient_clip)
+    else:
+        shape = model.size, model.layers, model.bidirectional
+        network = SequenceNetwork(model.name, inputs, outputs, *shape)
+    if network.layout.size > config.MOST_WEIGHTS:
+        typed = ", ".join(f"model.{key}={value}" for key, value in model.options().items())
+        raise UserError(
+            f"{typed} make {network.layout.size:,} weights; the limit is {config.MOST_WEIGHTS:,}"
+        )
+    return network
+
+
+def first_weights(settings: config.Settings, network: Network) -> Tensor:
+    if isinstance(network, ModuleNetwork):
+        return network.flat.first_weights()
+    values = torch.randn(
+        network.layout.size, generator=generator(settings, (), torch.device("cpu"))
+    )
+    return values * settings.model.options()["init_std"]
+
+
+def posterior_of(settings: config.Settings, network: Network, weights: Tensor) -> Posterior:
+    section, prior = settings.posterior, _prior_of(settings)
+    shapes, options = list(network.layout.shapes.values()), section.options()
+    if isinstance(section, config.Custom):
+        posterior = _own_posterior(
+            section, find(section, settings.config_dir), weights, prior, shapes
+        )
+    else:
+        options.pop("sigma_lr_share", None)
+        if isinstance(section, config.GaussPosterior):
+            options["log_space"] = settings.optimizer.options()["sigma_space"] == "log"
+            options["max_fisher_gradient"] = settings.trainer.max_fisher_gradient
+        name = "gauss" if section.name == "ivon" else section.name  # IVON differs in its optimiser
+        posterior = build_posterior(name, weights, shapes, prior, **options)
+    if isinstance(network, ModuleNetwork) and (padding := network.flat.padding()).any():
+        posterior.prune(~padding)
+    return posterior
+
+
+def _prior_of(settings: config.Settings) -> Prior:
+    section = settings.prior
+    if not isinstance(section, config.Custom):
+        return PRIORS[section.name](**section.options())
+    build = find(section, settings.config_dir)
+    with blaming(f"{section.target}({', '.join(section.options())})"):
+        return Density(build(**section.options()), section.target)
+
+
+def _own_posterior(
+    section: config.Custom, kind: Any, weights: Tensor, prior: Prior, shapes: list[tuple[int, ...]]
+) -> Posterior:
+    name = section.target
+    if not (isinstance(kind, type) and issubclass(kind, Posterior)):
+        raise UserError(f"{name} must be a subclass of vinn_cli.variational.Posterior")
+    with blaming(f"{name}({', '.join(['weights', 'prior', *section.options()])})"):
+        posterior = build_posterior(kind, weights, shapes, prior, **section.options())
+    for method, arguments, shape in (
+        ("draw", {"noise": Noise()}, weights.shape),
+        ("expected_weights", {}, weights.shape),
+        ("sigma", {}, weights.shape),
+        ("complexity", {"drawn": weights}, ()),
+    ):
+        call = f"{name}.{method}({', '.join(arguments)})"
+        with blaming(call):
+            value = getattr(posterior, method)(*arguments.values())
+        if not (isinstance(value, Tensor) and value.shape == shape) and (method, value) != (
+            "sigma",
+            None,
+        ):
+            raise UserError(
+                f"{call} returned {described(value)}; expected a tensor of shape {list(shape)}"
+            )
+    return posterior
+
+
+def device_of(trainer: config.Trainer, network: Network) -> torch.device:
+    if trainer.device == "cpu":
+        return torch.device("cpu")
+    if trainer.device != "auto":
+        if problem := _card_problem(trainer.device):
+            raise UserError(
+                f"trainer.device={trainer.device}, but {problem}: use trainer.device=cpu"
+            )
+        return torch.device(trainer.device)
+    # Our networks are small, so wherever a kernel serves, a card would wait on launches.
+    if Twins(True, batch_size=trainer.batch_size).serves(network) or not torch.cuda.is_available():
+        return torch.device("cpu")
+    if problem := _card_problem("cuda"):
+        log.warning("using the CPU, because %s", problem)
+    return torch.device("cpu" if problem else "cuda")
+
+
+def _card_problem(name: str) -> str | None:
+    cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if int(name.partition(":")[2] or 0) >= cards:
+        return f"torch finds only {cards} GPU(s)" if cards else "torch finds no GPU"
+    try:
+        torch.ones(1, device=name).add(1).item()
+    except RuntimeError as error:
+        return f"torch cannot drive this GPU ({first_line(error)})"
+    return None

@@ -1,0 +1,1 @@
+"""Figures, as wide as a paper's column, that survive printing in grey."""

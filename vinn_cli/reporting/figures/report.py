@@ -1,0 +1,52 @@
+"""Which figures a report draws."""
+
+import logging
+import re
+from pathlib import Path
+
+from vinn_cli.reporting.comparison import Comparison, Line
+from vinn_cli.reporting.figures import errors, training, weights
+from vinn_cli.reporting.figures.style import Gallery
+
+log = logging.getLogger(__name__)
+
+_MOST_LINES = 40
+
+
+def draw_all(comparisons: list[Comparison], folder: Path, format_name: str) -> None:
+    stems: list[str] = []
+    with Gallery(folder, format_name) as gallery:
+        for comparison in comparisons:
+            words = (
+                f"{comparison.corpus[:60]} {comparison.example.model} {comparison.example.protocol}"
+            )
+            stems.append(re.sub(r"\W+", "-", words).strip("-"))
+            stem = stems[-1] if stems.count(stems[-1]) == 1 else f"{stems[-1]}-{len(stems)}"
+            if not (lines := _drawn(comparison)):
+                continue
+            histories = training.read_histories(lines)
+            # The paper's best row stands for the table, or else the best on validation data.
+            leading = sorted(lines, key=_prominence)
+            for name, figure in {
+                "errors": errors.beside_the_papers(lines),
+                "curves": training.curves(histories),
+                "description-length": training.description_length(histories),
+                "signal-to-noise": weights.signal_to_noise(lines),
+                "cost-in-bits": weights.cost_in_bits(leading),
+                "weights-left": weights.error_against_weights(lines),
+                "confusions": errors.confusions(leading[0]),
+            }.items():
+                gallery.save(f"{stem}-{name}", comparison.heading, figure)
+
+
+def _drawn(comparison: Comparison) -> list[Line]:
+    lines = [line for line in comparison.lines if line.finished]
+    if len(lines) > _MOST_LINES:
+        log.warning("drawing %d of %d lines, variants last", _MOST_LINES, len(lines))
+        return sorted(lines, key=lambda line: bool(line.variant))[:_MOST_LINES]
+    return lines
+
+
+def _prominence(line: Line) -> tuple[bool, bool, float]:
+    is_headline = line.method.key == "adaptive_weight_noise"
+    return "pruning" in line.variant, not is_headline, line.mean("valid_error") or 0

@@ -1,0 +1,92 @@
+"""How figures look, and where they are saved."""
+
+import logging
+import math
+import textwrap
+import warnings
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from vinn_cli.console import printable
+
+log = logging.getLogger(__name__)
+
+WIDTH = 3.4  # inches
+# Okabe and Ito's colours. Each also has a lightness and a line of its own.
+FIRST: dict[str, Any] = {"color": "#0072b2"}
+SECOND: dict[str, Any] = {"color": "#e69f00", "linestyle": "--"}
+GUIDE: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 0.8}
+MARKED: list[dict[str, Any]] = [
+    FIRST | {"marker": "o"},
+    SECOND | {"marker": "s"},
+    GUIDE | {"marker": "^"},
+]
+GREY = "#bbbbbb"
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 7,
+    "figure.labelsize": 7,
+    "figure.titlesize": 8,
+    "font.size": 7,
+    "legend.frameon": False,
+    "lines.linewidth": 1,
+    "lines.markersize": 3,
+    "image.cmap": "cividis",
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "svg.fonttype": "none",
+    "svg.hashsalt": "vinn",
+}
+_UNDATED = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+class Gallery(ExitStack):
+    """Figures are made and saved inside it."""
+
+    def __init__(self, folder: Path, format_name: str) -> None:
+        super().__init__()
+        self._folder, self._format = folder, format_name
+
+    def __enter__(self) -> Self:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self.enter_context(matplotlib.rc_context(_STYLE))
+        self.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return self
+
+    def save(self, name: str, title: str, figure: Figure | None) -> None:
+        if figure:
+            figure.suptitle(wrapped(title, 46), fontweight="bold")
+            path = self._folder / f"{name}.{self._format}"
+            figure.savefig(path, dpi=220, metadata=_UNDATED[self._format])
+            log.info("Drew %s", path)
+
+
+def wrapped(text: str, width: int) -> str:
+    return textwrap.fill(printable(text), width, max_lines=5, placeholder=" ...")
+
+
+def single(height: float) -> tuple[Figure, Axes]:
+    figure = Figure((WIDTH, height), layout="constrained")
+    return figure, figure.subplots()
+
+
+def panels(titles: list[str], **options: Any) -> tuple[Figure, list[Axes]]:
+    columns = min(len(titles), 2)
+    titles = [wrapped(title, 46 // columns) for title in titles]
+    height = 1.75 / columns + 0.3 + 0.11 * max(title.count("\n") for title in titles)
+    rows = math.ceil(len(titles) / columns)
+    figure = Figure((WIDTH, height * rows + 0.8), layout="constrained")
+    grid = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    for axes, title in zip(grid, titles, strict=False):
+        axes.set_title(title)
+    for spare in grid[len(titles) :]:
+        spare.set_axis_off()
+    return figure, grid[: len(titles)]

@@ -1,0 +1,112 @@
+"""Tables for a paper: booktabs, mathematics, aligned decimals and the best value in bold."""
+
+import re
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+
+from vinn_cli.reporting.table import Column, Table, one_line
+
+_SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
+_ESCAPES = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"},
+    **{"`": r"\textasciigrave{}", '"': r"\texttt{\char34}", "†": r"$^\dagger$"},
+    **{"μ": r"$\mu$", _SIGMA: r"$\sigma$", "²": "$^2$", "±": r"$\pm$"},
+}
+_SYMBOLS = {"μ": r"\mu", _SIGMA: r"\sigma", f"{_SIGMA}²": r"\sigma^2"}
+_EQUATION = re.compile(rf"(?<!\w)(μ|{_SIGMA}²?|[a-z])=(-?[\d./]+)(?:e\+?(-?)0*(\d+))?(?![\w.])")
+_NUMBER = re.compile(r"([-+]?\d[\d,]*(?:\.\d+)?)(.*)")
+_ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_LETTERS = "ßæøœłÆØŒŁ–—‘’“”"  # noqa: RUF001
+_WIDEST_TEXT = 30  # characters; a column with more wraps
+
+# \@nodocument becomes \relax at \begin{document}.
+_OPENING = r"""% Needs \usepackage{booktabs}. Paste a table, \input this file, or compile it alone.
+\expandafter\ifx\csname @nodocument\endcsname\relax\def\vinnend{}\else
+\documentclass{article}\usepackage{booktabs}\usepackage[margin=15mm]{geometry}
+\def\vinnend{\end{document}}\begin{document}\fi"""
+
+
+def latex_text(tables: Sequence[Table]) -> str:
+    return "\n\n".join([_OPENING, *map(_table, tables), "\\vinnend\n"]) if tables else ""
+
+
+def _escaped(text: str) -> str:
+    return "".join(map(_character, unicodedata.normalize("NFC", text))).replace("--", "-{}-")
+
+
+def _character(character: str) -> str:
+    """One that pdfLaTeX's usual fonts lack is written as its code."""
+    parts = unicodedata.normalize("NFD", character)
+    is_latin = parts[0].isascii() and ord(character) < 0x180 and set(parts[1:]) <= set(_ACCENTS)
+    known = is_latin or character in _LETTERS
+    return _ESCAPES.get(character, character if known else f"{{[}}U+{ord(character):04X}]")
+
+
+def _prose(text: str) -> str:
+    """Of our own, such as a title."""
+    return re.sub(r"L\\textasciicircum\{\}([EC])", r"$L^\1$", _escaped(text))
+
+
+def _with_equations(text: str) -> str:
+    pieces, end = [], 0
+    for match in _EQUATION.finditer(text):
+        symbol, number, sign, power = match.groups()
+        number += rf"\times10^{{{sign}{power}}}" if power else ""
+        pieces += [
+            _escaped(text[end : match.start()]),
+            f"${_SYMBOLS.get(symbol, symbol)}={number}$",
+        ]
+        end = match.end()
+    return "".join(pieces) + _escaped(text[end:])
+
+
+def _number(text: str, is_best: bool) -> str:
+    """In two cells, so that the numbers line up whatever follows them."""
+    if not (match := _NUMBER.fullmatch(text)):
+        return rf"\multicolumn{{2}}{{c}}{{{_escaped(text)}}}" if text else "&"
+    head, tail = (re.sub(r"[-+](?=\d)", r"$\g<0>$", _escaped(part)) for part in match.groups())
+    head = (
+        rf"{{\fontseries{{b}}\selectfont {head}}}" if is_best else head
+    )  # as wide as plain digits
+    return f"{head}&{tail.replace(' ', '~')}"
+
+
+def _column(column: Column, table: Table, cells: list[str]) -> tuple[str, list[str]]:
+    """Its specification; then its title and its cells."""
+    if column.number_format is None:
+        texts = [_prose(column.title), *map(_with_equations if column.math else _escaped, cells)]
+        if max(map(len, cells), default=0) <= _WIDEST_TEXT:
+            return "l", texts
+        return r"p{0.22\linewidth}", [rf"\raggedright {text}" for text in texts]
+    values = [record.get(column.least or "") for record in table.records]
+    known = [value for value in values if value is not None]
+    best = [len(known) > 1 and value == min(known) for value in values]
+    words = r"\\".join(map(_prose, _title_lines(column.title, max(map(len, cells), default=0))))
+    title = rf"\multicolumn{{2}}{{c}}{{\shortstack{{{words}}}}}"
+    return "r@{}l", [title, *map(_number, cells, best)]
+
+
+def _title_lines(title: str, width: int) -> list[str]:
+    return textwrap.wrap(title, max(width, 10, *map(len, title.split())))
+
+
+def _table(table: Table) -> str:
+    _, *rows = table.cells()
+    parts = [_column(own, table, [row[i] for row in rows]) for i, own in enumerate(table.columns)]
+    titles, *body = (
+        " & ".join(row) + r" \tabularnewline" for row in zip(*(c for _, c in parts), strict=True)
+    )
+    caption = f"{_escaped(one_line(table.caption))} {_prose(one_line(table.note))}".strip()
+    return "\n".join(
+        [
+            r"\begin{table}[htbp]",
+            r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+            rf"\caption{{{caption}}}\smallskip",
+            rf"\begin{{tabular}}{{{''.join(specification for specification, _ in parts)}}}",
+            *(r"\toprule", titles, r"\midrule", *body, r"\bottomrule"),
+            *(r"\end{tabular}", r"\end{table}"),
+        ]
+    )

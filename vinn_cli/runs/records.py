@@ -1,0 +1,108 @@
+"""What a run records: its result, and a line for each epoch. docs/runs.md explains the fields."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+FORMAT = 1
+
+
+class Epoch(NamedTuple):
+    epoch: int
+    train_seconds: float
+    error_nats: float
+    complexity_nats: float
+    objective_nats: float
+    valid_loss: float | None
+    valid_error: float | None
+    train_error: float | None  # where there is no validation set
+    summary: Mapping[str, float]  # of the posterior and the prior
+
+    def flat(self) -> dict[str, Any]:
+        return dict(zip(self._fields[:-1], self, strict=False)) | dict(self.summary)
+
+    @classmethod
+    def from_flat(cls, values: Mapping[str, Any]) -> Self:
+        summary = {key: value for key, value in values.items() if key not in cls._fields}
+        return cls(**{key: values[key] for key in cls._fields[:-1]}, summary=summary)
+
+    def __str__(self) -> str:
+        split = "train" if self.valid_error is None else "valid"
+        return (
+            f"epoch {self.epoch:3}  L^E {self.error_nats:10.1f}  L^C {self.complexity_nats:10.1f}  "
+            f"{split} error {getattr(self, f'{split}_error'):5.1f}%"
+        )
+
+
+History = list[Epoch]
+
+
+class Histogram(BaseModel):
+    edges: list[float]
+    counts: list[int]
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format: int = FORMAT
+    status: Literal["running", "finished", "failed"]
+    id: str
+    method: int
+    row: str | None
+    posterior: str
+    prior: str
+    corpus: str
+    corpus_digest: str
+    split: str | None
+    standard_timit: bool
+    model: str
+    protocol: str
+    seed: int
+    weights: int
+    error: float | None = None
+    valid_error: float | None = None
+    epochs: int | None = None
+    epochs_run: int | None = None
+    stop_reason: str | None = None
+    error_nats: float | None = None
+    complexity_nats: float | None = None
+    ratio: float | None = None
+    seconds: float | None = None
+    reason: str | None = None
+    complexity_weight: float
+    utterances: dict[str, int]
+    skipped_utterances: int
+    train_labels: int
+    valid_labels: int
+    test_labels: int
+    settings: dict[str, Any]
+    versions: dict[str, str | None]
+    hardware: dict[str, Any]
+    changed: list[str]
+    substitutions: int | None = None
+    deletions: int | None = None
+    insertions: int | None = None
+    groups_off: float | None = None
+    snr_histogram: Histogram | None = None
+    pruned_from: str | None = None
+    folder: str | None = None  # the name that it was trained under
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.status == "finished" and None in (self.error, self.epochs):
+            raise ValueError("a finished run lacks its figures")
+        for section in ("posterior", "prior", "trainer"):
+            if not isinstance(self.settings.get(section), dict):
+                raise ValueError(f"the settings lack the {section}")
+        return self
+
+    def updated(self, **fields: Any) -> Self:
+        """JSON has no NaN, so a figure that is not finite is unknown."""
+        finite = {
+            name: None if isinstance(value, float) and not math.isfinite(value) else value
+            for name, value in fields.items()
+        }
+        return self.model_validate(dict(self) | finite)

@@ -1,0 +1,40 @@
+"""Where in an utterance each decoded label lies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def spans_of(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
+    """Each label's first frame and the one after its last, on their likeliest CTC path."""
+    states = np.zeros(2 * len(labels) + 1, np.int64)  # blanks, with the labels between
+    states[1::2] = labels
+    may_skip = states[2:] != states[:-2]
+    ways, moves = (
+        np.full((3, len(states)), -np.inf),
+        np.zeros((len(log_probs), len(states)), np.int8),
+    )
+    best = np.where(np.arange(len(states)) < 2, log_probs[0, states], -np.inf)
+    for frame in range(1, len(log_probs)):
+        ways[0], ways[1, 1:], ways[2, 2:] = best, best[:-1], np.where(may_skip, best[:-2], -np.inf)
+        moves[frame] = ways.argmax(axis=0)
+        best = ways.max(axis=0) + log_probs[frame, states]
+    path = [len(states) - 1 - int(best[::-1][:2].argmax())]
+    for move in moves[:0:-1]:
+        path.append(path[-1] - int(move[path[-1]]))
+    own = np.arange(1, len(states), 2)
+    return np.stack(
+        [np.searchsorted(path[::-1], own), np.searchsorted(path[::-1], own + 1)], axis=1
+    )
+
+
+def peaks(labels: Sequence[int], spans: np.ndarray, log_probs: np.ndarray) -> np.ndarray:
+    """For each draw, each label's greatest log probability between its neighbours.
+
+    Draws put one spike on different frames, so the averaged frames would understate it.
+    """
+    starts, ends = [0, *spans[:, 1]], [*spans[1:, 0], log_probs.shape[1]]
+    found = np.zeros((len(log_probs), len(labels)))
+    for place, label in enumerate(labels):
+        found[:, place] = log_probs[:, starts[place] : ends[place], label].max(axis=1)
+    return found

@@ -1,0 +1,21 @@
+"""The learning rate over the epochs."""
+
+from typing import NamedTuple, Self
+
+# Not zero, so that a run extended beyond its schedule still moves.
+_LEAST_RATE_SHARE = 0.02
+
+
+class Schedule(NamedTuple):
+    """The whole rate for half of `length`, then a straight line down; without one, constant."""
+
+    length: int | None
+    skipped: int = 0
+
+    def rate_share(self, epoch: int) -> float:
+        if self.length is None:
+            return 1.0
+        return min(1.0, max(_LEAST_RATE_SHARE, 2 * (1 - (epoch + self.skipped - 1) / self.length)))
+
+    def falling_half(self) -> Self:
+        return self._replace(skipped=(self.length or 0) // 2)

@@ -1,0 +1,47 @@
+"""Any object with `log_prob` as a prior, such as one of `torch.distributions`."""
+
+from typing import Any
+
+from torch import Tensor
+
+from vinn_cli.errors import UserError, blaming, described
+from vinn_cli.variational.priors import Prior
+
+
+class Density(Prior):
+    """`cross_entropy` and `refit` are used where the object has them."""
+
+    def __init__(self, own: Any, name: str | None = None) -> None:
+        super().__init__()
+        self.own, self._name = own, name or type(own).__name__
+        self.proper = getattr(own, "proper", True)
+        if not callable(getattr(own, "log_prob", None)):
+            raise UserError(f"the prior {self._name} has no method log_prob(weights)")
+
+    def log_prob(self, weights: Tensor) -> Tensor:
+        with blaming(f"{self._name}.log_prob(weights)"):
+            values = self.own.log_prob(weights)
+        return self._for_each_weight("log_prob", values, weights)
+
+    def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor | None:
+        if not hasattr(self.own, "cross_entropy"):
+            return None
+        with blaming(f"{self._name}.cross_entropy(mean, sigma)"):
+            values = self.own.cross_entropy(mean, sigma)
+        return None if values is None else self._for_each_weight("cross_entropy", values, mean)
+
+    def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
+        if hasattr(self.own, "refit"):
+            with blaming(f"{self._name}.refit(mean, sigma)"):
+                self.own.refit(mean, sigma)
+
+    def summary(self) -> dict[str, float]:
+        return {name.removeprefix("own."): value for name, value in super().summary().items()}
+
+    def _for_each_weight(self, method: str, values: Any, weights: Tensor) -> Tensor:
+        if not isinstance(values, Tensor) or values.shape != weights.shape:
+            raise UserError(
+                f"{self._name}.{method} returned {described(values)}; expected a value for each "
+                f"weight, a tensor of shape {list(weights.shape)}"
+            )
+        return values
