@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from vinn_cli.runs.folder import HISTORY, MODEL, RESULT, TEST
+from recipes.speed.trees import RELEASE, WORKING_TREE, environment, unpacked
+from vinn_cli.runs.folder import HISTORY, RESULT, TEST
 
 TIMIT_SPLITS = {"train": 3696, "valid": 400, "test": 192}
 TIMIT_SECONDS, TIMIT_PHONES = 3.1, 38  # of an average utterance
@@ -22,36 +23,41 @@ TIMIT_SECONDS, TIMIT_PHONES = 3.1, 38  # of an average utterance
 Measurements = Iterator[tuple[str, dict[str, float]]]
 
 
-def measure(scratch: Path, *words: str) -> dict[str, float]:
+def measure(scratch: Path, *words: str, tree: Path = WORKING_TREE) -> dict[str, float]:
     """The peak is the largest single process's, and counts the mapped feature cache."""
-    caches = {name: str(scratch / name) for name in ("VINN_CACHE_DIR", "NUMBA_CACHE_DIR")}
+    caches = {
+        name: str(scratch / tree.name / name) for name in ("VINN_CACHE_DIR", "NUMBA_CACHE_DIR")
+    }
     command, started = [sys.executable, "-m", "vinn_cli", *words], time.perf_counter()
     with (scratch / "log").open("w") as log:
-        process = subprocess.Popen(command, env=os.environ | caches, stdout=log, stderr=log)
+        process = subprocess.Popen(command, env=environment(tree) | caches, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit((scratch / "log").read_text())
-    return {"seconds": round(time.perf_counter() - started, 1), "peak_mb": usage.ru_maxrss // 1024}
+    return {"seconds": round(time.perf_counter() - started, 2), "peak_mb": usage.ru_maxrss // 1024}
+
+
+def trees() -> dict[str, Path]:
+    return {"": WORKING_TREE, ", release": unpacked(RELEASE)}
 
 
 def training(scratch: Path) -> Measurements:
-    for name in ("first", "later"):
-        yield f"train, {name}", measure(scratch, "train", f"runs_dir={scratch / name}")
-    sweep = ["train", "-m", "row=glob(*)", "hydra/launcher=joblib"]
-    measure(scratch, *sweep, "trainer.max_epochs=1", f"runs_dir={scratch / 'compiling'}")
-    models = []
-    for jobs in (1, 2):
-        runs = scratch / f"table{jobs}"
-        words = [*sweep, f"hydra.launcher.n_jobs={jobs}", f"runs_dir={runs}"]
-        yield f"ten rows, {jobs} at a time", measure(scratch, *words)
-        models.append([path.read_bytes() for path in sorted(runs.glob(f"*/{MODEL}"))])
-    if models[0] != models[1] or len(models[0]) != 10:
-        raise SystemExit("one job and two jobs gave different models")
+    """As `make table` after the install: nothing is compiled or cached yet."""
+    for label, tree in trees().items():
+        words = [
+            "train",
+            "-m",
+            "row=glob(*)",
+            "hydra/launcher=joblib",
+            f"runs_dir={scratch}/table{label}",
+        ]
+        yield f"ten rows{label}", measure(scratch, *words, tree=tree)
+    yield "train", measure(scratch, "train", f"runs_dir={scratch / 'one'}")
 
 
 def reporting(scratch: Path) -> Measurements:
-    """The ten rows just trained, each copied under a hundred seeds."""
-    for run in (scratch / "table2").iterdir():
+    """The ten rows that the release has just trained, each copied under a hundred seeds."""
+    for run in (scratch / "table, release").iterdir():
         result = json.loads((run / RESULT).read_text())
         for seed in range(100):
             copy = scratch / "thousand" / f"{run.name}-{seed}"
@@ -59,7 +65,9 @@ def reporting(scratch: Path) -> Measurements:
             (copy / RESULT).write_text(json.dumps(result | {"seed": seed, "id": copy.name}))
             for name in (HISTORY, TEST):
                 shutil.copy(run / name, copy)
-    yield "report, 1,000 runs", measure(scratch, "report", str(scratch / "thousand"))
+    for label, tree in trees().items():
+        turns = [measure(scratch, "report", str(scratch / "thousand"), tree=tree) for _ in range(5)]
+        yield f"report, 1,000 runs{label}", sorted(turns, key=lambda own: own["seconds"])[2]
 
 
 def write_noise_corpus(folder: Path, scale: int) -> Path:
@@ -92,7 +100,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for stage in (training, reporting, preparing):
             for name, values in stage(Path(scratch)):
-                print(f"{name:36} {values['seconds']:7.1f} s {values['peak_mb']:6} MB", flush=True)
+                print(f"{name:36} {values['seconds']:7.2f} s {values['peak_mb']:6} MB", flush=True)
                 figures[name] = values
     if output:
         output.write_text(json.dumps(figures, indent=1) + "\n")
