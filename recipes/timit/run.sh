@@ -3,11 +3,5 @@
 set -eu
 root=${1:?give the folder of TIMIT}
 shift
-runs=results/runs/timit
 
-set -- protocol=paper data=timit "data.root=$root" "$@"
-vinn prepare "$@"
-status=0
-vinn train -m 'row=glob(*)' hydra/launcher=joblib "runs_dir=$runs" "$@" || status=$?
-vinn report "$runs" # a failed row does not hide the others
-exit $status
+exec recipes/paper/run.sh timit data=timit "data.root=$root" "$@"
