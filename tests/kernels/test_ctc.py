@@ -20,7 +20,8 @@ def kernel(logits, labels):
     row, loss = np.zeros(stride, np.int64), np.zeros(1)
     row[: len(labels) + 2] = [len(labels), 0, *labels]
     padded = np.pad(logits, ((1, 1), (0, 0)))
-    gradient, scratch = np.full_like(padded, np.nan), zeros(ctc.scratch_size(frames, len(labels)))
+    gradient = np.full_like(padded, np.nan)
+    scratch = zeros(ctc.scratch_size(frames, len(labels), classes))
     run(
         ctc.loss_and_gradient(
             classes, times.table, 0, 1, stride, row, scratch, padded, gradient, loss

@@ -25,10 +25,11 @@ from vinn_cli.kernels.ir import (
     at_most,
     constant,
     loop,
+    pieces,
     select,
     when,
 )
-from vinn_cli.kernels.matrices import LINE, Matrix, fill, rounded_up, vectors
+from vinn_cli.kernels.matrices import LINE, TILE, Matrix, fill, rounded_up, transposed, vectors
 
 _BLOCK = 16
 _NEVER = -1e30  # the exponent of zero
@@ -40,9 +41,9 @@ def label_stride(most_labels: int) -> int:
     return rounded_up(most_labels + 1, LINE) + 2 * LINE
 
 
-def scratch_size(most_frames: int, most_labels: int) -> int:
+def scratch_size(most_frames: int, most_labels: int, classes: int) -> int:
     states = (most_frames // _BLOCK + 2) + (_BLOCK + 1) + 1
-    return (4 * states + _BLOCK + 2) * label_stride(most_labels) + LINE
+    return (4 * states + _BLOCK + 2) * label_stride(most_labels) + rounded_up(TILE * classes, LINE)
 
 
 class _Wide(NamedTuple):
@@ -67,6 +68,10 @@ class _Wide(NamedTuple):
         return self.factor / other.factor * two_to_the(exponent)
 
 
+def _zero(width: int) -> _Wide:
+    return _Wide(constant(1.0, width), constant(_NEVER, width))
+
+
 class _States(NamedTuple):
     """Four rows: the factors and exponents of the blanks, and then of the labels."""
 
@@ -86,16 +91,17 @@ class _States(NamedTuple):
             self.rows.at(row + 1, column).store(wide.exponent + exponent)
 
     def clear(self, column: Number, width: int) -> None:
-        zero = _Wide(constant(1.0, width), constant(_NEVER, width))
-        self.store(column, zero, zero)
+        self.store(column, _zero(width), _zero(width))
 
 
 class _Lattice(NamedTuple):
     log_p: Matrix  # [frame, class], in bits
+    classes: int
     frames: Value
     symbols: Integers  # the class of each column's label
     labels: Value
     bars: Floats  # _NEVER where a label repeats the one before, so that a blank must part them
+    by_class: Matrix  # [class, one of a few frames]
     emitted: Matrix  # [frame of the block, column]
     alphas: _States  # before each frame of the block, and after the last
     saved: _States
@@ -105,24 +111,35 @@ class _Lattice(NamedTuple):
         lanes, count = compiler.target().lanes, at_most(self.frames - block * _BLOCK, _BLOCK)
         for k in loop(low, high, lanes):
             self.alphas.store(k, *self.saved.after(block).load(k, lanes))
+        self._look_up(block * _BLOCK, low, high)
         for t in loop(0, count):
-            frame = self.log_p.at(block * _BLOCK + t)
-            for k in loop(low, high + 1, 4):
-                for place in range(4):
-                    self.emitted.at(t)[k + place] = frame[self.symbols[k + place]]
-        for t in loop(0, count):
-            before, p_blank = self.alphas.after(t), self.blank(block, t)
+            p_blank, left = self.blank(block, t), [Variable(part) for part in _zero(lanes)]
             for k in loop(low, high, lanes):
-                (blank, label), (left_blank, left_label) = (
-                    before.load(c, lanes) for c in (k, k - 1)
-                )
-                arriving = left_blank.plus(left_label.barred((self.bars + k).load(lanes)))
-                self.alphas.after(t + 1).store(
-                    k,
-                    blank.plus(label).times(p_blank),
-                    label.plus(arriving).times(self.label(t, k)),
-                )
+                blank, label = self.alphas.after(t).load(k, lanes)
+                either, may_skip = blank.plus(label), (self.bars + (k + 1)).load(lanes) > _NEVER
+                arriving = []
+                for carried, both, alone in zip(left, either, blank, strict=True):
+                    leaving = select(may_skip, both, alone)
+                    arriving.append(
+                        carried.value.shuffled(range(lanes - 1, 2 * lanes - 1), leaving)
+                    )
+                    carried.value = leaving
+                in_label = label.plus(_Wide(*arriving)).times(self.label(t, k))
+                self.alphas.after(t + 1).store(k, either.times(p_blank), in_label)
         return count
+
+    def _look_up(self, start: Value, low: Number, high: Value) -> None:
+        """Fill `emitted`. Two transposes beat fetching each value alone."""
+        for first in loop(0, _BLOCK, TILE):
+            times = [at_most(start + first + t, self.frames - 1) for t in range(TILE)]
+            for c, width in pieces(self.classes, TILE):
+                tile = [self.log_p.at(t, c).load(width) for t in times]
+                for place, line in enumerate(transposed(tile)):
+                    self.by_class.at(c + place).store(line)
+            for k in loop(low, high + 1, TILE):
+                tile = [self.by_class.at(self.symbols[k + c]).load(TILE) for c in range(TILE)]
+                for t, line in enumerate(transposed(tile)):
+                    self.emitted.at(first + t, k).store(line)
 
     def blank(self, block: Value, t: Value) -> _Wide:
         return _Wide(*split_power(self.log_p.at(block * _BLOCK + t)[0]))
@@ -148,26 +165,27 @@ def loss_and_gradient(
     with when(part.equals(0)):
         for time in times.gaps():
             fill(d_logits + time * classes, classes)
-    rows = Matrix(scratch + LINE, stride)
+    by_class = Matrix(scratch, TILE)
+    rows = Matrix(scratch + rounded_up(TILE * classes, LINE), stride)
     bars, occupied, emitted = rows.at(0), rows.at(1), rows.part(2)
     betas = _States(emitted.part(_BLOCK))
     for utterance in loop(part, times.utterances, parts):
         start, own = times.start(utterance), labels + utterance * stride
         log_p, d_own = (Matrix(start_of, classes).part(start) for start_of in (logits, d_logits))
         lattice = _Lattice(
-            *(log_p, times.length(utterance), own + 1, own[0], bars, emitted),
+            *(log_p, classes, times.length(utterance), own + 1, own[0], bars, by_class, emitted),
             *(betas.after(1), betas.after(_BLOCK + 2)),
         )
-        taint = _softmax(lattice, classes, d_own)
+        taint = _softmax(lattice, d_own)
         total = _forward(lattice)
         bits = total.exponent.converted(DOUBLE) * math.log(2)
         losses[utterance] = (taint - log(total.factor)).converted(DOUBLE) - bits
         _backward(lattice, total, betas, occupied, d_own)
 
 
-def _softmax(lattice: _Lattice, classes: int, probabilities: Matrix) -> Value:
+def _softmax(lattice: _Lattice, probabilities: Matrix) -> Value:
     """The logits become log probabilities. Returns zero, or NaN if one of them is not finite."""
-    taint = Variable(constant(0.0))
+    taint, classes = Variable(constant(0.0)), lattice.classes
     for t in loop(0, lattice.frames):
         logits, out = lattice.log_p.at(t), probabilities.at(t)
         peak, total = Variable(logits[0]), Variable(constant(0.0))
@@ -194,8 +212,6 @@ def _forward(lattice: _Lattice) -> _Wide:
     for k in loop(0, columns, lanes):
         lattice.saved.clear(k, lanes)
     lattice.saved.rows.at(1)[0] = 0.0
-    for t in loop(0, _BLOCK + 1):
-        lattice.alphas.after(t).clear(-1, 1)
     blocks = (lattice.frames + (_BLOCK - 1)) // _BLOCK
     for block in loop(0, blocks):
         last = lattice.alphas.after(lattice.run_block(block, 0, columns))

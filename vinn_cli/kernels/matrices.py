@@ -24,6 +24,7 @@ from vinn_cli.kernels.ir import (
 )
 
 LINE = 16  # floats in a cache line
+TILE = 8  # the side of the largest block that is transposed in registers
 # This many rows of the right operand stay in the first-level cache while the left passes over.
 _DEPTH_BLOCK = 112
 
@@ -178,15 +179,15 @@ def add_products(
 
 
 def transpose(source: Matrix, shape: tuple[int, int], target: Matrix) -> None:
-    """`source` has this shape. It goes in blocks of up to eight by eight."""
-    for row, height in pieces(shape[0], 8):
-        for column, width in pieces(shape[1], 8):
+    """`source` has this shape."""
+    for row, height in pieces(shape[0], TILE):
+        for column, width in pieces(shape[1], TILE):
             block = [source.at(row + r, column).load(width) for r in range(height)]
-            for c, line in enumerate(_transposed(block)):
+            for c, line in enumerate(transposed(block)):
                 target.at(column + c, row).store(line)
 
 
-def _transposed(block: list[Value]) -> list[Value]:
+def transposed(block: list[Value]) -> list[Value]:
     """Three rounds of interleaving, in the patterns that cost one instruction on x86."""
     height, width = len(block), block[0].width
     rows = [row.shuffled([min(lane, width - 1) for lane in range(8)]) for row in block]

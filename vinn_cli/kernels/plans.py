@@ -202,8 +202,8 @@ class Plan:
         self.loss = [
             ctc.loss_and_gradient(
                 *(classes, self._timelines[-1].table, part, parts, stride, self._labels),
-                *(zeros(ctc.scratch_size(room.times, room.labels)), logits.values, d_logits),
-                self.losses,
+                zeros(ctc.scratch_size(room.times, room.labels, classes)),
+                *(logits.values, d_logits, self.losses),
             )
             for part in range(parts)
         ]
