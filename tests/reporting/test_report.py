@@ -273,3 +273,4 @@ def test_latex_compiles_alone_and_inside_a_paper(train, vinn, runs, tmp_path):
     for name in ("table", "paper"):
         done = subprocess.run(["pdflatex", "-halt-on-error", name], capture_output=True, input=b"")
         assert done.returncode == 0, done.stdout[-900:]
+        assert b"Overfull" not in done.stdout

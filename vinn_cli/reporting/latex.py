@@ -25,8 +25,11 @@ _WIDEST_TEXT = 30  # characters; a column with more wraps
 # \@nodocument becomes \relax at \begin{document}.
 _OPENING = r"""% Needs \usepackage{booktabs}. Paste a table, \input this file, or compile it alone.
 \expandafter\ifx\csname @nodocument\endcsname\relax\def\vinnend{}\else
-\documentclass{article}\usepackage{booktabs}\usepackage[margin=15mm]{geometry}
+\documentclass{article}\usepackage{booktabs,graphicx}\usepackage[margin=15mm]{geometry}
 \def\vinnend{\end{document}}\begin{document}\fi"""
+_FITTED = r"""% Too wide, it shrinks if graphicx is loaded, and else spreads into both margins.
+\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi
+\makebox[\linewidth]{\usebox0}"""
 
 
 def latex_text(tables: Sequence[Table]) -> str:
@@ -105,8 +108,8 @@ def _table(table: Table) -> str:
             r"\begin{table}[htbp]",
             r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
             rf"\caption{{{caption}}}\smallskip",
-            rf"\begin{{tabular}}{{{''.join(specification for specification, _ in parts)}}}",
+            rf"\sbox0{{\begin{{tabular}}{{{''.join(specification for specification, _ in parts)}}}",
             *(r"\toprule", titles, r"\midrule", *body, r"\bottomrule"),
-            *(r"\end{tabular}", r"\end{table}"),
+            *(r"\end{tabular}}", _FITTED, r"\end{table}"),
         ]
     )

@@ -12,7 +12,7 @@ import numpy as np
 from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Comparison, Line
 from vinn_cli.reporting.naming import distribution_text
-from vinn_cli.reporting.paper import BASELINE, ROWS
+from vinn_cli.reporting.paper import BASELINE, ROWS, PaperRow
 from vinn_cli.reporting.statistics import paired_interval, seed_interval
 from vinn_cli.runs.records import Result
 from vinn_cli.runs.rows import row_definitions
@@ -43,8 +43,7 @@ def _record(comparison: Comparison, line: Line) -> Record:
     settings = line.example.settings if line.runs else row_definitions()[line.method.key]
     statuses = Counter(run.result.status for run in line.runs)
     status = next((s for s in ("finished", "running", "failed") if statuses[s]), "missing")
-    row = line.example.row if line.runs else line.method.key
-    paper = ROWS.get(line.method.key if line.tried else row or "")
+    row, paper = line.example.row if line.runs else line.method.key, papers_row(line)
     return {
         "corpus": comparison.corpus,
         "model": comparison.example.model,
@@ -73,6 +72,11 @@ def _record(comparison: Comparison, line: Line) -> Record:
         "capped": sum(_is_capped(run.result) for run in line.finished),
         "tried": line.tried,
     }
+
+
+def papers_row(line: Line) -> PaperRow | None:
+    """A variant stands beside the paper's figure only as its method's chosen one."""
+    return ROWS.get(line.method.key if line.tried or not line.runs else line.example.row or "")
 
 
 def error_figures(line: Line) -> Record:

@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Line
 from vinn_cli.reporting.figures.style import FIRST, GREY, GUIDE, WIDTH, single, wrapped
-from vinn_cli.reporting.paper import BASELINE, ROWS
-from vinn_cli.reporting.summary import error_figures
+from vinn_cli.reporting.paper import BASELINE
+from vinn_cli.reporting.summary import error_figures, papers_row
 from vinn_cli.runs.folder import TEST
 from vinn_cli.speech.scoring import edits
 from vinn_cli.spreadsheet import as_typed
@@ -27,7 +27,7 @@ def beside_the_papers(lines: list[Line]) -> Figure:
     ours, papers = figure.subplots(1, 2, sharex=True, sharey=True)
     has_interval, has_baseline, largest = False, False, 1.0
     for place, line in enumerate(lines):
-        own, paper = error_figures(line), ROWS.get(line.example.row or "")
+        own, paper = error_figures(line), papers_row(line)
         half = None if own["error_low"] is None else own["error"] - own["error_low"]
         is_baseline = line.method.key == BASELINE and line.name == line.method.name
         has_interval, has_baseline = has_interval or half is not None, has_baseline or is_baseline

@@ -78,7 +78,7 @@ def description_length(histories: Histories) -> Figure | None:
             axes.plot(x, y, color=GREY, linewidth=0.5, zorder=1)
             dots = axes.scatter(x, y, s=4, c=run.epoch, vmin=1, vmax=max(2, last_epoch))
         axes.xaxis.set_major_locator(MaxNLocator(3))
-    figure.colorbar(dots, ax=grid, label="Epoch")
+    figure.colorbar(dots, ax=grid, label="Epoch", ticks=MaxNLocator(4, integer=True))
     figure.supxlabel("$L^C$, unweighted, kilobits", parse_math=True)
     figure.supylabel("$L^E$, kilobits", parse_math=True)
     return figure
