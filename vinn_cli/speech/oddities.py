@@ -4,13 +4,16 @@ import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from vinn_cli.speech.cache import Recording
 from vinn_cli.speech.corpus import Utterance
+
+if TYPE_CHECKING:  # it brings torch, which reading a corpus does without
+    from vinn_cli.speech.cache import Recording
 
 log = logging.getLogger(__name__)
 
-Pairs = Sequence[tuple[Utterance, Recording]]
+Pairs = Sequence[tuple[Utterance, "Recording"]]
 
 
 def _warn(what: str, names: Iterable[str]) -> None:
