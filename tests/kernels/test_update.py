@@ -1,5 +1,6 @@
 """The fused update against its plain twin."""
 
+import statistics
 import subprocess
 import sys
 
@@ -7,8 +8,11 @@ import numpy as np
 import pytest
 import torch
 from helpers import small_run
+from hypothesis import given
+from hypothesis import strategies as st
 
 from vinn_cli.commands.overrides import resolve
+from vinn_cli.kernels import laplace
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.runs.rows import row_definitions
 from vinn_cli.speech.cache import Recording
@@ -78,6 +82,7 @@ def test_each_row_makes_the_same_update_as_its_kernel(row, protocol):
         ({"posterior": "ivon", "prior": "gauss", "optimizer.curvature_rate": 0.01}, True),
         ({"prior.scope": "layer"}, True),
         ({"row": "adaptive_l1", "prior.scope": "layer"}, False),
+        ({"row": "adaptive_l1", "prior.scope": "layer"}, True),
         ({"optimizer.sigma_space": "linear", "prior.mean": 0.3}, False),
         ({"prior": "uniform", "optimizer.sigma_lr": 3, "trainer.max_sigma_fall": 0.3}, False),
         ({"posterior.estimator": "fisher", "trainer.batch_size": 1, "prior.var": 0.1}, True),
@@ -85,6 +90,12 @@ def test_each_row_makes_the_same_update_as_its_kernel(row, protocol):
 )
 def test_other_settings_make_the_same_update(overrides, pruned):
     assert_twins_agree(overrides, pruned)
+
+
+@given(st.lists(st.integers(-5, 5), min_size=1), st.integers(-6, 6), st.integers(0, 4))
+def test_the_median_is_exact_wherever_it_is_first_looked_for(values, low, width):
+    found = laplace.median(np.array(values, np.float32), low, low + width)
+    assert found == statistics.median_low(values)
 
 
 def test_two_threads_make_the_bits_that_one_makes():

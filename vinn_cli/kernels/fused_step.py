@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.kernels import update
+from vinn_cli.kernels import laplace, update
 from vinn_cli.kernels.compiler import addresses
 from vinn_cli.kernels.engine import CompiledEngine
 from vinn_cli.kernels.matrices import zeros
@@ -96,9 +96,10 @@ class FusedStep:
         state = kept, posterior.mean, optimizer.moments[0], spread, spread_moments
         arrays_in_order = [self._weights, self._gradient, *(t.detach().numpy() for t in state)]
         self._program = self._build(rule, addresses([*arrays_in_order, self._fitted]), threads)
-        self._refits_in_python = isinstance(prior, LaplacePrior) and (
-            prior.adapts_mean or prior.adapts_width
-        )
+        ends, means = np.cumsum(self._sizes)[:-1], posterior.mean.detach().numpy()
+        survivors = np.split(posterior.kept.numpy(), ends) if pruned else [...] * len(self._sizes)
+        blocks = zip(self._priors, self._fitted, np.split(means, ends), survivors, strict=True)
+        self._laplace_blocks: list[Any] = list(blocks) if rule.prior == "laplace" else []
 
     def _build(self, rule: update.Rule, table: np.ndarray, threads: int) -> Program:
         stretches, prior = _stretches(self._sizes), self._priors[0]
@@ -124,7 +125,8 @@ class FusedStep:
     def begin(self, noise: Noise) -> None:
         """The plain code makes the first fit and the first draw."""
         self._noise, posterior = noise, self._posterior
-        self._refit()
+        posterior.refit_prior()
+        self._fitted[:] = [[v.item() for v in own.buffers()] or [0, 1] for own in self._priors]
         if self._dropping:
             self._weights[:] = posterior.masked(posterior.mean).detach().numpy()
             self._next_random_numbers()
@@ -147,8 +149,8 @@ class FusedStep:
         self._numbers[: len(numbers)] = numbers
         self._next_random_numbers()
         self._program()
-        if self._refits_in_python:  # a median takes more than one pass
-            self._refit()
+        for prior, fit, means, survivors in self._laplace_blocks:  # a median takes several passes
+            fit[:] = laplace.refitted(prior, means[survivors], *fit.tolist())
         return loss, paths
 
     def _next_random_numbers(self) -> None:
@@ -156,10 +158,6 @@ class FusedStep:
             self._gates[:] = self._posterior.gates(self._noise).numpy()
         else:
             self._key[:] = self._noise.next_key()
-
-    def _refit(self) -> None:
-        self._posterior.refit_prior()
-        self._fitted[:] = [[v.item() for v in own.buffers()] or [0, 1] for own in self._priors]
 
 
 def _runs_in_step(group: np.ndarray) -> np.ndarray:
