@@ -94,12 +94,14 @@ def _in_shard(index: Path, width: int, keys: Collection[str]) -> dict[str, Recor
     entries = [entry for entry in json.loads(content) if entry[0] in keys]
     if not entries:
         return {}
-    matrix = np.asarray(np.memmap(index.with_suffix(".f32"), np.float32, "r")).reshape(-1, width)
     found = {}
-    for key, first, frames, checksum, *facts in entries:
-        found[key] = Recording(matrix[first : first + frames], key.partition(" ")[0], *facts)
-        if zlib.crc32(found[key].features.data) != checksum:
-            raise ValueError("the features are damaged")
+    with index.with_suffix(".f32").open("rb") as file:
+        matrix = np.asarray(np.memmap(file, np.float32, "r")).reshape(-1, width)
+        for key, first, frames, checksum, *facts in entries:
+            found[key] = Recording(matrix[first : first + frames], key.partition(" ")[0], *facts)
+            file.seek(first * matrix.strides[0])  # through the map, it would all stay in memory
+            if zlib.crc32(file.read(frames * matrix.strides[0])) != checksum:
+                raise ValueError("the features are damaged")
     return found
 
 
