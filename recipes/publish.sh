@@ -1,13 +1,10 @@
 #!/bin/sh
-# Copy the result files of results/runs/NAME to results/NAME, and make their table and figures.
+# From results/runs/NAME, make the report, its figures and a table of runs in results/NAME.
 set -eu
 name=${1:?give the name of a folder in results/runs}
+runs=results/runs/$name
 output=results/$name
 
-rm -rf "$output/runs"
-for run in "results/runs/$name"/*/; do
-    copy=$output/runs/$(basename "$run")
-    mkdir -p "$copy"
-    cp "$run/result.json" "$run/history.csv" "$run/test.tsv" "$copy"
-done
-vinn report "$output/runs" --format markdown --plots "$output" >"$output/table.md"
+mkdir -p "$output"
+python -m recipes.runs_table "$runs" >"$output/runs.csv"
+vinn report "$runs" --format markdown --plots "$output" >"$output/table.md"
