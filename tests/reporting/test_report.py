@@ -14,6 +14,7 @@ from scipy import stats
 from vinn_cli.commands.groups import Groups
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.main import main
+from vinn_cli.reporting.choosing import best_variants
 from vinn_cli.reporting.comparison import compare
 from vinn_cli.reporting.defaults import defaults_for, flattened
 from vinn_cli.reporting.figures.errors import beside_the_papers
@@ -241,6 +242,9 @@ def test_best_chooses_on_validation_error_alone(train, vinn, tmp_path):
         90,
     ]
     assert [(line["tried"], line["valid_error"]) for line in unjudged] == [(None, None)] * 2
+    (comparison,) = compare(load_runs(tmp_path / "runs"))
+    chosen = [line for line in best_variants(comparison).lines if line.tried]
+    assert [bar.get_width() for bar in beside_the_papers(chosen).axes[1].patches] == [27.4]
     assert "no validation set" in outcome.err
     assert "no validation set" in vinn("report", "runs", "--best", "--format", "markdown").out
 

@@ -21,6 +21,7 @@ _NUMBER = re.compile(r"([-+]?\d[\d,]*(?:\.\d+)?)(.*)")
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
 _LETTERS = "ßæøœłÆØŒŁ–—‘’“”"  # noqa: RUF001
 _WIDEST_TEXT = 30  # characters; a column with more wraps
+_EMS_A_CHARACTER = 0.52
 
 # \@nodocument becomes \relax at \begin{document}.
 _OPENING = r"""% Needs \usepackage{booktabs}. Paste a table, \input this file, or compile it alone.
@@ -83,7 +84,8 @@ def _column(column: Column, table: Table, cells: list[str]) -> tuple[str, list[s
         texts = [_prose(column.title), *map(_with_equations if column.math else _escaped, cells)]
         if max(map(len, cells), default=0) <= _WIDEST_TEXT:
             return "l", texts
-        return r"p{0.22\linewidth}", [rf"\raggedright {text}" for text in texts]
+        longest = max(_WIDEST_TEXT, *(len(word) for cell in cells for word in cell.split()))
+        return f"p{{{longest * _EMS_A_CHARACTER:.0f}em}}", [rf"\raggedright {own}" for own in texts]
     values = [record.get(column.least or "") for record in table.records]
     known = [value for value in values if value is not None]
     best = [len(known) > 1 and value == min(known) for value in values]
