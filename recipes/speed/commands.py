@@ -86,6 +86,7 @@ def write_noise_corpus(folder: Path, scale: int) -> Path:
 def preparing(scratch: Path) -> Measurements:
     for scale in (1, 10):
         manifest = write_noise_corpus(scratch / f"noise{scale}", scale)
+        os.sync()  # else writing the corpus to disk would be timed too
         data = ["data=manifest", f"data.path={manifest}"]
         for name in ("first", "later"):
             yield f"prepare, TIMIT's size x {scale}, {name}", measure(scratch, "prepare", *data)
