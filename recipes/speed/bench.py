@@ -68,7 +68,7 @@ def quartiles(values: np.ndarray) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--release", default=RELEASE, metavar="COMMIT")
     parser.add_argument(
         "--cases", nargs="+", choices=cases.CASES, default=list(cases.CASES), metavar="NAME"
