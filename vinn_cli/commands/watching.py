@@ -20,6 +20,10 @@ from vinn_cli.console import printable
 _POLL_SECONDS = 0.5
 
 
+def _name(job: Job) -> str:
+    return job.label or "the job"  # a sweep of one has nothing to tell it apart by
+
+
 class Watch:
     """It shows validation figures alone, so that watching cannot steer by the test set."""
 
@@ -64,13 +68,13 @@ class Watch:
             job, result = self._unfinished.pop(number), outcome.result
             self._done, self._failed = self._done + 1, self._failed + (result is None)
             if result is None:
-                self._say(f"[{self._done}/{self._total}] failed {job.label}: {outcome.text}")
+                self._say(f"[{self._done}/{self._total}] failed {_name(job)}: {outcome.text}")
             elif not self._live:
                 error = (
                     "" if result.valid_error is None else f", valid error {result.valid_error:.2f}%"
                 )
                 self._say(
-                    f"[{self._done}/{self._total}] ended {job.label}: best epoch {result.epochs}"
+                    f"[{self._done}/{self._total}] ended {_name(job)}: best epoch {result.epochs}"
                     f"{error}{self._time_to_go()}"
                 )
 
@@ -89,7 +93,7 @@ class Watch:
             return
         job = self._unfinished[number]
         if number not in self._running and not self._live:
-            self._say(f"started {job.label}")
+            self._say(f"started {_name(job)}")
         self._running[number] = status
         if status.epoch_seconds:
             self._seconds_for_work = (
@@ -131,7 +135,7 @@ class Watch:
             job = self._unfinished[number]
             limit = job.settings.trainer.max_epochs
             jobs.add_row(
-                Text(printable(job.label)),
+                Text(printable(_name(job))),
                 f"{status.epoch}/{limit}" if limit else str(status.epoch),
                 "" if status.valid_error is None else f"{status.valid_error:.1f}",
             )
