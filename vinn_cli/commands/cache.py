@@ -39,10 +39,9 @@ def run(arguments: argparse.Namespace) -> None:
         for path in sorted(root.glob(depth))
     ]
     found = [(kind, name) for kind in kinds for name in names if re.fullmatch(_OURS[kind], name)]
-    records = [
-        {"kind": kind, "folder": name, "megabytes": _megabytes(root / name)} for kind, name in found
-    ]
-    total = sum(_megabytes(root / name) for _, name in found)
+    sizes = {name: _megabytes(root / name) for _, name in found}
+    records = [{"kind": kind, "folder": name, "megabytes": sizes[name]} for kind, name in found]
+    total = sum(sizes.values())
     if arguments.clear is not None:
         for _, name in found:
             shutil.rmtree(root / name)
