@@ -209,6 +209,13 @@ def test_faults_in_kaldi_folders_are_named(pieces, tmp_path, name, old, new, mes
         content(name="kaldi", root=tmp_path / "data")
 
 
+@pytest.mark.parametrize("name", ["text", "wav.scp", "segments"])
+def test_an_empty_kaldi_file_is_the_one_blamed(pieces, tmp_path, name):
+    (write_kaldi(tmp_path / "data", pieces) / "train" / name).write_text("\n")
+    with pytest.raises(UserError, match=f"{name}(, which would link the two,)? is .*empty"):
+        content(name="kaldi", root=tmp_path / "data")
+
+
 def test_librispeech_with_a_lexicon_or_characters(expected, tmp_path):
     assert content(name="librispeech", root=tmp_path, lexicon=tmp_path / "lexicon.txt") == expected
     spelt = {

@@ -74,6 +74,11 @@ class _Folder:
         sources, texts, speakers = self._sources(), self._table("text"), self._table("utt2spk")
         if not texts:
             raise UserError(f"{self.path / 'text'} is missing or empty")
+        if self._lists_utterances == "wav.scp" and sources.keys().isdisjoint(texts):
+            raise UserError(
+                f"{self.path}: wav.scp names none of the utterances in text, and segments, "
+                "which would link the two, is missing or empty"
+            )
         for name in sorted(sources.keys() - texts.keys()):
             self.problems.append(f"{self.path / 'text'}: no line for {name}")
         utterances = []
@@ -113,6 +118,8 @@ class _Folder:
                 recordings[name] = Source(self._find(file), None, channel)
             except UserError as error:
                 self.problems.append(f"{place}: {error}")
+        if not recordings:
+            raise UserError(f"{self.path / 'wav.scp'} is empty")
         segments = self._table("segments")
         self._lists_utterances = "segments" if segments else "wav.scp"
         sources: dict[str, Source | None] = dict.fromkeys(segments)
