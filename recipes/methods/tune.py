@@ -13,6 +13,7 @@ from vinn_cli.commands.jobs import Job
 from vinn_cli.commands.launching import Launcher
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.commands.watching import Watch
+from vinn_cli.commands.words import expand
 from vinn_cli.experiments.search import Interval, Search, Space
 from vinn_cli.spreadsheet import table_text
 
@@ -59,12 +60,12 @@ METHODS: dict[str, tuple[dict[str, str], dict[str, Knob]]] = {
 }
 
 
-def winners() -> dict[str, list[str]]:
-    """The words of each method's best trial."""
+def winners() -> dict[str, dict[str, Any]]:
+    """The overrides of each method's best trial."""
     with OUTPUT.open() as file:
         trials = sorted(csv.DictReader(file), key=lambda row: -float(row["mean"] or "inf"))
-    best = {row["method"]: row["settings"].split() for row in trials}
-    return {name: [*_words(base), *best[name]] for name, (base, _) in METHODS.items()}
+    best = {row["method"]: expand(row["settings"].split())[0] for row in trials}
+    return {name: base | best[name] for name, (base, _) in METHODS.items()}
 
 
 def _words(values: dict[str, Any]) -> list[str]:
