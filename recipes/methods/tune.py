@@ -14,7 +14,7 @@ from vinn_cli.commands.launching import Launcher
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.commands.watching import Watch
 from vinn_cli.commands.words import expand
-from vinn_cli.experiments.search import Interval, Search, Space
+from vinn_cli.experiments.search import Interval, Search
 from vinn_cli.spreadsheet import table_text
 
 TRIALS, SEED = 10, 10  # no result uses that seed
@@ -27,7 +27,7 @@ class Knob(NamedTuple):
     high: float
 
 
-RATE = {"optimizer.lr": Knob(0.003, 0.0015, 0.015)}
+RATE = {"optimizer.lr": Knob(0.003, 0.0015, 0.01)}
 SIGMA = {
     "optimizer.sigma_lr": Knob(0.01, 0.002, 0.03),
     "posterior.init_sigma": Knob(0.075, 0.04, 0.15),
@@ -35,7 +35,7 @@ SIGMA = {
 METHODS: dict[str, tuple[dict[str, str], dict[str, Knob]]] = {
     "Maximum likelihood": (
         {"row": "maximum_likelihood"},
-        RATE | {"trainer.batch_size": Knob(4, 3, 12)},
+        RATE | {"trainer.batch_size": Knob(4, 2, 12)},
     ),
     "L2": ({"row": "l2"}, RATE | {"prior.var": Knob(0.1, 0.005, 0.3)}),
     "Adaptive weight noise": ({"row": "adaptive_weight_noise"}, RATE | SIGMA),
@@ -50,10 +50,10 @@ METHODS: dict[str, tuple[dict[str, str], dict[str, Knob]]] = {
     "IVON": (
         {"posterior": "ivon"},
         {
-            "optimizer.lr": Knob(0.1, 0.03, 0.5),
+            "optimizer.lr": Knob(0.03, 0.008, 0.08),
             "optimizer.curvature_rate": Knob(0.001, 0.0001, 0.003),
             "posterior.init_sigma": Knob(0.075, 0.04, 0.15),
-            "prior.var": Knob(0.1, 0.02, 0.5),
+            "prior.var": Knob(0.1, 0.01, 0.2),
         },
     ),
     "Adaptive weight noise, by layer": ({"prior.scope": "layer"}, RATE | SIGMA),
@@ -72,23 +72,21 @@ def _words(values: dict[str, Any]) -> list[str]:
     return [f"{key}={value}" for key, value in values.items()]
 
 
-def _space(knobs: dict[str, Knob]) -> Space:
-    return {key: Interval(knob.low, knob.high, log=True) for key, knob in knobs.items()}
+def _search(knobs: dict[str, Knob]) -> Search:
+    return Search(
+        {key: Interval(knob.low, knob.high, log=True) for key, knob in knobs.items()},
+        first={key: knob.first for key, knob in knobs.items()},
+    )
 
 
 def main(an4: str, *hydra_words: str) -> None:
     corpora = {"prompts": {"data": "prompts"}, "an4": {"data": "an4", "data.root": an4}}
     common = {"seed": SEED, "runs_dir": "results/runs/methods-tuning"}
-    searches = {name: Search(_space(knobs)) for name, (_, knobs) in METHODS.items()}
+    searches = {name: _search(knobs) for name, (_, knobs) in METHODS.items()}
     launcher, watch = Launcher(hydra_words), Watch(TRIALS * len(METHODS) * len(corpora))
     rows = []
     for trial in range(TRIALS):
-        asked = {
-            name: searches[name].ask()
-            if trial
-            else {key: knob.first for key, knob in knobs.items()}
-            for name, (_, knobs) in METHODS.items()
-        }
+        asked = {name: search.ask() for name, search in searches.items()}
         jobs = [
             Job(
                 f"{name}, {corpus}",
@@ -106,8 +104,7 @@ def main(an4: str, *hydra_words: str) -> None:
                 raise SystemExit(failures[0])
             errors = {c: round(o.result.valid_error or 0, 2) for c, o in own.items() if o.result}
             mean = round(statistics.mean(errors.values()), 3) if len(errors) == len(own) else None
-            if trial:
-                searches[name].tell(mean)
+            searches[name].tell(mean)
             settings = " ".join(_words(values))
             rows.append(
                 {"method": name, "trial": trial + 1, "settings": settings, **errors, "mean": mean}

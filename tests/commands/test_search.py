@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 from helpers import read_result, small_run
@@ -43,6 +44,20 @@ def test_it_moves_towards_a_low_validation_error():
         search.tell(abs(search.ask()["x"] - 0.3))
     errors = [trial.valid_error for trial in search.trials]
     assert sorted(errors[30:])[15] < 0.125  # half of what random trials would give
+
+
+def test_the_first_six_trials_cover_each_range():
+    search = Search(
+        {"rate": Interval(1e-6, 1.0, True), "size": Interval(0, 60, False), "kind": list("abc")}
+    )
+    rates, sizes, kinds = zip(*(search.ask().values() for _ in range(6)), strict=True)
+    assert sorted(math.floor(math.log10(rate)) for rate in rates) == [-6, -5, -4, -3, -2, -1]
+    assert sorted(size // 10 for size in sizes) == [0, 1, 2, 3, 4, 5]
+    assert sorted(kinds) == list("aabbcc")
+
+
+def test_given_values_are_tried_first():
+    assert Search({"x": Interval(0.0, 1.0, False)}, first={"x": 0.123}).ask() == {"x": 0.123}
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 _FAILED_ERROR = 1000.0  # the sampler would ignore a failure, and try there again
-_RANDOM_TRIALS = 6
+_OPENING_TRIALS = 6
 
 
 class Interval(NamedTuple):
@@ -29,14 +30,18 @@ class Search:
     """It is seeded, and told in order. Repeated, it asks for the same runs, which then resume."""
 
     space: Space
+    first: dict[str, float] | None = None  # a value in each interval, to try before any other
     trials: list[Trial] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=_RANDOM_TRIALS)
+        sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=0)
         self._study = optuna.create_study(direction="minimize", sampler=sampler)
         self._distributions = {key: _distribution(own) for key, own in self.space.items()}
         self._asked: list[optuna.Trial] = []
+        given = [self.first] if self.first else []
+        for values in given + _spread_out(self.space, _OPENING_TRIALS - len(given)):
+            self._study.enqueue_trial(values)
 
     def ask(self) -> dict[str, Any]:
         self._asked.append(self._study.ask(self._distributions))
@@ -50,6 +55,25 @@ class Search:
 
     def _values(self, trial: optuna.Trial) -> dict[str, Any]:
         return {key: _typeable(own, trial.params[key]) for key, own in self.space.items()}
+
+
+def _spread_out(space: Space, count: int) -> list[dict[str, float]]:
+    """A Latin hypercube. So few independent draws would often miss half of a range."""
+    random = np.random.default_rng(0)
+    shares = {key: (random.permutation(count) + 0.5) / count for key in space}
+    return [
+        {key: _at(own, float(shares[key][trial])) for key, own in space.items()}
+        for trial in range(count)
+    ]
+
+
+def _at(own: Interval | list[Any], share: float) -> float:
+    """The parameter that lies this share of the way along. That of a choice is its index."""
+    if isinstance(own, list):
+        return int(share * len(own))
+    low, high = own.low, own.high
+    value = low * (high / low) ** share if own.log else low + share * (high - low)
+    return round(value) if isinstance(low, int) and isinstance(high, int) else value
 
 
 def _distribution(own: Interval | list[Any]) -> optuna.distributions.BaseDistribution:
