@@ -34,6 +34,13 @@ def test_sure_blanks_cut_the_search_into_sections():
     assert prefix_search(logits, 1.0) == (1,)
 
 
+def test_a_long_section_of_doubtful_phones_is_searched_to_its_end():
+    phone, pause = [1e-9, 0.6, 0.2, 0.2, 1e-9], [0.99, 1e-9, 1e-9, 1e-9, 0.01]
+    missed_by_the_best_path = [[0.6, 1e-9, 1e-9, 1e-9, 0.4]] * 2
+    logits = np.log([phone, pause] * 30 + missed_by_the_best_path)
+    assert prefix_search(logits, 0.995) == (1,) * 30 + (4,)
+
+
 @pytest.mark.parametrize("frames", [30, 2000])
 def test_the_work_is_bounded_on_an_untrained_network(frames, monkeypatch):
     calls, extend = [], decoding._extend
@@ -44,4 +51,4 @@ def test_the_work_is_bounded_on_an_untrained_network(frames, monkeypatch):
         for labels in (prefix_search(logits, 0.995), best_path(logits))
     )
     assert found <= greedy
-    assert len(calls) <= 41 * min(1000, 50_000 // frames + 1) + frames
+    assert len(calls) <= min(1000, 50_000 // frames + 1) + frames

@@ -34,21 +34,18 @@ def prefix_search(logits: np.ndarray, blank_threshold: float) -> Labels:
 
 def _search_section(log_p: np.ndarray) -> Labels:
     """Best first. Out of budget, it returns the best so far: at worst the best path's labels."""
-    frames, labels = len(log_p), np.arange(1, log_p.shape[1])
+    frames = len(log_p)
     totals = np.pad(log_p.cumsum(axis=0), ((1, 0), (0, 0))).T
     # An ending: log p that t frames give the prefix, the last of them a label (row 0) or a blank.
     empty = np.stack([np.full(frames + 1, -np.inf), totals[0]])
-
-    def extended(ending: np.ndarray, last: int, label: int) -> np.ndarray:
-        return _extend(totals, ending, last, np.array([label]))[0][:, 0]
-
     best, ending = best_path(log_p), empty
     for last, label in itertools.pairwise((0, *best)):
-        ending = extended(ending, last, label)
+        ending = _extend(totals, ending, last, label)
     best_score = np.logaddexp(*ending[:, -1])
-    if empty[1, -1] > best_score:
-        best, best_score = (), empty[1, -1]
+    if best_score > math.log(0.5):  # no other labelling can have as much
+        return best
 
+    prospects = _prospects(log_p)
     # An entry holds its parent's ending, which its siblings share.
     queue: list[tuple[float, Labels, np.ndarray]] = [(0.0, (), empty)]
     for _ in range(min(_MOST_EXPANSIONS, _MOST_FRAME_EXPANSIONS // frames + 1)):
@@ -57,26 +54,51 @@ def _search_section(log_p: np.ndarray) -> Labels:
         _, prefix, ending = heapq.heappop(queue)
         *_, before_last, last = (0, 0, *prefix)
         if prefix:
-            ending = extended(ending, before_last, last)
-        endings, begun = _extend(totals, ending, last, labels)
-        complete = np.logaddexp(*endings[:, :, -1])
-        if complete.max() > best_score:
-            best, best_score = (*prefix, int(labels[complete.argmax()])), complete.max()
-        for place in np.flatnonzero(begun > best_score):
-            heapq.heappush(queue, (-begun[place], (*prefix, int(labels[place])), ending))
+            ending = _extend(totals, ending, before_last, last)
+        ready = np.logaddexp(*ending)
+        if ready[-1] > best_score:
+            best, best_score = prefix, ready[-1]
+        starts = prospects + ready[:-1]
+        starts[last] = prospects[last] + ending[1, :-1]  # a repeat needs a blank between
+        bounds = _log_sum(starts[1:])
+        for place in np.flatnonzero(bounds > best_score).tolist():
+            heapq.heappush(queue, (-bounds[place], (*prefix, place + 1), ending))
     return best
 
 
-def _extend(
-    totals: np.ndarray, ending: np.ndarray, last: int, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Append each label: the new endings, and the log probability of that and of any sequel.
+def _extend(totals: np.ndarray, ending: np.ndarray, last: int, label: int) -> np.ndarray:
+    """The ending of a prefix with one more label.
 
     `totals` holds each class's running sum of log p, which makes the recursions running sums too.
     """
-    own, blank = totals[labels], totals[0]
-    ready = np.where(labels[:, None] == last, ending[1], np.logaddexp(*ending))[:, :-1]
-    longer = np.full((2, *own.shape), -np.inf)
-    longer[0, :, 1:] = own[:, 1:] + np.logaddexp.accumulate(ready - own[:, :-1], axis=1)
-    longer[1, :, 1:] = blank[1:] + np.logaddexp.accumulate((longer[0] - blank)[:, :-1], axis=1)
-    return longer, np.logaddexp.reduce(ready + np.diff(own), axis=1)
+    own, blank = totals[label], totals[0]
+    ready = ending[1] if label == last else np.logaddexp(*ending)
+    longer = np.full_like(ending, -np.inf)
+    longer[0, 1:] = own[1:] + np.logaddexp.accumulate((ready - own)[:-1])
+    longer[1, 1:] = blank[1:] + np.logaddexp.accumulate((longer[0] - blank)[:-1])
+    return longer
+
+
+def _prospects(log_p: np.ndarray) -> np.ndarray:
+    """[classes, frames]: at least the log p of the best sequel that has that class in that frame.
+
+    It is the backward recursion, in which each frame may choose its own best next label. Without
+    it a prefix is credited with all of its sequels, and the search drowns in short prefixes.
+    """
+    prospects = log_p.copy()
+    for frame in reversed(range(len(log_p) - 1)):
+        following = prospects[frame + 1]
+        best = following[1:].argmax() + 1
+        others = np.full_like(following, following[best])
+        others[best] = np.delete(following, [0, best]).max(initial=-np.inf)
+        sequel = np.logaddexp(following[0], others)
+        sequel[1:] = np.logaddexp(sequel[1:], following[1:])
+        prospects[frame] += sequel
+    return prospects.T
+
+
+def _log_sum(rows: np.ndarray) -> np.ndarray:
+    """Several times as fast as `np.logaddexp.reduce`, or as SciPy's on so few numbers."""
+    top = rows.max(axis=1, initial=-1e300)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(rows - top[:, None]).sum(axis=1))
