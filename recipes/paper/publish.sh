@@ -25,4 +25,5 @@ done
 for run in $runs/*-adaptive_weight_noise-*; do
     is_finished "$run" || continue
     vinn prune "$run" "$@" --format markdown --plots $output >$output/pruning.md
+    python -m recipes.paper.gradients "$run" "$@" >$output/gradients.csv
 done

@@ -101,7 +101,10 @@ def run(arguments: argparse.Namespace) -> None:
         if max(thresholds) > rule.most:
             raise UserError("spike-and-slab thresholds are probabilities, from 0 to 1")
         pruning = Pruning(recogniser, stored.result)
-        candidates = [pruning.at(threshold, arguments.retrain) for threshold in thresholds]
+        candidates = []
+        for threshold in thresholds:
+            log.info("Scoring threshold %g", threshold)
+            candidates.append(pruning.at(threshold, arguments.retrain))
         chosen = pruning.choose(candidates, arguments.tolerance)
         records = [own.record() | {"chosen": own is chosen} for own in candidates]
         columns = _COLUMNS + _RETRAINED_COLUMNS * arguments.retrain

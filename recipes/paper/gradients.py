@@ -1,0 +1,53 @@
+"""How large a finished run's gradients are, and so how often an update would meet a guard.
+
+Usage: python -m recipes.paper.gradients RUN [data.root=DIR]
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from vinn_cli.commands.arguments import StoredRun
+from vinn_cli.commands.overrides import amend
+from vinn_cli.networks.engine import Batch
+from vinn_cli.recognition.evaluation import DESCRIPTION
+from vinn_cli.runs.folder import RunFolder
+from vinn_cli.speech.prepared import prepare
+from vinn_cli.spreadsheet import table_text
+from vinn_cli.training.dataset import build_dataset
+
+LIMITS = np.array([10, 30, 100])
+
+
+def weights_beyond_limits(run: StoredRun) -> np.ndarray:
+    """[training utterances, limits], each utterance with a draw of its own."""
+    with run.loaded() as recogniser:
+        corpus = prepare(run.settings.data, run.settings.features)
+        noise, counts = recogniser.noise(DESCRIPTION), []
+        for example in build_dataset(recogniser, corpus).train:
+            batch = Batch([example.recording.features], [recogniser.labels(example)])
+            _, gradient, _ = recogniser.engine.loss_and_gradient(
+                recogniser.drawn_weights(noise), batch
+            )
+            counts.append((gradient.abs().numpy() > LIMITS[:, None]).sum(axis=1))
+    return np.array(counts)
+
+
+def main(path: str, *words: str) -> None:
+    folder = RunFolder(Path(path))
+    settings = amend(folder.read_settings(), words)
+    counts = weights_beyond_limits(StoredRun(folder, folder.finished_result(), settings, False))
+    rows = [
+        {
+            "limit": limit,
+            "share_of_updates": round(np.mean(own > 0), 4),
+            "mean_weights_an_update": round(own.mean(), 2),
+        }
+        for limit, own in zip(LIMITS, counts.T, strict=True)
+    ]
+    print(table_text(rows, ","), end="")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
