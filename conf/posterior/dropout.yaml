@@ -1,4 +1,5 @@
 name: dropout
-p: 0.2
+p: 0.115
 brings: # unless you choose otherwise
-  prior: {name: gauss, mean: 0, var: 0.1}
+  optimizer: {name: adam, lr: 0.00181}
+  prior: {name: gauss, mean: 0, var: 0.704}

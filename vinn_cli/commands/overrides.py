@@ -12,6 +12,7 @@ from vinn_cli.commands.groups import GROUPS, Groups, Tree
 from vinn_cli.commands.words import LITERAL_KEYS, Overrides, absolute, expand
 from vinn_cli.config import Settings, parse_settings
 from vinn_cli.errors import UserError, first_line
+from vinn_cli.reporting.defaults import brought_by_scope, flattened
 from vinn_cli.runs.rows import pairing_of, pattern_of, recognise_row
 
 _OURS = Groups()
@@ -36,7 +37,11 @@ def _resolve(overrides: Overrides, groups: Groups) -> Settings:
     choices = {key: value for key, value in overrides.items() if key in GROUPS}
     if choices.get("row", "") is None:
         del choices["row"]
-    return _settle(groups.tree(choices), overrides)
+    settings = _settle(groups.tree(choices), overrides)
+    brought = brought_by_scope(flattened(settings.as_plain()))
+    if not brought or any(option in groups.own[group] for group, option in choices.items()):
+        return settings
+    return _settle(groups.tree(choices), brought | overrides)
 
 
 def _own_row(settings: Settings, typed: str | None, groups: Groups) -> str | None:

@@ -16,6 +16,13 @@ from vinn_cli.runs.identity import UNDECIDING
 Flat = dict[str, Any]  # by the key that would be typed; a group's name stands under the group
 
 _GROUPS = ("posterior", "prior", "features", "optimizer")
+_TUNED_BY_LAYER = {
+    "posterior": "gauss",
+    "posterior.sigma": None,
+    "prior": "gauss",
+    "prior.scope": "layer",
+    "optimizer": "adam",
+}
 _WITH_LATER_KEYS: dict[str, type[config.Section]] = {
     "trainer": config.Trainer,
     "fbank": config.Mel,
@@ -49,6 +56,12 @@ def group_file(group: str, name: str) -> dict[str, Any]:
     return yaml.safe_load(files[name].read_text()) if name in files else {}
 
 
+def brought_by_scope(own: Flat) -> Flat:
+    """The prior for each layer is a key, so it has no group's file to hold its defaults."""
+    is_tuned = all(own.get(key) == value for key, value in _TUNED_BY_LAYER.items())
+    return flattened(group_file("", "by_layer")) if is_tuned else {}
+
+
 def defaults_for(own: Flat, corpus: str) -> Flat:
     """A default that follows another setting follows the run's own value of it."""
     root, preset = group_file("", "config"), group_file("protocol", own["protocol"])
@@ -68,6 +81,7 @@ def defaults_for(own: Flat, corpus: str) -> Flat:
         if isinstance(values, dict) and values["name"] == own[group]:
             tree[group] = tree[group] | values
     defaults = flattened(tree) | {group: usual[group] for group in ("features", "optimizer")}
+    defaults |= brought_by_scope(own)
     data = group_file("data", corpus) or group_file("data", "manifest")
     known = own | flattened({"data": data, "protocol": preset["protocol"]})
     return {key: _followed(key, value, known) for key, value in defaults.items()}

@@ -20,7 +20,7 @@ class DropoutPosterior(Posterior):
     group: Tensor
     group_p: Tensor  # zero for a bias
 
-    def __init__(self, weights: Tensor, prior: Prior, shapes: Shapes, p: float = 0.2) -> None:
+    def __init__(self, weights: Tensor, prior: Prior, shapes: Shapes, p: float = 0.115) -> None:
         super().__init__(weights, prior)
         if not 0 <= p < 1:
             raise ValueError(f"p must be at least 0 and below 1, not {p}")
