@@ -20,10 +20,13 @@ def overfitting(run: Run) -> float | None:
     return 100 * (losses[-1] / min(losses) - 1) if losses else None
 
 
+def rounded(values: dict[str, Any], digits: int) -> dict[str, Any]:
+    return {key: round(x, digits) if isinstance(x, float) else x for key, x in values.items()}
+
+
 def line(run: Run) -> dict[str, Any]:
     values = {name: getattr(run.result, name) for name in FIELDS}
-    values["overfitting"] = overfitting(run)
-    return {key: round(own, 3) if isinstance(own, float) else own for key, own in values.items()}
+    return rounded(values | {"overfitting": overfitting(run)}, 3)
 
 
 if __name__ == "__main__":

@@ -13,16 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recipes.methods.tune import OUTPUT, winners
+from recipes.runs_table import rounded
 from vinn_cli.commands.arguments import StoredRun
 from vinn_cli.commands.jobs import Job
 from vinn_cli.commands.launching import Launcher
 from vinn_cli.commands.overrides import resolve
 from vinn_cli.commands.watching import Watch
 from vinn_cli.experiments.assessment import assess
+from vinn_cli.reporting.presentation import error_texts
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.statistics import paired_interval, seed_interval
 from vinn_cli.reporting.table import Column, Table
-from vinn_cli.runs.folder import RunFolder
+from vinn_cli.runs.folder import HISTORY, RunFolder
 from vinn_cli.spreadsheet import table_text
 
 RUNS_DIR = "results/runs/methods"
@@ -34,7 +36,7 @@ COLUMNS = [
     Column("method", "Method"),
     Column("valid_error", "Valid", ".1f"),
     Column("error_text", "Error", ""),
-    Column("difference", "Against ML", ""),
+    Column("difference_text", "Against ML", ""),
     Column("nll", "nll", ".2f"),
     Column("ece", "ece", ".3f"),
     Column("drawn_error", "Draws: error", ".1f"),
@@ -48,7 +50,7 @@ NOTE = (
     "Against ML: the difference from maximum likelihood, with a 95% paired bootstrap interval "
     "over test utterances. "
     f"Draws: {DRAWS} draws of the weights in place of their mean. Spearman: utterances' "
-    "confidences against their error rates. Seconds: a whole run on one thread."
+    "confidences against their error rates. Seconds: all of a run's updates, on one thread."
 )
 
 
@@ -82,8 +84,10 @@ def scored(method: str, folder: RunFolder) -> Scored:
         plain = assess(recogniser, result, "test", None)
         figures = {"method": method} | {
             name: getattr(result, name)
-            for name in ("corpus", "seed", "id", "epochs", "epochs_run", "seconds", "valid_error")
+            for name in ("corpus", "seed", "id", "epochs", "epochs_run", "valid_error")
         }
+        # The result's own time would count compiling against whichever method ran first.
+        figures["seconds"] = sum(map(float, folder.read_columns(HISTORY)["train_seconds"]))
         figures |= {name: plain.figures[name] for name in ("error", "nll", "ece")}
         if result.posterior != "delta":
             drawn = assess(recogniser, result, "test", DRAWS)
@@ -98,17 +102,16 @@ def summary(runs: list[Scored], baseline: list[Scored]) -> dict[str, Any]:
         name: statistics.mean(run.figures[name] for run in runs) if isinstance(own, float) else own
         for name, own in first.items()
     }
-    line["error_text"] = f"{line['error']:.1f}"
+    line |= dict.fromkeys(["error_low", "difference", "difference_low"])
     if len(runs) > 1:
         deviation = statistics.stdev(run.figures["error"] for run in runs)
-        line["error_text"] += f" ± {seed_interval(0, deviation, len(runs))[1]:.1f}"
+        line["error_low"], _ = seed_interval(line["error"], deviation, len(runs))
     if first["method"] != BASELINE:
         ours, theirs = (np.mean([run.errors for run in own], axis=0) for own in (runs, baseline))
         labels = runs[0].labels
-        low, high = paired_interval(ours - theirs, labels)
-        difference = 100 * (ours - theirs).sum() / labels.sum()
-        line["difference"] = f"{difference:+.1f} ({low:+.1f}, {high:+.1f})"
-    return line
+        line["difference"] = 100 * (ours - theirs).sum() / labels.sum()
+        line["difference_low"], line["difference_high"] = paired_interval(ours - theirs, labels)
+    return line | error_texts(line)
 
 
 def table(corpus: str, runs: list[Scored]) -> Table:
@@ -120,14 +123,12 @@ def table(corpus: str, runs: list[Scored]) -> Table:
     return Table(f"{corpus}, lstm, protocol quick, seed {seeds}.", COLUMNS, lines, NOTE)
 
 
-def rounded(figures: dict[str, Any]) -> dict[str, Any]:
-    return {name: round(x, 4) if isinstance(x, float) else x for name, x in figures.items()}
-
-
 def main(an4: str, librispeech: str | None = None) -> None:
-    for corpus, root in {"prompts": None, "an4": an4, "minilibri": librispeech}.items():
-        runs = [scored(*own) for own in trained(corpus, root)]
-        rows = [rounded(run.figures) for run in runs]
+    roots = {"prompts": None, "an4": an4, "minilibri": librispeech}
+    folders = {corpus: list(trained(corpus, root)) for corpus, root in roots.items()}
+    for corpus, own in folders.items():
+        runs = [scored(method, folder) for method, folder in own]
+        rows = [rounded(run.figures, 4) for run in runs]
         OUTPUT.with_name(f"{corpus}.csv").write_text(table_text(rows, ","))
         with OUTPUT.with_name(f"{corpus}.md").open("w") as file, redirect_stdout(file):
             print_records([table(corpus, runs)], "markdown")

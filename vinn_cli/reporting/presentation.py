@@ -97,13 +97,17 @@ def _note(comparison: Comparison, records: list[Record], best: bool) -> str:
     return " ".join(sentences)
 
 
-def _texts(record: Record) -> dict[str, str]:
+def error_texts(record: Record) -> dict[str, str]:
     error = record["status"] if record["error"] is None else f"{record['error']:.1f}"
     if record["error_low"] is not None:
         error += f" ± {record['error'] - record['error_low']:.1f}"
     difference = "" if record["difference"] is None else f"{record['difference']:+.1f}"
     if record["difference_low"] is not None:
         difference += f" ({record['difference_low']:+.1f}, {record['difference_high']:+.1f})"
+    return {"error_text": error, "difference_text": difference}
+
+
+def _texts(record: Record) -> dict[str, str]:
     others = [f"{record[state]} {state}" for state in ("unfinished", "failed") if record[state]]
     seeds = ", ".join([str(record["seeds"])] * bool(record["seeds"]) + others)
     epochs = (
@@ -112,10 +116,4 @@ def _texts(record: Record) -> dict[str, str]:
     chosen = (record["variant"] or "the defaults") if record["tried"] else ""
     if record["error"] is not None and record["valid_error"] is None:
         chosen = "no validation set"
-    return {
-        "error_text": error,
-        "epochs_text": epochs,
-        "difference_text": difference,
-        "seeds_text": seeds,
-        "chosen_text": chosen,
-    }
+    return error_texts(record) | {"epochs_text": epochs, "seeds_text": seeds, "chosen_text": chosen}
