@@ -1,8 +1,9 @@
 #!/bin/sh
-# From results/runs/NAME, make the report, its figures and a table of runs in results/NAME.
+# Make the report, its figures and a table of runs in results/NAME.
+# Usage: recipes/publish.sh NAME [RUNS_DIR]
 set -eu
 name=${1:?give the name of a folder in results/runs}
-runs=results/runs/$name
+runs=${2:-results/runs/$name}
 output=results/$name
 
 mkdir -p "$output"

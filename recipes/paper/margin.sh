@@ -4,30 +4,27 @@
 # Usage: recipes/paper/margin.sh [data.root=DIR]
 set -eu
 output=results/minilibri-paper/validation-speakers.csv
-rows="maximum_likelihood adaptive_weight_noise"
+rows=maximum_likelihood,adaptive_weight_noise
 
 # Usage: score RUNS_DIR CUT [data.root=DIR]
 score() {
     runs=$1 cut=$2
     shift 2
-    for row in $rows; do
-        for run in "results/runs/$runs"/*-"$row"-*; do
-            grep -qs '"status": "finished"' "$run/result.json" || continue
-            figures=$(vinn evaluate "$run" data.split=kaldi "decoding.blank_threshold=$cut" "$@" \
-                --split valid --format csv)
-            [ -s $output ] || echo "$figures" | sed -n '1s/^/runs,row,cut,/p' >$output
-            echo "$figures" | sed -n "2s/^/$runs,$row,$cut,/p" >>$output
-        done
+    for row in $(echo $rows | tr , ' '); do
+        figures=$(vinn evaluate "$runs"/*-"$row"-* data.split=kaldi \
+            "decoding.blank_threshold=$cut" "$@" --split valid --format csv)
+        [ -s $output ] || echo "$figures" | sed -n '1s/^/runs,row,cut,/p' >$output
+        echo "$figures" | sed -n "2s/^/$(basename "$runs"),$row,$cut,/p" >>$output
     done
 }
 
 : >$output
 for cut in 0.9 0.995 0.9999; do
-    score minilibri-paper $cut "$@"
+    score results/minilibri-paper $cut "$@"
 done
 
+guards=results/runs/minilibri-guards
 vinn train -m protocol=paper data=minilibri trainer.max_epochs=400 "$@" \
-    row=maximum_likelihood,adaptive_weight_noise hydra/launcher=joblib \
-    trainer.max_fisher_gradient=30 trainer.max_weight_gradient=30 \
-    runs_dir=results/runs/minilibri-guards
-score minilibri-guards 0.995 "$@"
+    row=$rows hydra/launcher=joblib runs_dir=$guards \
+    trainer.max_fisher_gradient=30 trainer.max_weight_gradient=30
+score $guards 0.995 "$@"
