@@ -27,3 +27,4 @@ done
 
 recipes/publish.sh minilibri-paper $output
 vinn report $output --format json >$output/table.json
+python -m recipes.paper.gaps $output/*-adaptive_weight_noise-* $output/*-seed* >$output/gaps.csv
