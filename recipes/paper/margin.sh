@@ -7,6 +7,7 @@ output=results/minilibri-paper/validation-speakers.csv
 rows=maximum_likelihood,adaptive_weight_noise
 
 # Usage: score RUNS_DIR CUT [data.root=DIR]
+# Only the kaldi split sets those speakers apart, so `evaluate` warns that the corpus differs.
 score() {
     runs=$1 cut=$2
     shift 2
@@ -28,3 +29,4 @@ vinn train -m protocol=paper data=minilibri trainer.max_epochs=400 "$@" \
     row=$rows hydra/launcher=joblib runs_dir=$guards \
     trainer.max_fisher_gradient=30 trainer.max_weight_gradient=30
 score $guards 0.995 "$@"
+vinn report $guards --format markdown >results/minilibri-paper/guards.md
