@@ -10,7 +10,6 @@ import numpy as np
 
 from vinn_cli.commands.arguments import StoredRun
 from vinn_cli.commands.overrides import amend
-from vinn_cli.networks.engine import Batch
 from vinn_cli.recognition.evaluation import DESCRIPTION
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.speech.prepared import prepare
@@ -26,7 +25,7 @@ def weights_beyond_limits(run: StoredRun) -> np.ndarray:
         corpus = prepare(run.settings.data, run.settings.features)
         noise, counts = recogniser.noise(DESCRIPTION), []
         for example in build_dataset(recogniser, corpus).train:
-            batch = Batch([example.recording.features], [recogniser.labels(example)])
+            batch = recogniser.batch([example])
             _, gradient, _ = recogniser.engine.loss_and_gradient(
                 recogniser.drawn_weights(noise), batch
             )

@@ -24,16 +24,11 @@ def random_batch(network, lengths, width, seed=0):
     )
 
 
-def standardiser(width):
-    random = np.random.default_rng(1)
-    return np.array([random.normal(0, 0.3, width), random.uniform(1, 2, width)], np.float32)
-
-
 def assert_twins_agree(network, width, batches, scale=0.3, threads=1):
     """One engine takes them all, so what a batch leaves in its buffers meets the next."""
     weights = scale * torch.randn(network.layout.size, generator=torch.Generator().manual_seed(1))
-    compiled = CompiledEngine(network, standardiser(width), threads)
-    plain = PlainEngine(network, standardiser(width))
+    compiled = CompiledEngine(network, width, threads)
+    plain = PlainEngine(network)
     for lengths in batches:
         assert_passes_agree(
             network, compiled, plain, weights, random_batch(network, lengths, width)
@@ -107,7 +102,7 @@ def test_a_processor_with_neither_avx2_nor_avx512(monkeypatch):
 
 
 def test_mdlstm_states_that_keep_doubling_stay_finite():
-    engine = CompiledEngine(PAPER, standardiser(128))
+    engine = CompiledEngine(PAPER, 128)
     batch = Batch([np.full((1200, 128), 3, np.float32)], [np.array([1, 2])])
     loss, gradient, _ = engine.loss_and_gradient(torch.ones(PAPER.layout.size), batch)
     assert loss.isfinite() and gradient.isfinite().all()
@@ -117,9 +112,9 @@ NETWORKS = [(SequenceNetwork("lstm", 39, 40, 70, 2, True), 39), (PAPER, 128)]
 
 
 @pytest.mark.parametrize(("network", "width"), NETWORKS)
-@pytest.mark.parametrize("engine", [CompiledEngine, PlainEngine])
+@pytest.mark.parametrize("engine", [CompiledEngine, lambda network, _: PlainEngine(network)])
 def test_an_utterance_does_not_depend_on_its_batch(network, width, engine):
-    weights, engine = 0.1 * torch.randn(network.layout.size), engine(network, standardiser(width))
+    weights, engine = 0.1 * torch.randn(network.layout.size), engine(network, width)
     features = random_batch(network, [9, 30, 1, 17, 4], width).features
     for utterance, together in zip(features, engine.logits(weights, features), strict=True):
         np.testing.assert_allclose(engine.logits(weights, [utterance])[0], together, atol=1e-5)
@@ -129,7 +124,7 @@ def test_an_utterance_does_not_depend_on_its_batch(network, width, engine):
 @pytest.mark.parametrize("threads", [2, 8])
 def test_threads_give_the_right_answer_and_the_same_bits_each_time(network, width, threads):
     assert_twins_agree(network, width, [[9, 30, 1, 17, 4], [12]], 0.1, threads)
-    engine = CompiledEngine(network, standardiser(width), threads)
+    engine = CompiledEngine(network, width, threads)
     weights, batch = 0.1 * torch.randn(network.layout.size), random_batch(network, [40, 9], width)
     first, *rest = (engine.loss_and_gradient(weights, batch).gradient for _ in range(20))
     assert all(first.equal(other) for other in rest)
@@ -137,7 +132,7 @@ def test_threads_give_the_right_answer_and_the_same_bits_each_time(network, widt
 
 def test_wrong_shapes_are_refused_before_the_kernels_see_them():
     network = SequenceNetwork("lstm", 4, 3, 2, 1, True)
-    engine, weights = CompiledEngine(network, standardiser(4)), torch.zeros(network.layout.size)
+    engine, weights = CompiledEngine(network, 4), torch.zeros(network.layout.size)
     with pytest.raises(ValueError, match="weights"):
         engine.logits(weights[1:], [np.zeros((2, 4), np.float32)])
     for features in (np.zeros((2, 3), np.float32), np.zeros((0, 4), np.float32)):

@@ -17,10 +17,6 @@ from vinn_cli.networks.sequence import SequenceNetwork
 PAPER = MdlstmNetwork(40, (2, 10, 50), (6, 20), ((2, 4), (2, 4), (1, 4)), 1.0)
 
 
-def unscaled(width):
-    return np.array([[0] * width, [1] * width], np.float32)
-
-
 @pytest.mark.parametrize(("cell", "stock"), [("lstm", nn.LSTM), ("rnn", nn.RNN)])
 @pytest.mark.parametrize("bidirectional", [True, False])
 def test_layers_and_directions_match_torch(cell, stock, bidirectional):
@@ -100,7 +96,7 @@ def test_mdlstm_matches_the_equations_point_by_point():
 
 
 def test_the_paper_network_hears_its_input_and_its_first_level_learns():
-    engine, weights = CompiledEngine(PAPER, unscaled(128)), 0.1 * torch.randn(PAPER.layout.size)
+    engine, weights = CompiledEngine(PAPER, 128), 0.1 * torch.randn(PAPER.layout.size)
     one, other = torch.randn(2, 40, 128).numpy()
     assert np.abs(np.subtract(*engine.logits(weights, [one, other]))).max() > 1e-4
     gradient = engine.loss_and_gradient(weights, Batch([one], [np.array([3, 5])]))[1]
@@ -114,7 +110,7 @@ def test_clipping_bounds_each_net_input_gradient():
     for clip in (None, 1e-3):
         network = MdlstmNetwork(3, (2,), (), ((1, 1),), clip)
         weights = torch.randn(network.layout.size, generator=torch.Generator().manual_seed(0))
-        gradient = PlainEngine(network, unscaled(1)).loss_and_gradient(weights, batch)[1]
+        gradient = PlainEngine(network).loss_and_gradient(weights, batch)[1]
         largest.append(network.layout.split(gradient)["0.0.bias"].abs().max().item())
     assert largest[0] > 2e-3
     assert largest[1] == pytest.approx(1e-3)

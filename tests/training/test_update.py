@@ -16,7 +16,6 @@ DATA = Batch(
     [RANDOM.standard_normal((n, 3), np.float32) for n in (9, 4, 7, 12, 5, 6)],
     [RANDOM.integers(1, 4, 2) for _ in range(6)],
 )
-UNSCALED = np.array([[0] * 3, [1] * 3], np.float32)
 ADAM = config.Adam(name="adam", lr=0.01, sigma_lr=0.03, sigma_space="log")
 SGD = config.Sgd(name="sgd", lr=0.01, sigma_lr=0.03, sigma_space="linear", momentum=0.9)
 PAIRINGS = [
@@ -46,9 +45,7 @@ def part(start, size):
 
 @pytest.mark.parametrize(("name", "prior", "options"), PAIRINGS)
 def test_an_epoch_sums_to_one_objective_at_any_batch_size(name, prior, options):
-    objective = Objective(
-        PlainEngine(NETWORK, UNSCALED), posterior_of(name, prior, **options), 6, 0.7, 1
-    )
+    objective = Objective(PlainEngine(NETWORK), posterior_of(name, prior, **options), 6, 0.7, 1)
 
     def epoch(size):
         with torch.no_grad():
@@ -60,7 +57,7 @@ def test_an_epoch_sums_to_one_objective_at_any_batch_size(name, prior, options):
 
 
 def test_a_batch_carries_its_share_of_the_weighted_complexity():
-    posterior, engine = posterior_of("delta", "gauss"), PlainEngine(NETWORK, UNSCALED)
+    posterior, engine = posterior_of("delta", "gauss"), PlainEngine(NETWORK)
     _, (gradient,) = Objective(engine, posterior, 6, 0.5, 1).gradients(part(0, 2), seeded())
     weights = posterior.mean.detach().requires_grad_()
     prior = torch.distributions.Normal(posterior.prior.mean, posterior.prior.var.sqrt())
@@ -71,7 +68,7 @@ def test_a_batch_carries_its_share_of_the_weighted_complexity():
 
 def test_fisher_sums_the_square_of_each_utterances_own_gradient():
     posterior = posterior_of("gauss", "gauss", estimator="fisher", log_space=False)
-    engine = PlainEngine(NETWORK, UNSCALED)
+    engine = PlainEngine(NETWORK)
     _, (_, by_sigma) = Objective(engine, posterior, 6, 0.0, 1).gradients(DATA, seeded())
     weights = posterior.draw(seeded())
     squares = sum(engine.loss_and_gradient(weights, part(i, 1))[1] ** 2 for i in range(6))
@@ -82,7 +79,7 @@ def test_fisher_sums_the_square_of_each_utterances_own_gradient():
 def test_several_draws_are_averaged():
     posterior, engine, generator = (
         posterior_of("gauss", "gauss"),
-        PlainEngine(NETWORK, UNSCALED),
+        PlainEngine(NETWORK),
         seeded(),
     )
     singles = [Objective(engine, posterior, 6, 1.0, 1).gradients(DATA, generator) for _ in range(3)]
@@ -141,7 +138,7 @@ def test_ivon_takes_the_steps_of_its_papers_algorithm():
     mean = 0.3 * torch.randn(NETWORK.layout.size, dtype=torch.float64)
     posterior = build_posterior("gauss", mean, [], PRIORS["gauss"](0, variance), init_sigma=sigma)
     settings = config.Ivon(name="ivon", lr=rate, momentum=beta1, curvature_rate=1 - beta2)
-    engine = PlainEngine(NETWORK, UNSCALED)
+    engine = PlainEngine(NETWORK)
     update = Update(
         Objective(engine, posterior, size, weight), Ivon(posterior, settings, None, sigma, ess)
     )

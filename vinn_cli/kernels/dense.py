@@ -32,21 +32,6 @@ def _sum_at(grids: list[Floats], offset: Number, width: int) -> Value:
     return sum(rest, first)
 
 
-@Kernel
-def standardise(sizes: tuple[int, int], times: Times, scale: Floats, frames: Floats) -> None:
-    """In place, for (features, stride); `scale` holds the means and then the deviations."""
-    width, stride = sizes
-    for time in times.gaps():
-        fill(frames + time * stride, stride)
-    for utterance in loop(0, times.utterances):
-        start = times.start(utterance)
-        for time in loop(start, start + times.length(utterance)):
-            for u, lanes in vectors(width):
-                place = frames + (time * stride + u)
-                mean, deviation = ((scale + (row * width + u)).load(lanes) for row in (0, 1))
-                place.store((place.load(lanes) - mean) / deviation)
-
-
 class Windows(NamedTuple):
     directions: int
     height: int

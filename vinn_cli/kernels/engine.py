@@ -17,11 +17,9 @@ from vinn_cli.networks.mdlstm import REVERSED_AXES
 class CompiledEngine:
     """Threads take a scan direction each; where there are more, they divide the batch too."""
 
-    def __init__(self, network: Network, standardiser: np.ndarray, threads: int = 1) -> None:
-        self._network, self.threads = network, threads
-        self._standardiser = np.ascontiguousarray(standardiser, np.float32)
-        if standardiser.shape[1] != getattr(network, "inputs", standardiser.shape[1]):
-            raise ValueError("the standardiser does not match the network's inputs")
+    def __init__(self, network: Network, width: int, threads: int = 1) -> None:
+        """`width` is that of a frame of features."""
+        self._network, self._width, self.threads = network, width, threads
         self.weights, self.gradient = zeros(network.layout.size), zeros(network.layout.size)
         directions = getattr(network, "directions", len(REVERSED_AXES))
         self._most_plans = max(1, threads // directions)
@@ -60,9 +58,8 @@ class CompiledEngine:
         self, features: Sequence[np.ndarray], labels: Sequence[np.ndarray] | None
     ) -> list[tuple[Plan, slice, int]]:
         """For each utterance, its plan, its rows there and its number there."""
-        width = self._standardiser.shape[1]
-        if any(not len(frames) or frames.shape[1] != width for frames in features):
-            raise ValueError(f"expected at least one frame of {width} values")
+        if any(not len(frames) or frames.shape[1] != self._width for frames in features):
+            raise ValueError(f"expected at least one frame of {self._width} values")
         order = sorted(range(len(features)), key=lambda i: -len(features[i]))
         count = min(self._most_plans, len(order))
         frames = sum(self._network.output_frames(len(features[i])) + 1 for i in order[::count])
@@ -87,7 +84,7 @@ class CompiledEngine:
             gradient = zeros(len(self.gradient)) if self._plans else self.gradient
             threads = -(-self.threads // self._most_plans)
             self._plans.append(
-                Plan(self._network, self._standardiser, self.weights, gradient, self._room, threads)
+                Plan(self._network, self._width, self.weights, gradient, self._room, threads)
             )
         if (count, learning) not in self._programs:
             plans = self._plans[:count]

@@ -46,7 +46,7 @@ class Plan:
     def __init__(
         self,
         network: Network,
-        standardiser: np.ndarray,
+        width: int,
         weights: np.ndarray,
         gradient: np.ndarray,
         room: Room,
@@ -60,11 +60,9 @@ class Plan:
         # Times in each output frame: of the features, and then of each level.
         self._factors = [math.prod(t for t, _ in windows[n:]) for n in range(len(windows) + 1)]
         self._timelines = [Timeline(room.utterances) for _ in self._factors]
-        self._width = standardiser.shape[1]
+        self._width = width
         stride = rounded_up(self._width, windows[0][1] if windows else 1)
         self._frames = zeros(room.times * self._factors[0] * stride).reshape(-1, stride)
-        sizes, times = (self._width, stride), self._timelines[0].table
-        self.forward.append([dense.standardise(sizes, times, standardiser, self._frames)])
         if isinstance(network, MdlstmNetwork):
             self._directions = len(REVERSED_AXES)
             top = self._mdlstm(network)
@@ -78,8 +76,9 @@ class Plan:
         spans, end, factor = [], 1, self._factors[0]
         for frames in features:
             spans.append(slice(end, end - (-len(frames) // factor)))
-            self._frames[end * factor : end * factor + len(frames), : self._width] = frames
-            end = spans[-1].stop + 1
+            first, end = end * factor, spans[-1].stop + 1
+            self._frames[first : first + len(frames), : self._width] = frames
+            self._frames[first + len(frames) : end * factor] = 0
         for timeline, own in zip(self._timelines, self._factors, strict=True):
             lengths = [-(-len(frames) * own // factor) for frames in features]
             timeline.fill(end * own, [span.start * own for span in spans], lengths)

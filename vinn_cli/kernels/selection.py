@@ -7,7 +7,6 @@ import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 
 from vinn_cli.networks.engine import Engine, Network, PlainEngine
@@ -37,12 +36,12 @@ class Twins:
             or (isinstance(network, SequenceNetwork) and network.size <= widest)
         )
 
-    def engine(self, network: Network, standardiser: np.ndarray) -> Engine:
+    def engine(self, network: Network, width: int) -> Engine:
         if isinstance(network, MdlstmNetwork | SequenceNetwork) and self.serves(network):
             from vinn_cli.kernels.engine import CompiledEngine
 
-            return CompiledEngine(network, standardiser, self.threads)
-        return PlainEngine(network, standardiser)
+            return CompiledEngine(network, width, self.threads)
+        return PlainEngine(network)
 
     def noise(self, generator: torch.Generator) -> Noise:
         if not self.compiled:

@@ -22,7 +22,7 @@ class Network(Protocol):
 
 
 class Batch(NamedTuple):
-    features: Sequence[np.ndarray]  # float32, [frames, inputs], not yet standardised
+    features: Sequence[np.ndarray]  # float32, [frames, inputs]
     labels: Sequence[np.ndarray]  # classes from 1; class 0 is the blank
 
     def one_by_one(self) -> list["Batch"]:
@@ -44,13 +44,11 @@ class Engine(Protocol):
 
 
 class PlainEngine:
-    def __init__(self, network: Network, standardiser: np.ndarray) -> None:
-        """`standardiser` holds the features' means, then their standard deviations."""
-        self._network, self._standardiser = network, standardiser
+    def __init__(self, network: Network) -> None:
+        self._network = network
 
     def _forward(self, weights: Tensor, features: Sequence[np.ndarray]) -> list[Tensor]:
-        mean, deviation = self._standardiser
-        joined = torch.from_numpy((np.concatenate(features) - mean) / deviation)
+        joined = torch.from_numpy(np.concatenate(features))
         if weights.is_cuda:
             joined = joined.pin_memory()  # else the copy waits for the previous update
         utterances = joined.to(weights, non_blocking=True).split([len(f) for f in features])

@@ -14,6 +14,7 @@ from vinn_cli.networks.engine import Batch
 from vinn_cli.networks.module import ModuleNetwork
 from vinn_cli.recognition import building
 from vinn_cli.speech.decoding import Labels, best_path, prefix_search
+from vinn_cli.speech.inputs import InputStage
 from vinn_cli.speech.prepared import Example
 from vinn_cli.variational.noise import Noise
 
@@ -30,7 +31,8 @@ class Recogniser:
         weights: Tensor | None = None,
     ) -> None:
         """`standardiser` holds the training features' means, then their standard deviations."""
-        self.settings, self.alphabet, self.standardiser = settings, tuple(alphabet), standardiser
+        self.settings, self.alphabet = settings, tuple(alphabet)
+        self.inputs = InputStage(standardiser)
         self.network = network = building.network_of(settings, outputs=len(alphabet) + 1)
         trainer = settings.trainer
         self.device = building.device_of(trainer, network)
@@ -42,7 +44,7 @@ class Recogniser:
             network.flat.module.to(self.device)
         compiled = self.device.type == "cpu" and trainer.kernels == "compiled"
         self.twins = Twins(compiled, trainer.threads, trainer.batch_size)
-        self.engine = self.twins.engine(network, standardiser)
+        self.engine = self.twins.engine(network, standardiser.shape[1])
         self._classes = {phone: index for index, phone in enumerate(alphabet, start=1)}
 
     def labels(self, example: Example) -> np.ndarray:
@@ -55,7 +57,7 @@ class Recogniser:
         return known and frames_needed(self.labels(example)) <= frames
 
     def batch(self, examples: Sequence[Example]) -> Batch:
-        features = [example.recording.features for example in examples]
+        features = [self.inputs(example.recording.features) for example in examples]
         return Batch(features, [self.labels(example) for example in examples])
 
     def mean_weights(self) -> Tensor:
@@ -68,7 +70,7 @@ class Recogniser:
     def logits(self, weights: Tensor, features: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
         waiting, values = [], 0
         for index, utterance in enumerate(features, start=1):
-            waiting.append(utterance)
+            waiting.append(self.inputs(utterance))
             values += utterance.size
             if values >= _VALUES_PER_PASS or index == len(features):
                 yield from self.engine.logits(weights, waiting)
@@ -104,6 +106,6 @@ class Recogniser:
 
     def fork(self) -> Self:
         """A copy that can be trained without touching this one."""
-        twin = type(self)(self.settings, self.alphabet, self.standardiser)
+        twin = type(self)(self.settings, self.alphabet, self.inputs.standardiser)
         twin.load_state_dict(self.state_dict())
         return twin

@@ -15,7 +15,7 @@ from vinn_cli.runs.folder import MODEL, Arrays, RunFolder
 def as_model(recogniser: Recogniser) -> Arrays:
     posterior, blocks = recogniser.posterior, list(recogniser.network.layout.shapes.items())
     values = to_arrays("posterior", recogniser.state_dict())
-    values["standardiser"] = recogniser.standardiser
+    values["standardiser"] = recogniser.inputs.standardiser
     # These two are for readers that have no torch, or do not run the user's code.
     if (costs := posterior.weight_costs()) is not None:
         spread_out = torch.zeros_like(posterior.mean).masked_scatter(posterior.kept, costs.float())

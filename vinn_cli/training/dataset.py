@@ -4,11 +4,10 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from vinn_cli.config import Settings
 from vinn_cli.errors import UserError
 from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.speech.inputs import InputStage
 from vinn_cli.speech.prepared import (
     Example,
     PreparedCorpus,
@@ -42,12 +41,8 @@ def alphabet_of(settings: Settings, corpus: PreparedCorpus) -> Sequence[str]:
 
 def new_recogniser(settings: Settings, corpus: PreparedCorpus) -> Recogniser:
     train, _ = _train_and_valid(settings, corpus)
-    features = [example.recording.features for example in train]
-    frames = sum(map(len, features))
-    mean = sum(f.sum(axis=0, dtype=np.float64) for f in features) / frames
-    variance = sum(np.square(f - mean).sum(axis=0) for f in features) / frames
-    standardiser = np.array([mean, np.sqrt(variance).clip(min=1e-3)], np.float32)
-    return Recogniser(settings, corpus.alphabet(train), standardiser)
+    inputs = InputStage.fitted([example.recording.features for example in train])
+    return Recogniser(settings, corpus.alphabet(train), inputs.standardiser)
 
 
 def build_dataset(recogniser: Recogniser, corpus: PreparedCorpus) -> Dataset:

@@ -9,15 +9,14 @@ import torch
 
 from vinn_cli.config import Trainer
 from vinn_cli.console import progress
-from vinn_cli.networks.engine import Batch
-from vinn_cli.recognition.evaluation import EPOCH, complexity_loss, monitor
+from vinn_cli.recognition.evaluation import EPOCH, complexity_loss, monitor, score_all
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.runtime import timed
 from vinn_cli.recognition.storage import from_arrays, to_arrays
 from vinn_cli.runs.folder import Arrays
 from vinn_cli.runs.records import Epoch, History
 from vinn_cli.speech.decoding import collapsed
-from vinn_cli.speech.scoring import Scored, error_rate, score
+from vinn_cli.speech.scoring import Scored, error_rate
 from vinn_cli.training import stopping
 from vinn_cli.training.dataset import Dataset
 from vinn_cli.training.optimizers import build_optimizer
@@ -36,7 +35,7 @@ class Training:
         self.recogniser, self.dataset = recogniser, dataset
         self.history: History = []
         self._trainer, self._schedule = trainer, schedule
-        self._train, self._posterior = recogniser.batch(dataset.train), recogniser.posterior
+        self._posterior = recogniser.posterior
         weight = dataset.complexity_weight
         effective_size = len(dataset.train) / weight if weight else math.inf
         self._optimizer = build_optimizer(recogniser.settings, self._posterior, effective_size)
@@ -73,20 +72,18 @@ class Training:
         size, noise = self._trainer.batch_size, self.recogniser.noise(EPOCH, epoch)
         count, device = len(self.dataset.train), self.recogniser.device
         order = torch.randperm(count, generator=noise.generator, device=device).tolist()
-        features, labels = ([column[index] for index in order] for column in self._train)
         update.begin(noise, self._schedule.rate_share(epoch))
         total: torch.Tensor | float = 0.0
         paths: list[torch.Tensor | np.ndarray] = []
+        examples = [self.dataset.train[index] for index in order]
         for start in progress(range(0, count, size), f"epoch {epoch}"):
-            loss, own = update(Batch(features[start : start + size], labels[start : start + size]))
+            loss, batch_paths = update(self.recogniser.batch(examples[start : start + size]))
             total += loss
-            paths += own if self._scores_in_passing else []
-        phones = self.recogniser.phones
-        # The epoch's first wait for the device.
-        return float(total), [
-            score("", phones(wanted), phones(collapsed(torch.as_tensor(path).cpu().numpy())))
-            for wanted, path in zip(labels, paths, strict=False)
-        ]
+            paths += batch_paths if self._scores_in_passing else []
+        # These are the epoch's first waits for the device.
+        heard = [collapsed(torch.as_tensor(path).cpu().numpy()) for path in paths]
+        hypotheses = [self.recogniser.phones(labels) for labels in heard]
+        return float(total), score_all(examples[: len(paths)], hypotheses)
 
     @torch.no_grad()
     def _measure(
