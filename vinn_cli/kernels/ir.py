@@ -211,6 +211,15 @@ def pointer_at(address: Value, kind: type[Floats]) -> Any:
     return kind(current.get().inttoptr(address.code, ADDRESS))
 
 
+def local_floats(count: int) -> Floats:
+    """A small buffer on the kernel's stack, starting on a cache line."""
+    builder = current.get()
+    with builder.goto_entry_block():
+        buffer = builder.alloca(FLOAT, count)
+    buffer.align, buffer.type = 64, ADDRESS
+    return Floats(buffer)
+
+
 class Variable:
     """A value that a loop carries from one round to the next; it ends up in a register."""
 

@@ -18,6 +18,7 @@ from vinn_cli.kernels.ir import (
     blocks,
     constant,
     index,
+    local_floats,
     loop,
     pieces,
     select,
@@ -132,15 +133,33 @@ def multiply(
     """
     rows, depth, columns = shape
     registers = compiler.target().registers
+    has_many_rows = not isinstance(rows, int) or rows > _DEPTH_BLOCK
     for k, block in blocks(depth, _DEPTH_BLOCK):
         adding = add if add is True or isinstance(k, int) else (k > 0) | add
         for column, widths in _panels(columns, 4 if registers > 16 else 3):
             most = min(13, (registers - 1 - len(widths)) // len(widths))
+            panel = right.part(k, column)
+            if has_many_rows and _crowds_the_cache(right):
+                panel = _packed(panel, block, widths)
             for first, count in _row_groups(rows, most):
                 sources = [left.at(first + row, k) for row in range(count)]
                 targets = [out.at(first + row, column) for row in range(count)]
-                panel = right.part(k, column)
                 _tile(block, widths, sources, left.column_stride, panel, targets, adding)
+
+
+def _crowds_the_cache(matrix: Matrix) -> bool:
+    """Rows that lie a multiple of four cache lines apart use a quarter of its sets, or fewer."""
+    return isinstance(matrix.row_stride, int) and matrix.row_stride % (4 * LINE) == 0
+
+
+def _packed(panel: Matrix, depth: Number, widths: list[int]) -> Matrix:
+    """A copy with its rows end to end."""
+    stride = len(widths) * widths[0]
+    packed = Matrix(local_floats(_DEPTH_BLOCK * stride), stride)
+    for k in loop(0, depth):
+        for v, width in enumerate(widths):
+            packed.at(k, v * widths[0]).store(panel.at(k, v * widths[0]).load(width))
+    return packed
 
 
 def _row_groups(rows: Number, most: int) -> Iterator[tuple[Number, int]]:
