@@ -4,6 +4,7 @@ defaults:
   - posterior: gauss
   - prior: gauss
   - features: fbank
+  - augment: none
   - model: lstm
   - data: prompts
   - optimizer: adam
@@ -16,6 +17,8 @@ runs_dir: results/runs
 # The protocol sets the rest of these two sections.
 trainer:
   samples: 1
+  complexity_warmup: 0
+  phones_per_weight: null
   threads: 1
   device: auto
   kernels: compiled

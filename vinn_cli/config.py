@@ -39,6 +39,7 @@ Count = Annotated[int, Field(strict=True, gt=0)]
 SampleRate = Annotated[int, Field(strict=True, ge=4000, le=192_000)]
 Share = Annotated[Number, Field(ge=0, lt=1)]
 Scope = Literal["global", "layer"]
+Normalise = Literal["corpus", "utterance"]
 
 # Limits, far above real use: a slip of the finger must not cost gigabytes.
 MOST_DRAWS, MOST_JOBS, MOST_WEIGHTS = 1000, 10_000, 100_000_000
@@ -206,6 +207,7 @@ class Mel(Section):
     stack: Frames
     deltas: Annotated[int, Field(strict=True, ge=0, le=2)] = 0
     energy: bool = False
+    normalise: Normalise = "corpus"
 
 
 class Mfcc(Mel):
@@ -229,12 +231,28 @@ class Spectrogram(Section):
     window: Annotated[Count, Field(gt=1, le=8192)]
     hop: Annotated[Count, Field(le=8192)]
     stack: Frames
+    normalise: Normalise = "corpus"
 
     @model_validator(mode="after")
     def _bounded_overlap(self) -> Self:
         if self.window > 64 * self.hop:
             raise ValueError("features.window may be at most 64 times features.hop")
         return self
+
+
+class NoAugment(Section):
+    name: Literal["none"]
+
+
+class SpeechAugment(Section):
+    name: Literal["speech"]
+    warp: Annotated[Number, Field(ge=0, le=0.5)]
+    tempo: Annotated[Number, Field(ge=0, le=0.5)]
+    shift: bool
+    frequency_masks: Annotated[int, Field(strict=True, ge=0, le=100)]
+    frequency_mask_share: Share
+    time_masks_per_second: Annotated[Number, Field(ge=0, le=100)]
+    time_mask_seconds: Annotated[Number, Field(ge=0, le=10)]
 
 
 class _Optimizer(Section):
@@ -274,6 +292,8 @@ class Trainer(Section):
     batch_size: Annotated[Count, Field(le=100_000)]
     samples: Annotated[Count, Field(le=MOST_DRAWS)]
     complexity_weight: Annotated[Number, Field(ge=0)] | Literal["auto"]
+    phones_per_weight: Positive | None = None
+    complexity_warmup: Annotated[int, Field(strict=True, ge=0)] = 0
     select: Literal["error", "loss"]
     gauss_trains_on_valid: bool
     max_gradient_norm: Positive | None
@@ -327,6 +347,7 @@ class Settings(Section):
     model: Annotated[_Model, Discriminator(_kind)]
     data: Data = Field(discriminator="name")
     features: Features = Field(discriminator="name")
+    augment: NoAugment | SpeechAugment = Field(NoAugment(name="none"), discriminator="name")
     optimizer: Adam | Sgd | Ivon = Field(discriminator="name")
     protocol: Protocol
     trainer: Trainer
@@ -357,6 +378,12 @@ class Settings(Section):
         if posterior == "dropout" and prior == "laplace" and None in self.prior.options().values():
             raise ValueError(
                 "a Laplace prior cannot adapt to posterior=dropout: set prior.mean and prior.b"
+            )
+        augment = self.augment.options()
+        if self.features.name == "mfcc" and (augment.get("warp") or augment.get("frequency_masks")):
+            raise ValueError(
+                "features=mfcc has no frequency axis to warp or mask: "
+                "add augment.warp=0 augment.frequency_masks=0"
             )
         return self
 

@@ -5,3 +5,4 @@ bins: 23
 stack: 3
 deltas: 0
 energy: false
+normalise: corpus # or utterance

@@ -17,7 +17,7 @@ from vinn_cli.config import CONF_DIR
 from vinn_cli.errors import UserError
 
 PRESETS = ("row", "protocol")
-GROUPS = (*PRESETS, "posterior", "prior", "model", "data", "features", "optimizer")
+GROUPS = (*PRESETS, "posterior", "prior", "model", "data", "features", "augment", "optimizer")
 
 Tree = dict[str, Any]  # its interpolations are not yet resolved
 

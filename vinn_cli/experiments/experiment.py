@@ -39,7 +39,12 @@ def run_experiment(
         corpus = _prepared_once(submission, settings.data, settings.features)
         recogniser = start.recogniser(corpus)
         dataset = build_dataset(recogniser, corpus)
-        training = Training(recogniser, dataset, trainer, Schedule(trainer.schedule_epochs))
+        training = Training(
+            recogniser,
+            dataset,
+            trainer,
+            Schedule(trainer.schedule_epochs, trainer.complexity_warmup),
+        )
         folder = RunFolder(run_path(settings, corpus.corpus.name, corpus.digest))
         opening = opening_result(recogniser, corpus, dataset, typed, folder)
         with locked(folder.path):

@@ -14,7 +14,7 @@ from vinn_cli.speech.prepared import Example
 from vinn_cli.speech.scoring import Scored, error_rate, score
 
 # Streams of random numbers; an epoch's is (0, its number).
-EPOCH, DESCRIPTION, UNCERTAINTY = range(3)
+EPOCH, DESCRIPTION, UNCERTAINTY, AUGMENTATION = range(4)
 
 
 def features_of(examples: Sequence[Example]) -> list[np.ndarray]:

@@ -1,6 +1,7 @@
 """A network, its posterior, and what turns features into phones."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from vinn_cli.networks.ctc import frames_needed
 from vinn_cli.networks.engine import Batch
 from vinn_cli.networks.module import ModuleNetwork
 from vinn_cli.recognition import building
+from vinn_cli.speech.augmentation import Augmenter
 from vinn_cli.speech.decoding import Labels, best_path, prefix_search
 from vinn_cli.speech.inputs import InputStage
 from vinn_cli.speech.prepared import Example
@@ -32,7 +34,7 @@ class Recogniser:
     ) -> None:
         """`standardiser` holds the training features' means, then their standard deviations."""
         self.settings, self.alphabet = settings, tuple(alphabet)
-        self.inputs = InputStage(standardiser)
+        self.inputs = InputStage(settings.features, standardiser)
         self.network = network = building.network_of(settings, outputs=len(alphabet) + 1)
         trainer = settings.trainer
         self.device = building.device_of(trainer, network)
@@ -52,13 +54,19 @@ class Recogniser:
 
     def can_emit(self, example: Example) -> bool:
         """Whether its phones are all known and fit in its frames; else its loss is infinite."""
-        frames = self.network.output_frames(len(example.recording.features))
         known = all(phone in self._classes for phone in example.utterance.phones)
-        return known and frames_needed(self.labels(example)) <= frames
+        return known and self._fit_in(self.labels(example), len(example.recording.features))
 
-    def batch(self, examples: Sequence[Example]) -> Batch:
-        features = [self.inputs(example.recording.features) for example in examples]
-        return Batch(features, [self.labels(example) for example in examples])
+    def _fit_in(self, labels: np.ndarray, frames: int) -> bool:
+        return frames > 0 and frames_needed(labels) <= self.network.output_frames(frames)
+
+    def batch(self, examples: Sequence[Example], augmenter: Augmenter | None = None) -> Batch:
+        features, labels = [], [self.labels(example) for example in examples]
+        for example, wanted in zip(examples, labels, strict=True):
+            is_long_enough = partial(self._fit_in, wanted)
+            augment = partial(augmenter, is_long_enough=is_long_enough) if augmenter else None
+            features.append(self.inputs(example.recording.features, augment))
+        return Batch(features, labels)
 
     def mean_weights(self) -> Tensor:
         return self.posterior.mean_weights().detach()

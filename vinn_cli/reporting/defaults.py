@@ -27,6 +27,7 @@ _WITH_LATER_KEYS: dict[str, type[config.Section]] = {
     "trainer": config.Trainer,
     "fbank": config.Mel,
     "mfcc": config.Mel,
+    "spectrogram": config.Spectrogram,
 }
 
 

@@ -41,7 +41,9 @@ def cached_recordings(sources: Sequence[Source], settings: Features) -> list[Rec
     files = {path: _file_digest(path) for path in {source.path for source in sources}}
     keys = [_key(files[source.path], source) for source in sources]
     wanted, width = dict(zip(keys, sources, strict=True)), feature_width(settings)
-    kind = json.dumps([_FEATURES_VERSION, settings.model_dump()], sort_keys=True)
+    kind = json.dumps(
+        [_FEATURES_VERSION, settings.model_dump(exclude={"normalise"})], sort_keys=True
+    )
     folder = cache_root() / "features" / f"{settings.name}-{_digest(kind.encode())[:16]}"
     found, _ = _look_up(folder, width, wanted)
     if len(found) < len(wanted):

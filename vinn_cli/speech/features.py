@@ -79,9 +79,22 @@ def compute_features(samples: np.ndarray, rate: int, settings: Features) -> np.n
     orders = [_frames(signal, settings)]
     for _ in range(0 if isinstance(settings, Spectrogram) else settings.deltas):
         orders.append(_torchaudio().functional.compute_deltas(orders[-1].T).T)
-    frames = torch.cat(orders, dim=1).numpy()
-    spare = -len(frames) % settings.stack
-    return np.pad(frames, ((0, spare), (0, 0)), mode="edge").reshape(-1, feature_width(settings))
+    return stacked(torch.cat(orders, dim=1).numpy(), settings.stack)
+
+
+def stacked(frames: np.ndarray, stack: int) -> np.ndarray:
+    """So many frames side by side in each; the last is repeated to fill its stack."""
+    spare = frames[[-1] * (-len(frames) % stack)]
+    return np.concatenate([frames, spare]).reshape(-1, stack * frames.shape[1])
+
+
+def spectra_of(frames: np.ndarray, settings: Features) -> np.ndarray | None:
+    """A view of unstacked frames as [time, order of delta, frequency], if they have that axis."""
+    if isinstance(settings, Mfcc):
+        return None
+    if isinstance(settings, Spectrogram):
+        return frames[:, None]
+    return frames.reshape(len(frames), 1 + settings.deltas, -1)[:, :, -settings.bins :]
 
 
 def _frames(signal: torch.Tensor, settings: Features) -> torch.Tensor:

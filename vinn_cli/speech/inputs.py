@@ -1,23 +1,49 @@
-"""The one stage between the cache of features and a network."""
+"""The one stage between the cache of features and a network: normalise, augment, standardise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from vinn_cli.config import Features
+from vinn_cli.speech.features import spectra_of
+
+# 80 dB, in nats. Digital silence is the same at any level, so it is raised to this below the peak.
+_DYNAMIC_RANGE = 18.42
+
 
 @dataclass(frozen=True)
 class InputStage:
+    settings: Features
     standardiser: np.ndarray  # the training features' means, then their standard deviations
 
     @classmethod
-    def fitted(cls, train: Sequence[np.ndarray]) -> Self:
+    def fitted(cls, settings: Features, train: Sequence[np.ndarray]) -> Self:
         frames = sum(map(len, train))
-        mean = sum(features.sum(axis=0, dtype=np.float64) for features in train) / frames
-        variance = sum(np.square(features - mean).sum(axis=0) for features in train) / frames
-        return cls(np.array([mean, np.sqrt(variance).clip(min=1e-3)], np.float32))
+        sums = (normalised(one, settings).sum(axis=0, dtype=np.float64) for one in train)
+        mean = sum(sums) / frames
+        squares = (np.square(normalised(one, settings) - mean).sum(axis=0) for one in train)
+        deviation = np.sqrt(sum(squares) / frames).clip(min=1e-3)
+        return cls(settings, np.array([mean, deviation], np.float32))
 
-    def __call__(self, features: np.ndarray) -> np.ndarray:
+    def __call__(
+        self, features: np.ndarray, augment: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> np.ndarray:
+        features = normalised(features, self.settings)
+        if augment:
+            features = augment(features)
         mean, deviation = self.standardiser
         return (features - mean) / deviation
+
+
+def normalised(features: np.ndarray, settings: Features) -> np.ndarray:
+    """A level or a microphone adds a constant to each log energy, which its mean takes away."""
+    if settings.normalise == "corpus":
+        return features
+    frames = features.reshape(len(features) * settings.stack, -1).copy()
+    if (spectra := spectra_of(frames, settings)) is not None:
+        static = spectra[:, 0]
+        np.maximum(static, static.max() - _DYNAMIC_RANGE, out=static)
+    frames -= frames.mean(axis=0)
+    return frames.reshape(features.shape)

@@ -41,7 +41,7 @@ def alphabet_of(settings: Settings, corpus: PreparedCorpus) -> Sequence[str]:
 
 def new_recogniser(settings: Settings, corpus: PreparedCorpus) -> Recogniser:
     train, _ = _train_and_valid(settings, corpus)
-    inputs = InputStage.fitted([example.recording.features for example in train])
+    inputs = InputStage.fitted(settings.features, [example.recording.features for example in train])
     return Recogniser(settings, corpus.alphabet(train), inputs.standardiser)
 
 
@@ -63,7 +63,15 @@ def build_dataset(recogniser: Recogniser, corpus: PreparedCorpus) -> Dataset:
         )
     warn_of_unknown_phones(recogniser.alphabet, "valid", valid)
     warn_of_unknown_phones(recogniser.alphabet, "test", corpus.splits["test"])
-    weight = recogniser.settings.trainer.complexity_weight
-    if weight == "auto":
-        weight = min(1.0, count_phones(train) / _TIMIT_PHONES)
-    return Dataset(train, valid, corpus.splits["test"], skipped, float(weight))
+    weight = _complexity_weight(recogniser, count_phones(train))
+    return Dataset(train, valid, corpus.splits["test"], skipped, weight)
+
+
+def _complexity_weight(recogniser: Recogniser, phones: int) -> float:
+    """Under `auto`, the training phones as a share of those that would earn the whole weight."""
+    trainer = recogniser.settings.trainer
+    if trainer.complexity_weight != "auto":
+        return float(trainer.complexity_weight)
+    if trainer.phones_per_weight is None:
+        return min(1.0, phones / _TIMIT_PHONES)
+    return min(1.0, phones / (trainer.phones_per_weight * recogniser.network.layout.size))

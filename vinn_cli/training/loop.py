@@ -7,14 +7,15 @@ from functools import partial
 import numpy as np
 import torch
 
-from vinn_cli.config import Trainer
+from vinn_cli.config import SpeechAugment, Trainer
 from vinn_cli.console import progress
-from vinn_cli.recognition.evaluation import EPOCH, complexity_loss, monitor, score_all
+from vinn_cli.recognition.evaluation import AUGMENTATION, EPOCH, complexity_loss, monitor, score_all
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.runtime import timed
 from vinn_cli.recognition.storage import from_arrays, to_arrays
 from vinn_cli.runs.folder import Arrays
 from vinn_cli.runs.records import Epoch, History
+from vinn_cli.speech.augmentation import Augmenter
 from vinn_cli.speech.decoding import collapsed
 from vinn_cli.speech.scoring import Scored, error_rate
 from vinn_cli.training import stopping
@@ -72,18 +73,27 @@ class Training:
         size, noise = self._trainer.batch_size, self.recogniser.noise(EPOCH, epoch)
         count, device = len(self.dataset.train), self.recogniser.device
         order = torch.randperm(count, generator=noise.generator, device=device).tolist()
-        update.begin(noise, self._schedule.rate_share(epoch))
+        update.begin(noise, self._schedule.rate_share(epoch), self._schedule.weight_share(epoch))
+        augmenter = self._augmenter(epoch)
         total: torch.Tensor | float = 0.0
         paths: list[torch.Tensor | np.ndarray] = []
         examples = [self.dataset.train[index] for index in order]
         for start in progress(range(0, count, size), f"epoch {epoch}"):
-            loss, batch_paths = update(self.recogniser.batch(examples[start : start + size]))
+            batch = self.recogniser.batch(examples[start : start + size], augmenter)
+            loss, batch_paths = update(batch)
             total += loss
             paths += batch_paths if self._scores_in_passing else []
         # These are the epoch's first waits for the device.
         heard = [collapsed(torch.as_tensor(path).cpu().numpy()) for path in paths]
         hypotheses = [self.recogniser.phones(labels) for labels in heard]
         return float(total), score_all(examples[: len(paths)], hypotheses)
+
+    def _augmenter(self, epoch: int) -> Augmenter | None:
+        settings = self.recogniser.settings
+        if not isinstance(settings.augment, SpeechAugment):
+            return None
+        stream = np.random.SeedSequence(settings.seed, spawn_key=(AUGMENTATION, epoch))
+        return Augmenter(settings.augment, settings.features, np.random.default_rng(stream))
 
     @torch.no_grad()
     def _measure(

@@ -135,14 +135,14 @@ class Ivon(Optimizer):
     ) -> None:
         super().__init__(list(posterior.parameters()), max_gradient_norm)
         self._posterior, self._settings = posterior, settings
-        self._first_variance, self._lambda = init_sigma**2, effective_size
+        self._first_variance, self.effective_size = init_sigma**2, effective_size
 
     def _pace(self, max_norm: float, rate_share: float, examples: int) -> Pace:
         own = self._settings
         return Pace(
             max_norm,
             rate=rate_share * own.lr / self._first_variance,
-            sigma_rate=own.curvature_rate * self._lambda / examples,
+            sigma_rate=own.curvature_rate * self.effective_size / examples,
             momentum=own.momentum,
             per_example=1 / examples,
             unbias=1 / (1 - own.momentum**self._steps),
@@ -152,7 +152,9 @@ class Ivon(Optimizer):
         (mean, log_sigma), (by_mean, by_log_sigma) = self._parameters, gradients
         with torch.enable_grad():
             cost = self._posterior.complexity(mean)
-            decay = torch.autograd.grad(cost, self._posterior.mean)[0] / self._lambda  # delta m
+            decay = (
+                torch.autograd.grad(cost, self._posterior.mean)[0] / self.effective_size
+            )  # delta m
         g = self.moments[0][0].lerp_(by_mean * pace.per_example - decay, 1 - pace.momentum)
         change = pace.sigma_rate * by_log_sigma
         log_sigma.sub_(torch.log1p(change + change.square() / 2) / 2)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vinn_cli.networks.engine import Batch, Engine
-from vinn_cli.training.optimizers import Optimizer
+from vinn_cli.training.optimizers import Ivon, Optimizer
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.posteriors import Posterior
 
@@ -68,10 +68,15 @@ class Update:
         self, objective: Objective, optimizer: Optimizer, max_sigma_fall: float | None = None
     ) -> None:
         self._objective, self._optimizer, self._fall = objective, optimizer, max_sigma_fall
+        self._whole_weight = objective.complexity_weight
 
-    def begin(self, noise: Noise, rate_share: float) -> None:
-        """Before an epoch."""
+    def begin(self, noise: Noise, rate_share: float, weight_share: float = 1.0) -> None:
+        """Before an epoch, with its shares of the learning rate and of the complexity weight."""
         self._noise, self._rate_share = noise, rate_share
+        weight = weight_share * self._whole_weight
+        self._objective = replace(self._objective, complexity_weight=weight)
+        if isinstance(self._optimizer, Ivon):
+            self._optimizer.effective_size = self._objective.utterances / weight
 
     def __call__(self, batch: Batch) -> Seen:
         posterior = self._objective.posterior
@@ -90,8 +95,8 @@ class FusedUpdate(Update):
         super().__init__(objective, optimizer)
         self._step = step
 
-    def begin(self, noise: Noise, rate_share: float) -> None:
-        super().begin(noise, rate_share)
+    def begin(self, noise: Noise, rate_share: float, weight_share: float = 1.0) -> None:
+        super().begin(noise, rate_share, weight_share)
         self._step.begin(noise)
 
     def __call__(self, batch: Batch) -> Seen:
