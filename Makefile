@@ -36,8 +36,8 @@ bench: .venv/peers
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-# Numba and pandas are the release's. blitz would bring torchvision, and perhaps another torch.
+# Numba is the release's. blitz would bring torchvision, and perhaps another torch.
 .venv/peers: .venv/installed recipes/speed/peers.txt
-	$(BIN)/pip install --quiet numba pandas
+	$(BIN)/pip install --quiet numba
 	$(BIN)/pip install --quiet --no-deps --requirement recipes/speed/peers.txt
 	touch $@

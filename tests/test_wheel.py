@@ -17,8 +17,8 @@ def test_the_wheel_holds_its_configs_and_a_small_credited_corpus(tmp_path):
     prompts = tmp_path / "site/vinn_cli/speech/corpora/prompts"
     assert "Allison Smith" in (prompts / "LICENSE").read_text()
     program = f"""
-from vinn_cli import config, main
-assert config.CONF_DIR.is_relative_to({str(tmp_path)!r})
+from vinn_cli import main, shipped
+assert shipped.CONF_DIR.is_relative_to({str(tmp_path)!r})
 raise SystemExit(main.main(["prepare", "row=l1", "--format", "csv"]))
 """
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}

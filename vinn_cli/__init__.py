@@ -1,13 +1,15 @@
-"""The `vinn` command. The public Python interface is `load` and `vinn_cli.variational`."""
+"""The `vinn` command. The public Python interface is `load`, `results` and `variational`."""
 
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from vinn_cli.recognition.trained import Trained
 
-__all__ = ["load"]
+__all__ = ["load", "results"]
 
 
 def load(run: str | os.PathLike[str], *, trust_code: bool = False) -> "Trained":
@@ -23,3 +25,10 @@ def load(run: str | os.PathLike[str], *, trust_code: bool = False) -> "Trained":
     settings = folder.read_settings().with_trainer(device="cpu", threads=1)
     with computing(threads=1):
         return Trained(load_recogniser(folder, settings, trust_code))
+
+
+def results(runs_dir: str | os.PathLike[str] = "results/runs") -> "pd.DataFrame":
+    """A line for each run under this folder, with its result and its settings."""
+    from vinn_cli.reporting.loading import frame_of, load_runs
+
+    return frame_of(load_runs(Path(runs_dir).expanduser()))

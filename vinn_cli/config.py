@@ -1,4 +1,4 @@
-"""The typed settings of a run, and their checks.
+"""The schema of a run's settings.
 
 Defaults live in conf/. Give a field a default here only when adding it to a released schema, and
 make that default the old behaviour: stored runs then still open, and keep their identity.
@@ -8,21 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Discriminator,
-    Field,
-    Tag,
-    ValidationError,
-    model_validator,
-)
-
-from vinn_cli.errors import UserError
-
-_PACKAGED_CONF = Path(__file__).parent / "conf"
-CONF_DIR = _PACKAGED_CONF if _PACKAGED_CONF.is_dir() else Path(__file__).parents[1] / "conf"
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
 
 def fraction(value: Any) -> Any:
@@ -38,6 +24,7 @@ Positive = Annotated[Number, Field(gt=0)]
 Count = Annotated[int, Field(strict=True, gt=0)]
 SampleRate = Annotated[int, Field(strict=True, ge=4000, le=192_000)]
 Share = Annotated[Number, Field(ge=0, lt=1)]
+Flat = dict[str, Any]  # by the key that is typed; the name of a choice stands under its group
 Scope = Literal["global", "layer"]
 Normalise = Literal["corpus", "utterance"]
 
@@ -46,6 +33,14 @@ MOST_DRAWS, MOST_JOBS, MOST_WEIGHTS = 1000, 10_000, 100_000_000
 Units = Annotated[Count, Field(le=4096)]
 Frames = Annotated[Count, Field(le=128)]
 Bins = Annotated[Count, Field(gt=3, le=512)]
+
+
+def flattened(settings: dict[str, Any]) -> Flat:
+    flat: Flat = {}
+    for section, values in settings.items():
+        for key, value in (values if isinstance(values, dict) else {"name": values}).items():
+            flat[section if key == "name" else f"{section}.{key}"] = value
+    return flat
 
 
 class Section(BaseModel):
@@ -137,15 +132,6 @@ class MdlstmModel(Section):
     gradient_clip: Positive | None
     init_std: Positive
 
-    @model_validator(mode="after")
-    def _levels_agree(self) -> Self:
-        if not len(self.cells) == len(self.windows) == len(self.tanh_sizes) + 1:
-            raise ValueError(
-                "model.cells and model.windows need an entry for each level, "
-                "and model.tanh_sizes one fewer"
-            )
-        return self
-
 
 class Prompts(Section):
     name: Literal["prompts"]
@@ -178,12 +164,6 @@ class Worded(Section):
     lexicon: Path | None = None
     units: Literal["phones", "characters"] = "phones"
 
-    @model_validator(mode="after")
-    def _one_way_to_labels(self) -> Self:
-        if self.lexicon and self.units == "characters":
-            raise ValueError("data.units=characters has no use for data.lexicon: give one of them")
-        return self
-
 
 class Manifest(Worded):
     name: Literal["manifest"]
@@ -214,12 +194,6 @@ class Mfcc(Mel):
     name: Literal["mfcc"]
     coefficients: Count
 
-    @model_validator(mode="after")
-    def _enough_bins(self) -> Self:
-        if self.coefficients > self.bins:
-            raise ValueError("features.coefficients cannot exceed features.bins")
-        return self
-
 
 class Fbank(Mel):
     name: Literal["fbank"]
@@ -232,12 +206,6 @@ class Spectrogram(Section):
     hop: Annotated[Count, Field(le=8192)]
     stack: Frames
     normalise: Normalise = "corpus"
-
-    @model_validator(mode="after")
-    def _bounded_overlap(self) -> Self:
-        if self.window > 64 * self.hop:
-            raise ValueError("features.window may be at most 64 times features.hop")
-        return self
 
 
 class NoAugment(Section):
@@ -354,43 +322,18 @@ class Settings(Section):
     decoding: Decoding
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)]
     runs_dir: Path
-    # These three are found out, not typed.
+    # The rest is found out, not typed.
     config_dir: Path | None = None
     own_row: str | None = None  # the name of a row in `config_dir`
     sources: dict[str, str] = {}  # digests of the user's code, and of `trainer.init_from`
-
-    @model_validator(mode="after")
-    def _parts_go_together(self) -> Self:
-        posterior, prior = self.posterior.name, self.prior.name
-        if posterior == "spike_slab" != prior:
-            raise ValueError(
-                "posterior=spike_slab is defined through its prior: add prior=spike_slab"
-            )
-        if prior == "spike_slab" != posterior:
-            raise ValueError(
-                "only a posterior with a spike of its own has a finite cost under "
-                "prior=spike_slab: add posterior=spike_slab"
-            )
-        if (posterior == "ivon") != (self.optimizer.name == "ivon"):
-            raise ValueError("posterior=ivon brings optimizer=ivon, and neither serves another")
-        if posterior == "ivon" and (prior != "gauss" or self.trainer.complexity_weight == 0):
-            raise ValueError("posterior=ivon needs prior=gauss and a complexity weight above 0")
-        if posterior == "dropout" and prior == "laplace" and None in self.prior.options().values():
-            raise ValueError(
-                "a Laplace prior cannot adapt to posterior=dropout: set prior.mean and prior.b"
-            )
-        augment = self.augment.options()
-        if self.features.name == "mfcc" and (augment.get("warp") or augment.get("frequency_masks")):
-            raise ValueError(
-                "features=mfcc has no frequency axis to warp or mask: "
-                "add augment.warp=0 augment.frequency_masks=0"
-            )
-        return self
+    # These two go into the result, and not into config.yaml.
+    row: str | None = Field(None, exclude=True)
+    departures: Flat = Field({}, exclude=True)  # the values that are not the method's defaults
 
     @property
     def customs(self) -> dict[str, Custom]:
         sections = {"model": self.model, "prior": self.prior, "posterior": self.posterior}
-        return {group: own for group, own in sections.items() if isinstance(own, Custom)}
+        return {group: part for group, part in sections.items() if isinstance(part, Custom)}
 
     @property
     def trains_on_valid(self) -> bool:
@@ -410,36 +353,3 @@ class Settings(Section):
             else value
             for key, value in self.model_dump(mode="json", exclude=unused).items()
         }
-
-
-def parse_settings(values: Any) -> Settings:
-    try:
-        return Settings.model_validate(values)
-    except ValidationError as error:
-        complaints: dict[str, list[str]] = {}
-        for problem in error.errors():
-            key, complaint = _explain(problem, values)
-            complaints.setdefault(key, []).append(complaint)
-        lines = [key + ", or ".join(texts) for key, texts in complaints.items()]
-        raise UserError("; ".join(lines)) from None
-
-
-def _explain(problem: Any, values: Any) -> tuple[str, str]:
-    """The key as the user would type it, and what is wrong with its value."""
-    if problem["type"] == "value_error":
-        return "", str(problem["ctx"]["error"])
-    names = []
-    for step in problem["loc"]:  # pydantic adds the names of union members, which are no keys
-        if isinstance(values, dict) and step in values:
-            names.append(step)
-            values = values[step]
-    key = ".".join(names)
-    if problem["type"] == "path_type":
-        return "", f"{key} is needed: add {key}=PATH"
-    if problem["type"] == "string_pattern_mismatch":
-        return "", f"{key}={values} should be auto, cpu, cuda or cuda:N"
-    if problem["type"] in ("union_tag_invalid", "union_tag_not_found"):
-        return "", f"{key} needs a _target_, or the name of one of ours, in its YAML file"
-    if problem["type"] == "missing":
-        return "", f"{key or 'the config'} lacks {problem['loc'][-1]}"
-    return f"{key}={'null' if values is None else values} ", problem["msg"].removeprefix("Input ")

@@ -36,8 +36,8 @@ def blaming(call: str) -> Iterator[None]:
         raise
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)[2:]
-        own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
-        place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+        users = [frame for frame in frames if "site-packages" not in frame.filename] or frames
+        place = f" ({users[-1].filename}, line {users[-1].lineno})" if users else ""
         raise UserError(
             f"{call} raised {type(error).__name__}: {first_line(error)}{place}"
         ) from error

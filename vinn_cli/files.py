@@ -79,10 +79,8 @@ def locked(folder: Path, quietly: bool = False) -> Iterator[None]:
     try:
         lock.acquire(timeout=_PATIENCE_SECONDS if quietly else 0)
     except Timeout:
-        log.info(
-            "Waiting for another process that is working in %s; if there is none, remove %s",
-            *(folder, lock.lock_file),
-        )
+        message = "Waiting for another process that is working in %s; if there is none, remove %s"
+        log.info(message, folder, lock.lock_file)
         lock.acquire()
     try:
         yield

@@ -1,6 +1,5 @@
 """Any module as a function of one flat vector, which replaces its trainable parameters."""
 
-import math
 from typing import Any
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor, nn
 from torch.utils.module_tracker import ModuleTracker
 
 from vinn_cli.errors import UserError
+from vinn_cli.layout import Layout
 
 
 class StandIn(nn.Parameter):
@@ -48,7 +48,7 @@ class FlatModule:
         if len({(p.dtype, p.device) for p in trained.values()}) > 1:
             raise UserError("the module's trainable parameters must share one dtype and device")
         self.module = module
-        self.shapes = {name: tuple(parameter.shape) for name, parameter in trained.items()}
+        self.layout = Layout({name: tuple(parameter.shape) for name, parameter in trained.items()})
         names = {id(parameter): name for name, parameter in trained.items()}
         # A layer that is used twice is one place, and a tied parameter is two.
         self._places = {
@@ -63,7 +63,7 @@ class FlatModule:
             parameter.requires_grad_(False).__class__ = StandIn
 
     def first_weights(self) -> Tensor:
-        return torch.cat([self.module.get_parameter(name).flatten() for name in self.shapes])
+        return torch.cat([self.module.get_parameter(name).flatten() for name in self.layout.shapes])
 
     def padding(self) -> Tensor:
         """Which weights are an embedding's padding row, which never trains."""
@@ -74,18 +74,11 @@ class FlatModule:
             if name and is_embedding and (row := getattr(layer, "padding_idx", None)) is not None:
                 if self.module.get_parameter(name)[row].any():
                     raise UserError(f"{name}: the row at padding_idx must be zero")
-                self.named(mask)[name][row] = True
+                self.layout.split(mask)[name][row] = True
         return mask
 
-    def named(self, weights: Tensor) -> dict[str, Tensor]:
-        pieces = weights.split([math.prod(shape) for shape in self.shapes.values()])
-        return {
-            name: piece.view(shape)
-            for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
-        }
-
     def __call__(self, weights: Tensor, /, *arguments: Any, **keywords: Any) -> Any:
-        named = self.named(weights)
+        named = self.layout.split(weights)
         placed = {place: named[name] for place, name in self._places.items()}
         return torch.func.functional_call(
             self.module, placed, arguments, keywords, tie_weights=False

@@ -14,12 +14,12 @@ def table_text(rows: Sequence[Mapping[str, Any]], delimiter: str) -> str:
     text = io.StringIO()
     columns = list(dict.fromkeys(column for row in rows for column in row))
     writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
-    writer.writerow(map(_guarded, columns))
-    writer.writerows([_guarded(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(guarded, columns))
+    writer.writerows([guarded(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 
 
-def _guarded(value: Any) -> Any:
+def guarded(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 

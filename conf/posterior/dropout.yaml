@@ -1,5 +1,7 @@
 name: dropout
 p: 0.115
-brings: # unless you choose otherwise
-  optimizer: {name: adam, lr: 0.00181}
-  prior: {name: gauss, mean: 0, var: 0.704}
+brings:
+  - when: {optimizer: adam, typed.optimizer: null, typed.row: [null, later/dropout]}
+    values: {optimizer.lr: 0.00181}
+  - when: {prior: gauss, typed.prior: null, typed.row: [null, later/dropout]}
+    values: {prior.mean: 0, prior.var: 0.704}

@@ -1,5 +1,6 @@
 name: ivon
 init_sigma: 0.0445
-brings: # unless you choose otherwise
-  optimizer: ivon
-  prior: {name: gauss, mean: 0, var: 0.0204}
+brings:
+  - values: {optimizer: ivon}
+  - when: {prior: gauss, typed.prior: null, typed.row: [null, later/ivon]}
+    values: {prior.mean: 0, prior.var: 0.0204}

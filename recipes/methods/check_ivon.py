@@ -24,17 +24,12 @@ class Quartic:
     def loss_and_gradient(self, weights: Tensor, batch: Batch) -> Pass:
         return Pass(self.loss(weights), torch.func.grad(self.loss)(weights), [])
 
-    def logits(self, *_: object) -> list:
-        raise NotImplementedError
-
 
 def main() -> None:
     start, problem, delta = torch.zeros(SIZE), Quartic(), 1 / (ESS * VARIANCE)
     posterior = GaussPosterior(start, GaussPrior(0, VARIANCE), init_sigma=SIGMA)
     settings = config.Ivon(name="ivon", lr=RATE, momentum=0.9, curvature_rate=1 - BETA2)
-    update = Update(
-        Objective(problem, posterior, ESS, 1), Ivon(posterior, settings, None, SIGMA, ESS)
-    )
+    update = Update(Objective(problem, posterior, ESS, 1), Ivon(posterior, settings, None, SIGMA))
     update.begin(Noise(), 1)
     mean = start.clone().requires_grad_()
     theirs = IVON([mean], RATE, ESS, 1 / (ESS * SIGMA**2) - delta, 0.9, BETA2, weight_decay=delta)

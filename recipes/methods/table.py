@@ -15,17 +15,17 @@ import numpy as np
 from recipes.methods.tune import OUTPUT, winners
 from recipes.runs_table import rounded
 from vinn_cli.commands.arguments import StoredRun
-from vinn_cli.commands.jobs import Job
-from vinn_cli.commands.launching import Launcher
-from vinn_cli.commands.overrides import resolve
-from vinn_cli.commands.watching import Watch
 from vinn_cli.experiments.assessment import assess
 from vinn_cli.reporting.presentation import error_texts
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.statistics import paired_interval, seed_interval
 from vinn_cli.reporting.table import Column, Table
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.runs.folder import HISTORY, RunFolder
 from vinn_cli.spreadsheet import table_text
+from vinn_cli.sweeps.jobs import Job
+from vinn_cli.sweeps.launching import Launcher
+from vinn_cli.sweeps.watching import Watch
 
 RUNS_DIR = "results/runs/methods"
 SEEDS = {"prompts": (0, 1, 2), "an4": (0, 1, 2), "minilibri": (0,)}

@@ -9,13 +9,13 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vinn_cli.commands.jobs import Job
-from vinn_cli.commands.launching import Launcher
-from vinn_cli.commands.overrides import resolve
-from vinn_cli.commands.watching import Watch
-from vinn_cli.commands.words import expand
 from vinn_cli.experiments.search import Interval, Search
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.resolving.words import expand
 from vinn_cli.spreadsheet import table_text
+from vinn_cli.sweeps.jobs import Job
+from vinn_cli.sweeps.launching import Launcher
+from vinn_cli.sweeps.watching import Watch
 
 TRIALS, SEED = 10, 10  # no result uses that seed
 OUTPUT = Path("results/methods/tuning.csv")

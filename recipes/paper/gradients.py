@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from vinn_cli.commands.arguments import StoredRun
-from vinn_cli.commands.overrides import amend
 from vinn_cli.recognition.evaluation import DESCRIPTION
+from vinn_cli.resolving.overrides import amend
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.speech.prepared import prepare
 from vinn_cli.spreadsheet import table_text

@@ -10,17 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from vinn_cli.commands.overrides import resolve
 from vinn_cli.config import Settings
 from vinn_cli.networks.engine import Batch
 from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.cache import Recording
 from vinn_cli.speech.corpus import Utterance
 from vinn_cli.speech.features import feature_width
 from vinn_cli.speech.prepared import Example, prepare
 from vinn_cli.training.dataset import Dataset, build_dataset, new_recogniser
 from vinn_cli.training.loop import Training
-from vinn_cli.training.schedule import Schedule
 
 Step = Callable[[], object]
 
@@ -46,11 +45,11 @@ def _settings(model: str, overrides: dict[str, Any]) -> Settings:
 def real_training(model: str, changes: dict[str, Any] | None = None) -> Training:
     """On the bundled prompts, at the real learning rate, with no end."""
     settings = _settings(
-        model, {"trainer.max_epochs": None, "trainer.patience": 10**6} | (changes or {})
+        model, {"trainer.schedule_epochs": None, "trainer.patience": 10**6} | (changes or {})
     )
     corpus = prepare(settings.data, settings.features)
     recogniser = new_recogniser(settings, corpus)
-    return Training(recogniser, build_dataset(recogniser, corpus), settings.trainer, Schedule(None))
+    return Training(recogniser, build_dataset(recogniser, corpus))
 
 
 def vinn_step(batch: Batch, model: str = "lstm", changes: dict[str, Any] | None = None) -> Step:
@@ -62,7 +61,7 @@ def vinn_step(batch: Batch, model: str = "lstm", changes: dict[str, Any] | None 
         Utterance("", Path(), "", ("1",), "train"), Recording(batch.features[0], "", 0, "", 0, None)
     )
     dataset = Dataset([example] * TRAINING_SET, [], [], 0, 1.0)
-    update = Training(recogniser, dataset, settings.trainer, Schedule(None)).build_update()
+    update = Training(recogniser, dataset).build_update()
     update.begin(recogniser.noise(0), RATE / settings.optimizer.lr)
     return lambda: update(batch)
 

@@ -8,9 +8,9 @@ import sys
 import pytest
 from helpers import VINN, fingerprint, only_run, read_result, small_run, snapshot
 
-from vinn_cli.commands.overrides import resolve
-from vinn_cli.commands.words import expand
 from vinn_cli.experiments.experiment import run_experiment
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.resolving.words import expand
 from vinn_cli.signals import signals_deferred
 from vinn_cli.training.loop import Training
 
@@ -47,8 +47,8 @@ def whole(train, tmp_path):
         ("os.fsync", 3, signal.SIGKILL, None),
         ("os.fsync", 5, signal.SIGKILL, 1),
         ("os.fsync", 11, signal.SIGKILL, 3),
-        ("vinn_cli.training.loop.Batch", 15, signal.SIGKILL, 2),
-        ("vinn_cli.training.loop.Batch", 9, signal.SIGTERM, 1),
+        ("vinn_cli.recognition.recogniser.Batch", 15, signal.SIGKILL, 2),
+        ("vinn_cli.recognition.recogniser.Batch", 9, signal.SIGTERM, 1),
         ("os.fsync", 7, signal.SIGINT, 2),
     ],
 )

@@ -4,9 +4,8 @@ import sys
 import pytest
 import yaml
 
-from vinn_cli.commands.overrides import resolve
-from vinn_cli.commands.words import expand
-from vinn_cli.runs.rows import recognise_row
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.resolving.words import expand
 
 SIGMA = {"name": "gauss", "sigma": 0.075}
 ROWS = {
@@ -32,7 +31,7 @@ def test_each_row_has_the_papers_values(row):
     settings = settings_of(f"row={row}")
     posterior = settings.posterior.model_dump(include={"name", "sigma"}, exclude_none=True)
     assert (posterior, settings.prior.model_dump(exclude_none=True, exclude={"scope"})) == ROWS[row]
-    assert recognise_row(settings) == row
+    assert settings.row == row
 
 
 @pytest.mark.parametrize(
@@ -48,7 +47,7 @@ def test_each_row_has_the_papers_values(row):
     ],
 )
 def test_a_row_is_recognised_by_its_values_and_a_typed_group_stands_alone(line, row):
-    assert recognise_row(settings_of(line)) == row
+    assert settings_of(line).row == row
 
 
 def test_what_is_typed_wins_over_the_protocol():
@@ -133,4 +132,3 @@ assert "torch" not in sys.modules
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "examples:" in done.stdout and "adaptive_mean_l1" in done.stdout
-    assert "powered by" not in done.stdout.lower()

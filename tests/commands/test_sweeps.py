@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from helpers import VINN, fingerprint, read_history, read_result, small_run, wait_for
 
-from vinn_cli.commands.jobs import Job, Status
-from vinn_cli.commands.overrides import resolve
-from vinn_cli.commands.watching import Watch
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.sweeps.jobs import Job, Status
+from vinn_cli.sweeps.watching import Watch
 
 
 def run_folders(runs_dir):

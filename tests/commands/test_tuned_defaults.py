@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from recipes.methods import tune
-from vinn_cli.commands.groups import Groups
-from vinn_cli.commands.overrides import resolve
+from vinn_cli.resolving.groups import Groups
+from vinn_cli.resolving.overrides import resolve
 
 LAYER = {"prior.scope": "layer"}
 

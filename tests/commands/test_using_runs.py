@@ -71,7 +71,7 @@ def test_evaluate_gives_each_utterance_a_confidence(vinn, trained, tmp_path, pos
         (["evaluate", "gauss", "model.size=3"], "fixed by training"),
         (["evaluate", "nowhere"], "not a run folder"),
         (["transcribe", "gauss", "absent.wav"], "absent.wav: No such file"),
-        (["prune", "gauss", "--thresholds", "0,nan"], "zero or more"),
+        (["prune", "gauss", "--thresholds", "0,nan"], "0 or more"),
         (["prune", "spike_slab", "--thresholds", "2"], "probabilities"),
         (["prune", "gauss", "--save", "delta"], "new or empty folder"),
     ],

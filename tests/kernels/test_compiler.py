@@ -8,7 +8,7 @@ from vinn_cli.kernels.compiler import Kernel
 from vinn_cli.kernels.ir import Floats
 from vinn_cli.kernels.matrices import vectors
 from vinn_cli.kernels.programs import run
-from vinn_cli.recognition.runtime import timed
+from vinn_cli.recognition.runtime import working_clock
 
 
 def elementwise(sizes, values: Floats):
@@ -47,7 +47,7 @@ def compilations(tmp_path, monkeypatch):
 @pytest.mark.parametrize("damage", [lambda code: b"", lambda code: code[:-9] + b"damaged!!"])
 def test_a_kernel_is_compiled_once_unless_its_file_is_damaged(compilations, tmp_path, damage):
     assert applied("exp", [0]) == applied("exp", [0]) == 1 and len(compilations) == 1
-    (path,) = tmp_path.glob("cache/kernels/*/elementwise*")
+    (path,) = tmp_path.glob("cache/kernels/*/*elementwise*")
     path.write_bytes(damage(path.read_bytes()))
     assert applied("exp", [0]) == applied("exp", [0]) == 1 and len(compilations) == 2
 
@@ -65,7 +65,6 @@ def test_kernels_run_without_a_cache(compilations, tmp_path):
 
 
 def test_a_timing_leaves_compilation_out(monkeypatch):
-    _, seconds = timed(
-        lambda: monkeypatch.setattr(Kernel, "seconds_spent", Kernel.seconds_spent + 1e6)
-    )
-    assert seconds < 0
+    started = working_clock()
+    monkeypatch.setattr(Kernel, "seconds_spent", Kernel.seconds_spent + 1e6)
+    assert working_clock() < started

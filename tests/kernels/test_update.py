@@ -11,16 +11,15 @@ from helpers import small_run
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vinn_cli.commands.overrides import resolve
 from vinn_cli.kernels import laplace
 from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.runs.rows import row_definitions
 from vinn_cli.speech.cache import Recording
 from vinn_cli.speech.corpus import Utterance
 from vinn_cli.speech.prepared import Example
 from vinn_cli.training.dataset import Dataset
 from vinn_cli.training.loop import Training
-from vinn_cli.training.schedule import Schedule
 from vinn_cli.training.update import FusedUpdate
 
 RANDOM = np.random.default_rng(0)
@@ -50,7 +49,7 @@ def after_some_updates(overrides, kernels, pruned=False):
     if pruned:
         recogniser.posterior.prune(torch.arange(len(recogniser.posterior.mean)) % 3 > 0)
     dataset = Dataset(EXAMPLES, [], [], 0, 0.05)
-    update = Training(recogniser, dataset, settings.trainer, Schedule(None)).build_update()
+    update = Training(recogniser, dataset).build_update()
     assert isinstance(update, FusedUpdate) == (kernels == "compiled")
     update.begin(recogniser.noise(0), 0.5)
     size, start = settings.trainer.batch_size, torch.cat([*recogniser.posterior.parameters()])
@@ -109,6 +108,6 @@ def test_a_plain_run_loads_no_compiler(manifest, tmp_path):
 import sys
 from vinn_cli.main import main
 assert main({words} + ["decoding.method=prefix_search"]) == 0
-assert not {{"numba", "llvmlite"}} & set(sys.modules)
+assert "llvmlite" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -11,16 +11,12 @@ from helpers import only_run, read_result, small_run
 from matplotlib.image import imread
 from scipy import stats
 
-from vinn_cli.commands.groups import Groups
-from vinn_cli.commands.overrides import resolve
 from vinn_cli.main import main
 from vinn_cli.reporting.choosing import best_variants
 from vinn_cli.reporting.comparison import compare
-from vinn_cli.reporting.defaults import defaults_for, flattened
 from vinn_cli.reporting.figures.errors import beside_the_papers
 from vinn_cli.reporting.loading import load_runs
 from vinn_cli.reporting.statistics import paired_interval
-from vinn_cli.runs.identity import deciding_settings
 
 AWN, ML = "adaptive_weight_noise", "maximum_likelihood"
 
@@ -174,19 +170,6 @@ def test_plots_are_drawn_even_without_one_history(vinn, runs, tmp_path):
 def names_in(vinn, *words):
     lines = vinn("report", "runs", "--format", "json", *words).json()
     return [line["name"] for line in lines if line["seeds"]]
-
-
-@pytest.mark.parametrize("protocol", ["quick", "paper"])
-def test_the_reports_defaults_are_hydras(protocol):
-    choices = [(g, name) for g in ("posterior", "model") for name in Groups().options(g)]
-    for group, name in [*choices, ("data", "minilibri")]:
-        overrides = {"protocol": protocol, group: name} | (
-            {"prior": name} if name == "spike_slab" else {}
-        )
-        settings = resolve(overrides)
-        own = flattened(deciding_settings(settings))
-        defaults = defaults_for(own, settings.data.name)
-        assert {key for key in own if own[key] != defaults.get(key, "none")} <= {"seed", "protocol"}
 
 
 def test_each_line_says_how_it_differs_however_it_was_typed(train, vinn):

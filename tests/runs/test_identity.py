@@ -1,6 +1,6 @@
 import pytest
 
-from vinn_cli.commands.overrides import resolve
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.runs.identity import run_id
 
 BASE = run_id(resolve({}), "corpus")

@@ -10,8 +10,8 @@ import torchaudio
 from helpers import speak, write_audio
 from scipy import signal
 
-from vinn_cli.commands.overrides import resolve
 from vinn_cli.errors import UserError
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech import cache
 from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.features import compute_features, feature_width, polyphase_resampler
@@ -99,7 +99,7 @@ def test_jobs_that_start_together_fill_it_once(paths, computed):
 def test_a_job_killed_while_filling_does_no_harm(paths, tmp_path):
     script = f"""
 import os, pathlib
-from vinn_cli.commands.overrides import resolve
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech import cache
 real, calls = cache.read_audio, []
 cache.read_audio = lambda path: os.kill(os.getpid(), 9) if len(calls) == 2 else calls.append(1) or real(path)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from helpers import speak, write_audio
 
-from vinn_cli.commands.overrides import resolve
 from vinn_cli.errors import UserError
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.corpora.labels import read_lexicon
 from vinn_cli.speech.corpora.wav_scp import file_and_channel
 from vinn_cli.speech.prepared import prepare

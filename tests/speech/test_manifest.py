@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from helpers import read_result, speak, write_audio
 
-from vinn_cli.commands.overrides import resolve
 from vinn_cli.errors import UserError
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.corpora import PROMPTS, read_corpus
 from vinn_cli.speech.corpus import with_all_splits
 from vinn_cli.speech.prepared import prepare

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from helpers import snapshot, write_audio
 
-from vinn_cli.commands.overrides import resolve
 from vinn_cli.errors import UserError
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.corpora import timit_protocol as protocol
 from vinn_cli.speech.corpora.timit import read_timit
 from vinn_cli.speech.prepared import prepare

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from vinn_cli.commands.overrides import resolve
 from vinn_cli.networks.engine import Batch
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.training.optimizers import build_optimizer
 from vinn_cli.training.update import Objective, Update
 from vinn_cli.variational import GaussPrior, Noise
@@ -37,9 +37,7 @@ def course(gradients, without=(), utterances=3696):
     objective = Objective(
         Scripted(gradients), posterior, utterances, 1, 1, trainer.max_weight_gradient
     )
-    update = Update(
-        objective, build_optimizer(settings, posterior, utterances), trainer.max_sigma_fall
-    )
+    update = Update(objective, build_optimizer(settings, posterior), trainer.max_sigma_fall)
     update.begin(Noise(), 1)
     states = []
     for _ in gradients:

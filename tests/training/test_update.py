@@ -98,7 +98,7 @@ def test_optimizers_match_torch_across_a_checkpoint(settings):
         torch.optim.Adam(groups) if settings is ADAM else torch.optim.SGD(groups, momentum=0.9)
     )
     kind = Adam if settings is ADAM else Sgd
-    optimizer = kind(ours, settings, max_gradient_norm=1.5)
+    optimizer = kind(ours, settings, max_norm=1.5)
     for step in range(8):
         if step == 5:
             state, optimizer = optimizer.state_dict(), kind(ours, settings, 1.5)
@@ -123,7 +123,7 @@ class EngineWithoutValues:
 def test_an_update_reads_no_value_back_from_its_device(name, prior, options):
     """Meta tensors hold no values, so any read that would stall a GPU raises."""
     posterior = posterior_of(name, prior, **options).to("meta")
-    optimizer = Adam(list(posterior.parameters()), ADAM, max_gradient_norm=25)
+    optimizer = Adam(list(posterior.parameters()), ADAM, max_norm=25)
     objective = Objective(EngineWithoutValues(), posterior, 6, 1.0, 2)
     update = Update(objective, optimizer, max_sigma_fall=0.5)
     update.begin(Noise(), 1.0)
@@ -140,7 +140,7 @@ def test_ivon_takes_the_steps_of_its_papers_algorithm():
     settings = config.Ivon(name="ivon", lr=rate, momentum=beta1, curvature_rate=1 - beta2)
     engine = PlainEngine(NETWORK)
     update = Update(
-        Objective(engine, posterior, size, weight), Ivon(posterior, settings, None, sigma, ess)
+        Objective(engine, posterior, size, weight), Ivon(posterior, settings, None, sigma)
     )
     update.begin(seeded(), 1.0)
     noise, momentum = seeded(), 0

@@ -1,15 +1,16 @@
 """Arguments that several commands take."""
 
 import argparse
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vinn_cli.commands.groups import Groups
-from vinn_cli.commands.overrides import amend
-from vinn_cli.commands.words import absolute
 from vinn_cli.config import MOST_DRAWS, Settings
 from vinn_cli.reporting.printing import FORMATS
+from vinn_cli.resolving.groups import Groups
+from vinn_cli.resolving.overrides import amend
+from vinn_cli.resolving.words import absolute
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.records import Result
 
@@ -48,20 +49,26 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     add_config_dir(parser)
 
 
-def add_samples(parser: argparse.ArgumentParser) -> None:
-    def draws(text: str) -> int:
-        if not text.isdecimal() or not 2 <= int(text) <= MOST_DRAWS:
-            raise argparse.ArgumentTypeError(
-                f"agreement needs 2 or more draws, and the limit is {MOST_DRAWS}; not {text}"
-            )
-        return int(text)
+def number(
+    kind: type[int] | type[float], least: int, most: float = math.inf
+) -> Callable[[str], Any]:
+    """A flag's `type`."""
 
-    parser.add_argument(
-        "--samples",
-        type=draws,
-        metavar="N",
-        help="decode with N weight draws, and give each utterance a confidence",
-    )
+    def read(text: str) -> float:
+        with suppress(ValueError):
+            if least <= kind(text) <= most and math.isfinite(kind(text)):
+                return kind(text)
+        limits = f"{least} or more" + (f", and the limit is {most}" if most < math.inf else "")
+        raise argparse.ArgumentTypeError(
+            f"expected a {'whole ' * (kind is int)}number, {limits}; not {text!r}"
+        )
+
+    return read
+
+
+def add_samples(parser: argparse.ArgumentParser) -> None:
+    meaning = "decode with N weight draws, and give each utterance a confidence"
+    parser.add_argument("--samples", type=number(int, 2, MOST_DRAWS), metavar="N", help=meaning)
 
 
 class StoredRun(NamedTuple):

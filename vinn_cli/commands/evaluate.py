@@ -18,10 +18,10 @@ from vinn_cli.commands.arguments import (
     add_samples,
     open_run,
 )
-from vinn_cli.commands.words import absolute
 from vinn_cli.files import replace_file
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
+from vinn_cli.resolving.words import absolute
 from vinn_cli.speech.corpus import SPLITS
 from vinn_cli.spreadsheet import table_text
 
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.samples:
         caption, columns = f"{caption}, {arguments.samples} draws", columns + _CONFIDENCE_COLUMNS
     if arguments.format == "json":
-        reliability = [own._asdict() for own in bins]
+        reliability = [one_bin._asdict() for one_bin in bins]
         print(json.dumps(figures | {"reliability": reliability}, indent=1, allow_nan=False))
     else:
         print_records([Table(caption, columns, [figures])], arguments.format)

@@ -8,10 +8,10 @@ examples:
 import argparse
 
 from vinn_cli.commands.arguments import add_config_dir, add_format, add_overrides, groups_of
-from vinn_cli.commands.overrides import resolve
-from vinn_cli.commands.words import expand
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.resolving.words import expand
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

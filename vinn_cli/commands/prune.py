@@ -10,7 +10,6 @@ examples:
 
 import argparse
 import logging
-import math
 from pathlib import Path
 
 from vinn_cli.commands.arguments import (
@@ -19,13 +18,14 @@ from vinn_cli.commands.arguments import (
     add_overrides,
     add_plots,
     add_run,
+    number,
     open_run,
 )
-from vinn_cli.commands.words import absolute
 from vinn_cli.errors import UserError
 from vinn_cli.files import is_litter
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
+from vinn_cli.resolving.words import absolute
 from vinn_cli.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -44,15 +44,7 @@ _RETRAINED_COLUMNS = [
     Column("retrained_error", "Retrained: test", ".1f"),
     Column("retrained_epochs", "Retrained: epochs", "d"),
 ]
-
-
-def _amount(text: str) -> float:
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a number, zero or more, not {text!r}")
+_amount = number(float, 0)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -106,7 +98,7 @@ def run(arguments: argparse.Namespace) -> None:
             log.info("Scoring threshold %g", threshold)
             candidates.append(pruning.at(threshold, arguments.retrain))
         chosen = pruning.choose(candidates, arguments.tolerance)
-        records = [own.record() | {"chosen": own is chosen} for own in candidates]
+        records = [one.record() | {"chosen": one is chosen} for one in candidates]
         columns = _COLUMNS + _RETRAINED_COLUMNS * arguments.retrain
         choice = f"Chosen on validation data: {chosen.threshold:g}." if chosen else ""
         name = stored.folder.path.name

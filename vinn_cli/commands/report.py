@@ -9,18 +9,16 @@ examples:
 import argparse
 import logging
 
-import yaml
-
 from vinn_cli.commands.arguments import add_format, add_plots
-from vinn_cli.commands.words import absolute
-from vinn_cli.config import CONF_DIR
 from vinn_cli.reporting.printing import print_records
+from vinn_cli.resolving.words import absolute
+from vinn_cli.shipped import shipped
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    default = yaml.safe_load((CONF_DIR / "config.yaml").read_text())["runs_dir"]
+    default = shipped("config")["runs_dir"]
     parser.add_argument(
         "runs_dir", nargs="?", default=default, metavar="RUNS_DIR", help=f"default: {default}"
     )

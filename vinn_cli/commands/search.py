@@ -15,21 +15,23 @@ import statistics
 import uuid
 from collections.abc import Sequence
 from importlib.util import find_spec
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep
 
-from vinn_cli.commands import words
-from vinn_cli.commands.arguments import add_config_dir, add_format, add_overrides, groups_of
-from vinn_cli.commands.groups import Groups
-from vinn_cli.commands.jobs import Job, Outcome
-from vinn_cli.commands.launching import Launcher, is_for_hydra
-from vinn_cli.commands.overrides import resolve
-from vinn_cli.commands.watching import Watch
+from vinn_cli.commands.arguments import add_config_dir, add_format, add_overrides, groups_of, number
+from vinn_cli.config import Flat
 from vinn_cli.errors import UserError
 from vinn_cli.reporting.naming import value_text
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
+from vinn_cli.resolving import words
+from vinn_cli.resolving.groups import Groups
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.sweeps.jobs import Job, Outcome
+from vinn_cli.sweeps.launching import Launcher, is_for_hydra
+from vinn_cli.sweeps.watching import Watch
 
 if TYPE_CHECKING:
     from vinn_cli.experiments.search import Search, Space
@@ -43,20 +45,14 @@ _COLUMNS = [
 ]
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"expected a whole number above zero, not {text!r}")
-    return int(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_overrides(parser, "a group, a setting or a range")
     parser.add_argument(
-        "--trials", type=_count, default=20, help="for each search (default: %(default)s)"
+        "--trials", type=number(int, 1), default=20, help="for each search (default: %(default)s)"
     )
     parser.add_argument(
         "--together",
-        type=_count,
+        type=number(int, 1),
         default=2,
         metavar="N",
         help="trials that a search starts before it learns from them (default: %(default)s)",
@@ -81,7 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
         _check(base | seeds[0], space, groups)
     searches, labels, watch = [Search(space) for _ in bases], words.labels_of(bases), Watch(total)
 
-    def job(label: str, base: words.Overrides, values: words.Overrides) -> Job:
+    def job(label: str, base: Flat, values: Flat) -> Job:
         typed = tuple(key for key in base | values if key not in words.PATH_KEYS)
         return Job(
             f"{label} {_text(values)}".strip(), resolve(base | values, groups), typed, submission
@@ -90,8 +86,8 @@ def run(arguments: argparse.Namespace) -> None:
     for done in range(0, arguments.trials, arguments.together):
         count = min(arguments.together, arguments.trials - done)
         asked = [
-            (*own, own[0].ask())
-            for own in zip(searches, labels, bases, strict=True)
+            (search, label, base, search.ask())
+            for search, label, base in zip(searches, labels, bases, strict=True)
             for _ in range(count)
         ]
         jobs = [
@@ -100,7 +96,7 @@ def run(arguments: argparse.Namespace) -> None:
         outcomes = iter(launcher.launch(jobs, watch))
         for search, *_ in asked:
             search.tell(_valid_error([next(outcomes) for _ in seeds]))
-    records = [record for own in zip(labels, searches, strict=True) for record in _records(*own)]
+    records = list(chain.from_iterable(map(_records, labels, searches)))
     shown = [record | {"mark": _mark(record)} for record in records]
     for_programs = arguments.format in ("csv", "json")
     columns = _COLUMNS if len(bases) > 1 else _COLUMNS[1:]
@@ -122,8 +118,8 @@ def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
         key, text = words.key_and_text(word)
         sweep = None if key in words.LITERAL_KEYS else words.parse(key, text).value()
         if isinstance(sweep, IntervalSweep):
-            space[key] = own = Interval(sweep.start or 0, sweep.end or 0, "log" in sweep.tags)
-            if not (0 if own.log else -math.inf) < own.low < own.high < math.inf:
+            space[key] = interval = Interval(sweep.start or 0, sweep.end or 0, "log" in sweep.tags)
+            if not (0 if interval.log else -math.inf) < interval.low < interval.high < math.inf:
                 raise UserError(f"{word} must run upwards, and from above zero if it is log")
         elif isinstance(sweep, ChoiceSweep) and not sweep.simple_form:
             space[key] = words.plain(sweep.list)
@@ -134,9 +130,11 @@ def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
     return space, rest
 
 
-def _check(base: words.Overrides, space: "Space", groups: Groups) -> None:
+def _check(base: Flat, space: "Space", groups: Groups) -> None:
     """Both ends of each range, and each choice, before any long work."""
-    ends = {key: own if isinstance(own, list) else own[:2] for key, own in space.items()}
+    ends = {
+        key: extent if isinstance(extent, list) else extent[:2] for key, extent in space.items()
+    }
     first = base | {key: values[0] for key, values in ends.items()}
     for key, values in ends.items():
         if any(resolve(first | {key: value}, groups).trains_on_valid for value in values):
@@ -155,7 +153,7 @@ def _valid_error(outcomes: Sequence[Outcome]) -> float | None:
     return statistics.mean(errors) if len(errors) == len(outcomes) else None
 
 
-def _text(values: words.Overrides) -> str:
+def _text(values: Flat) -> str:
     return " ".join(f"{key}={value_text(value)}" for key, value in values.items())
 
 
@@ -165,12 +163,12 @@ def _records(label: str, search: "Search") -> list[dict[str, Any]]:
     return [
         {
             "search": label,
-            "trial": number,
+            "trial": place,
             "settings": _text(trial.values),
             "valid_error": trial.valid_error,
             "best": trial is best,
         }
-        for number, trial in enumerate(search.trials, start=1)
+        for place, trial in enumerate(search.trials, start=1)
     ]
 
 

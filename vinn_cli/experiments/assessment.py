@@ -39,13 +39,15 @@ def assess(
     warn_of_unknown_phones(recogniser.alphabet, split, examples)
     hypotheses, by_phone, by_utterance, nats, labels = [], [], [], 0.0, 0
     features = evaluation.features_of(examples)
-    for example, own in zip(examples, predictions(recogniser, features, samples), strict=True):
-        hypotheses.append(own.phones)
-        by_phone.append(own.confidences)
-        by_utterance.append(own.confidence)
+    for example, prediction in zip(
+        examples, predictions(recogniser, features, samples), strict=True
+    ):
+        hypotheses.append(prediction.phones)
+        by_phone.append(prediction.confidences)
+        by_utterance.append(prediction.confidence)
         if recogniser.can_emit(example):
             wanted = recogniser.labels(example)
-            each = [-evaluation.utterance_loss(draw, wanted) for draw in own.log_probs]
+            each = [-evaluation.utterance_loss(draw, wanted) for draw in prediction.log_probs]
             nats, labels = nats - float(averaged(np.array(each))), labels + len(wanted)
     scores = evaluation.score_all(examples, hypotheses)
     right = np.concatenate([calibration.are_right(scored) for scored in scores])
@@ -77,10 +79,10 @@ def _choose_examples(
     except UserError:  # too small to train on, or test data only
         utterances = corpus.utterances
     prepared = with_features(corpus, utterances, settings.features)
-    is_own = prepared.digest == result.corpus_digest
+    is_its_corpus = prepared.digest == result.corpus_digest
     is_unsplit = settings.data.name in ("manifest", "kaldi") and named == {"train"}
-    split = split or ("all" if is_unsplit and not is_own else "test")
-    if not is_own:
+    split = split or ("all" if is_unsplit and not is_its_corpus else "test")
+    if not is_its_corpus:
         log.info("This is not the corpus that the run was trained on, or it has changed")
     parts = prepared.splits
     examples = [e for part in parts.values() for e in part] if split == "all" else parts[split]

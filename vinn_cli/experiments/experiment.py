@@ -10,18 +10,26 @@ from dataclasses import dataclass
 from vinn_cli import config
 from vinn_cli.console import details, logging_to
 from vinn_cli.errors import UserError
+from vinn_cli.experiments.decoders import scored_again, with_first_decoder
 from vinn_cli.experiments.results import opening_result, publish_finished
 from vinn_cli.experiments.start import checked_start
 from vinn_cli.files import locked
 from vinn_cli.recognition.runtime import computing
 from vinn_cli.recognition.storage import as_model
-from vinn_cli.runs.folder import CHECKPOINT, LOG, RESULT, TENSORBOARD, NewerFormat, RunFolder
-from vinn_cli.runs.identity import LIMITS, run_path
+from vinn_cli.runs.folder import (
+    CHECKPOINT,
+    DECODED,
+    LOG,
+    RESULT,
+    TENSORBOARD,
+    NewerFormat,
+    RunFolder,
+)
+from vinn_cli.runs.identity import LIMITS, find_run
 from vinn_cli.runs.records import Epoch, Result
 from vinn_cli.speech.prepared import PreparedCorpus, prepare
 from vinn_cli.training.dataset import build_dataset
 from vinn_cli.training.loop import Diverged, Training
-from vinn_cli.training.schedule import Schedule
 from vinn_cli.variational.posteriors import UNIFORM_SIGMA_CAP
 
 log = logging.getLogger(__name__)
@@ -35,23 +43,21 @@ def run_experiment(
     """`submission` is the same for all jobs of one command, and when one of them is requeued."""
     with computing(settings.trainer.threads):
         start = checked_start(settings)
-        settings, trainer = start.settings, settings.trainer
-        corpus = _prepared_once(submission, settings.data, settings.features)
+        asked = start.settings
+        corpus = _prepared_once(submission, asked.data, asked.features)
         recogniser = start.recogniser(corpus)
         dataset = build_dataset(recogniser, corpus)
-        training = Training(
-            recogniser,
-            dataset,
-            trainer,
-            Schedule(trainer.schedule_epochs, trainer.complexity_warmup),
-        )
-        folder = RunFolder(run_path(settings, corpus.corpus.name, corpus.digest))
-        opening = opening_result(recogniser, corpus, dataset, typed, folder)
+        folder, identity = find_run(asked, corpus.corpus.name, corpus.digest)
         with locked(folder.path):
             if force:
                 folder.clear_once(submission)
+            recogniser.settings = with_first_decoder(asked, folder)
+            opening = opening_result(recogniser, corpus, dataset, typed, folder, identity)
             with logging_to(folder.path / LOG):
-                return folder, _Run(folder, training, opening, watch).carry_on()
+                result = _Run(folder, Training(recogniser, dataset), opening, watch).carry_on()
+            if result.status != "finished" or recogniser.settings.decoding == asked.decoding:
+                return folder, result
+            return scored_again(folder, result, asked, typed, dataset)
 
 
 @functools.lru_cache(maxsize=1)
@@ -134,10 +140,8 @@ class _Run:
         result = result.updated(stop_reason="diverged")
         if training.history:
             training.restore_best()
-            result, model = (
-                result.updated(epochs=training.best().epoch),
-                as_model(training.recogniser),
-            )
+            result = result.updated(epochs=training.best().epoch)
+            model = as_model(training.recogniser)
         self.folder.publish(settings, result, model=model)
         return result
 
@@ -162,16 +166,16 @@ class _Run:
             stop_reason=end and end.reason,
             seconds=time.perf_counter() - started,
         )
+        self.folder.remove_folders(DECODED)
         return publish_finished(
             self.folder, result, training.recogniser, training.dataset, training.history
         )
 
     def _introduce(self) -> None:
         opening, settings = self.opening, self.training.recogniser.settings
+        sizes = f"{opening.weights} weights, {opening.utterances['train']} training utterances"
         details.info(
-            "%s: %d weights, %d training utterances, complexity weight %.4g",
-            *(self.folder.path.name, opening.weights, opening.utterances["train"]),
-            opening.complexity_weight,
+            "%s: %s, complexity weight %.4g", opening.folder, sizes, opening.complexity_weight
         )
         if settings.prior.name == "uniform" and getattr(settings.posterior, "sigma", 0) is None:
             log.warning(

@@ -15,13 +15,12 @@ from vinn_cli.recognition.evaluation import evaluate, monitor
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.storage import as_model
 from vinn_cli.runs.folder import RunFolder
-from vinn_cli.runs.identity import short_digest
+from vinn_cli.runs.identity import deciding_settings, short_digest
 from vinn_cli.runs.records import History, Result
 from vinn_cli.speech.prepared import prepare
 from vinn_cli.speech.scoring import error_rate
 from vinn_cli.training.dataset import build_dataset
 from vinn_cli.training.loop import Diverged, Training
-from vinn_cli.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
 
@@ -47,17 +46,12 @@ class Pruned:
         return (self.retrained or self.errors).valid_error
 
     def record(self) -> dict[str, Any]:
-        share = self.weights / self.recogniser.network.layout.size
-        record: dict[str, Any] = {
-            "threshold": self.threshold,
-            "weights": self.weights,
-            "share": share,
-        }
+        record: dict[str, Any] = {"threshold": self.threshold, "weights": self.weights}
+        record["share"] = self.weights / self.recogniser.network.layout.size
         each = {"": self.errors, "magnitude_": self.by_magnitude, "retrained_": self.retrained}
         for prefix, errors in each.items():
-            record |= (
-                {prefix + key: value for key, value in errors._asdict().items()} if errors else {}
-            )
+            if errors:
+                record |= {prefix + key: value for key, value in errors._asdict().items()}
         return record | ({"retrained_epochs": self.retrained_epochs} if self.retrained else {})
 
 
@@ -95,7 +89,7 @@ class Pruning:
 
     def save(self, pruned: Pruned, folder: RunFolder) -> None:
         """As a run of its own. The pruning joins its settings, so no report averages the two."""
-        source, decoding = self._result, pruned.recogniser.settings.decoding.model_dump()
+        source, decoding = self._result, deciding_settings(pruned.recogniser.settings)["decoding"]
         step = {"threshold": pruned.threshold, "retrained": bool(pruned.history)}
         steps = [*source.settings.get("pruning", []), step]
         result = source.updated(
@@ -120,15 +114,7 @@ class Pruning:
         return Errors(valid_error, error_rate(evaluate(recogniser, test, weights)))
 
     def _retrained(self, pruned: Recogniser, threshold: float) -> Training:
-        """Over the schedule's falling half, as the weights are already good."""
-        trainer = pruned.settings.trainer
-        schedule = Schedule(trainer.schedule_epochs).falling_half()
-        if schedule.length:
-            rest = schedule.length - schedule.skipped
-            trainer = trainer.model_copy(
-                update={"max_epochs": min(rest, trainer.max_epochs or rest)}
-            )
-        training = Training(pruned, self._dataset, trainer, schedule)
+        training = Training(pruned, self._dataset, is_retraining=True)
         try:
             for line in training.epochs():
                 log.info("%s  [threshold %g]", line, threshold)

@@ -18,13 +18,12 @@ from vinn_cli.recognition.evaluation import (
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.storage import as_model
 from vinn_cli.runs.folder import RunFolder
-from vinn_cli.runs.identity import METHOD_VERSION, deciding_settings, run_id
+from vinn_cli.runs.identity import METHOD_VERSION, deciding_settings
 from vinn_cli.runs.records import Histogram, History, Result
-from vinn_cli.runs.rows import recognise_row
 from vinn_cli.speech.prepared import PreparedCorpus, count_phones
 from vinn_cli.speech.scoring import totals
 from vinn_cli.training.dataset import Dataset
-from vinn_cli.variational.posteriors import BY_MAGNITUDE, Posterior
+from vinn_cli.variational.base import BY_MAGNITUDE, Posterior
 
 _SNR_EDGES = np.arange(51) / 10  # the last bin takes everything above
 _PACKAGES = ("vinn", "torch", "torchaudio", "llvmlite", "numpy")
@@ -36,14 +35,15 @@ def opening_result(
     dataset: Dataset,
     typed: Sequence[str],
     folder: RunFolder,
+    identity: str,
 ) -> Result:
     settings, device = recogniser.settings, recogniser.device
     splits = {"train": dataset.train, "valid": dataset.valid, "test": dataset.test}
     return Result(
         status="running",
-        id=run_id(settings, corpus.digest),
+        id=identity,
         method=METHOD_VERSION,
-        row=recognise_row(settings),
+        row=settings.row,
         posterior=settings.posterior.name,
         prior=settings.prior.name,
         corpus=corpus.corpus.name,
@@ -70,6 +70,7 @@ def opening_result(
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         },
         changed=sorted(typed),
+        departures=dict(sorted(settings.departures.items())),
         folder=folder.path.name,
     )
 

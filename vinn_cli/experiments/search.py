@@ -37,7 +37,7 @@ class Search:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=0)
         self._study = optuna.create_study(direction="minimize", sampler=sampler)
-        self._distributions = {key: _distribution(own) for key, own in self.space.items()}
+        self._distributions = {key: _distribution(extent) for key, extent in self.space.items()}
         self._asked: list[optuna.Trial] = []
         given = [self.first] if self.first else []
         for values in given + _spread_out(self.space, _OPENING_TRIALS - len(given)):
@@ -54,7 +54,7 @@ class Search:
         self._study.tell(trial, _FAILED_ERROR if valid_error is None else valid_error)
 
     def _values(self, trial: optuna.Trial) -> dict[str, Any]:
-        return {key: _typeable(own, trial.params[key]) for key, own in self.space.items()}
+        return {key: _typeable(extent, trial.params[key]) for key, extent in self.space.items()}
 
 
 def _spread_out(space: Space, count: int) -> list[dict[str, float]]:
@@ -62,33 +62,33 @@ def _spread_out(space: Space, count: int) -> list[dict[str, float]]:
     random = np.random.default_rng(0)
     shares = {key: (random.permutation(count) + 0.5) / count for key in space}
     return [
-        {key: _at(own, float(shares[key][trial])) for key, own in space.items()}
+        {key: _at(extent, float(shares[key][trial])) for key, extent in space.items()}
         for trial in range(count)
     ]
 
 
-def _at(own: Interval | list[Any], share: float) -> float:
+def _at(extent: Interval | list[Any], share: float) -> float:
     """The parameter that lies this share of the way along. That of a choice is its index."""
-    if isinstance(own, list):
-        return int(share * len(own))
-    low, high = own.low, own.high
-    value = low * (high / low) ** share if own.log else low + share * (high - low)
+    if isinstance(extent, list):
+        return int(share * len(extent))
+    low, high = extent.low, extent.high
+    value = low * (high / low) ** share if extent.log else low + share * (high - low)
     return round(value) if isinstance(low, int) and isinstance(high, int) else value
 
 
-def _distribution(own: Interval | list[Any]) -> optuna.distributions.BaseDistribution:
-    if isinstance(own, list):
-        return CategoricalDistribution(range(len(own)))
-    if isinstance(own.low, int) and isinstance(own.high, int):
-        return IntDistribution(own.low, own.high, own.log)
-    return FloatDistribution(own.low, own.high, own.log)
+def _distribution(extent: Interval | list[Any]) -> optuna.distributions.BaseDistribution:
+    if isinstance(extent, list):
+        return CategoricalDistribution(range(len(extent)))
+    if isinstance(extent.low, int) and isinstance(extent.high, int):
+        return IntDistribution(extent.low, extent.high, extent.log)
+    return FloatDistribution(extent.low, extent.high, extent.log)
 
 
-def _typeable(own: Interval | list[Any], value: Any) -> Any:
+def _typeable(extent: Interval | list[Any], value: Any) -> Any:
     """With few digits, so that a person can repeat it."""
-    if isinstance(own, list):
-        return own[value]
+    if isinstance(extent, list):
+        return extent[value]
     if isinstance(value, int):
         return value
     rounded = (float(f"{value:.{digits}g}") for digits in range(3, 18))
-    return next((short for short in rounded if own.low <= short <= own.high), value)
+    return next((short for short in rounded if extent.low <= short <= extent.high), value)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from vinn_cli.config import Settings
+from vinn_cli.config import Settings, flattened
 from vinn_cli.errors import UserError, blaming
 from vinn_cli.networks.engine import Batch
 from vinn_cli.recognition import building
@@ -22,6 +22,7 @@ from vinn_cli.training.dataset import alphabet_of, new_recogniser
 from vinn_cli.training.update import Objective
 
 _NO_PART_OF_A_NETWORK = ("model.init_std", "model.gradient_clip")
+_ANOTHER_NETWORK = "trainer.init_from names a run with another network"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,9 @@ def _try_one_gradient(settings: Settings) -> None:
     recogniser = Recogniser(settings, "abcdef", np.array([[0] * width, [1] * width], np.float32))
     features = [np.random.default_rng(0).standard_normal((n, width), np.float32) for n in (90, 71)]
     objective = Objective(recogniser.engine, recogniser.posterior, 2, complexity_weight=1)
-    with blaming(f"a first step with {', '.join(own.target for own in settings.customs.values())}"):
+    with blaming(
+        f"a first step with {', '.join(part.target for part in settings.customs.values())}"
+    ):
         recogniser.posterior.refit_prior()
         objective.gradients(Batch(features, [np.array([1])] * 2), recogniser.noise())
         recogniser.network.output_frames(len(features[0]))
@@ -81,16 +84,14 @@ def _origin(path: Path, settings: Settings) -> Arrays:
     here, there = _network_keys(settings), _network_keys(theirs)
     if different := [key for key in here if key in there and here[key] != there[key]]:
         pairs = ", ".join(f"{key}={there[key]} there and {here[key]} here" for key in different)
-        raise UserError(f"trainer.init_from names a run with another network: {pairs}")
+        raise UserError(f"{_ANOTHER_NETWORK}: {pairs}")
     if not theirs.customs:
         recogniser = load_recogniser(folder, theirs.with_trainer(device="cpu", kernels="plain"))
         values["weights"] = recogniser.mean_weights().numpy()
-    if (size := building.network_of(settings, len(notes["alphabet"]) + 1).layout.size) != len(
-        values["weights"]
-    ):
+    size = building.network_of(settings, len(notes["alphabet"]) + 1).layout.size
+    if size != len(values["weights"]):
         raise UserError(
-            f"trainer.init_from names a run with another network: {len(values['weights'])} "
-            f"weights there and {size} here"
+            f"{_ANOTHER_NETWORK}: {len(values['weights'])} weights there and {size} here"
         )
     used = ("weights", "standardiser", f"posterior/{NETWORK}")
     return Arrays(
@@ -99,9 +100,5 @@ def _origin(path: Path, settings: Settings) -> Arrays:
 
 
 def _network_keys(settings: Settings) -> dict[str, Any]:
-    keys = {
-        group if key == "name" else f"{group}.{key}": value
-        for group in ("model", "features")
-        for key, value in getattr(settings, group).model_dump(mode="json").items()
-    }
-    return {key: value for key, value in keys.items() if key not in _NO_PART_OF_A_NETWORK}
+    values = flattened(settings.model_dump(mode="json", include={"model", "features"}))
+    return {key: value for key, value in values.items() if key not in _NO_PART_OF_A_NETWORK}

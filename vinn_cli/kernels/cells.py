@@ -25,7 +25,7 @@ class Point(NamedTuple):
     peepholes: Floats
 
 
-class Slopes(NamedTuple):
+class Gradients(NamedTuple):
     """`earlier` and `lower` bring the two parts of this state's gradient, and take away those of
     the preceding states."""
 
@@ -83,9 +83,9 @@ def _mdlstm_state(n: int, width: int, point: Point) -> None:
     point.state.store(clamp(state, STATE_LIMIT))
 
 
-def backward(cell: str, n: int, point: Point, slopes: Slopes, clip: float | None) -> None:
+def backward(cell: str, n: int, point: Point, gradients: Gradients, clip: float | None) -> None:
     for u, width in vectors(n):
-        here, d = Point(*(p + u for p in point)), Slopes(*(p + u for p in slopes))
+        here, d = Point(*(p + u for p in point)), Gradients(*(p + u for p in gradients))
         if cell == "rnn":
             activation = here.gates.load(width)
             here.gates.store(d.output.load(width) * (1.0 - activation * activation))
@@ -95,25 +95,25 @@ def backward(cell: str, n: int, point: Point, slopes: Slopes, clip: float | None
             _mdlstm_backward(n, width, here, d, clip)
 
 
-def _sigmoid_slope(activation: Value) -> Value:
+def _sigmoid_derivative(activation: Value) -> Value:
     return activation - activation * activation
 
 
-def _lstm_backward(n: int, width: int, point: Point, d: Slopes) -> None:
+def _lstm_backward(n: int, width: int, point: Point, d: Gradients) -> None:
     admit, keep, content, emit = _load(point.gates, 4, n, width)
     squashed, d_output = tanh(point.state.load(width)), d.output.load(width)
     d_state = d.earlier.load(width) + d_output * emit * (1.0 - squashed * squashed)
     d_nets = [
-        d_state * content * _sigmoid_slope(admit),
-        d_state * point.earlier.load(width) * _sigmoid_slope(keep),
+        d_state * content * _sigmoid_derivative(admit),
+        d_state * point.earlier.load(width) * _sigmoid_derivative(keep),
         d_state * admit * (1.0 - content * content),
-        d_output * squashed * _sigmoid_slope(emit),
+        d_output * squashed * _sigmoid_derivative(emit),
     ]
     _store(point.gates, n, d_nets)
     d.earlier.store(d_state * keep)
 
 
-def _mdlstm_backward(n: int, width: int, point: Point, d: Slopes, clip: float | None) -> None:
+def _mdlstm_backward(n: int, width: int, point: Point, d: Gradients, clip: float | None) -> None:
     def clipped(value: Value) -> Value:
         return value if clip is None else clamp(value, clip)
 
@@ -121,13 +121,13 @@ def _mdlstm_backward(n: int, width: int, point: Point, d: Slopes, clip: float | 
     peepholes = _load(point.peepholes, PEEPHOLES, n, width)
     state, earlier, lower = (p.load(width) for p in (point.state, point.earlier, point.lower))
     squashed, d_output = tanh(state), d.output.load(width)
-    d_emit = clipped(d_output * squashed * _sigmoid_slope(emit))
+    d_emit = clipped(d_output * squashed * _sigmoid_derivative(emit))
     d_state = d.earlier.load(width) + d.lower.load(width) + d_emit * peepholes[3]
     d_state += d_output * emit * (1.0 - squashed * squashed)
     d_state = select(abs(state) < STATE_LIMIT, d_state, 0.0)
-    d_admit = clipped(content * _sigmoid_slope(admit) * d_state)
-    d_keep_earlier = clipped(_sigmoid_slope(keep_earlier) * earlier * d_state)
-    d_keep_lower = clipped(_sigmoid_slope(keep_lower) * lower * d_state)
+    d_admit = clipped(content * _sigmoid_derivative(admit) * d_state)
+    d_keep_earlier = clipped(_sigmoid_derivative(keep_earlier) * earlier * d_state)
+    d_keep_lower = clipped(_sigmoid_derivative(keep_lower) * lower * d_state)
     d_content = clipped(admit * (1.0 - content * content) * d_state)
     _store(point.gates, n, [d_admit, d_keep_earlier, d_keep_lower, d_content, d_emit])
     peeped = [d_admit * (earlier + lower), d_keep_earlier * earlier, d_keep_lower * lower]

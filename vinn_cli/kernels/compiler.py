@@ -4,6 +4,9 @@ import functools
 import hashlib
 import inspect
 import logging
+import operator
+import os
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -49,9 +52,19 @@ def target() -> Target:
 
 
 class Call(NamedTuple):
+    name: str
     address: int
     arguments: np.ndarray
     owners: tuple[Any, ...]  # keeps the arrays alive
+
+
+def _checked_address(array: Any, kind: type[Floats]) -> int:
+    """Machine code would read any array as the kind that it expects."""
+    if not (
+        isinstance(array, np.ndarray) and array.dtype == kind.dtype and array.flags.c_contiguous
+    ):
+        raise TypeError(f"a kernel expected a contiguous array of {kind.dtype}, not {array!r}")
+    return array.ctypes.data
 
 
 class _Addresses(np.ndarray):
@@ -60,7 +73,9 @@ class _Addresses(np.ndarray):
 
 def addresses(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """A table of them, which keeps the arrays alive."""
-    table = np.array([array.ctypes.data for array in arrays], np.int64).view(_Addresses)
+    table = np.array([_checked_address(array, Floats) for array in arrays], np.int64).view(
+        _Addresses
+    )
     table.owners = arrays
     return table
 
@@ -76,23 +91,27 @@ class Kernel:
 
     def __init__(self, definition: Callable[..., None]) -> None:
         self._definition = definition
+        self._name = f"{definition.__module__.rpartition('.')[2]}.{definition.__name__.strip('_')}"
         parameters = list(inspect.signature(definition).parameters.values())
         self._kinds = [parameter.annotation for parameter in parameters[1:]]
         self._addresses: dict[Any, int] = {}
 
     def __call__(self, sizes: Any, *arguments: np.ndarray | int) -> Call:
         table = [
-            argument.ctypes.data if isinstance(argument, np.ndarray) else argument
-            for argument, _ in zip(arguments, self._kinds, strict=True)
+            _checked_address(given, kind) if issubclass(kind, Floats) else operator.index(given)
+            for given, kind in zip(arguments, self._kinds, strict=True)
         ]
-        return Call(self.address(sizes), np.array(table, np.int64), arguments)
+        return Call(self._name, self.address(sizes), np.array(table, np.int64), arguments)
 
     def address(self, sizes: Any) -> int:
         key = sizes, target()
         if key not in self._addresses:
-            started, place = time.perf_counter(), self._definition
-            digest = _digest(place.__module__, place.__name__, sizes, _sources())
-            name = f"{place.__name__.strip('_')}_{digest}"
+            started, name = time.perf_counter(), f"{self._name}.{_digest(sizes, _sources())}"
+            if debugged_name() and debugged_name() in self._name:
+                print(
+                    f"; {self._name} for {sizes}\n{_optimised(self._module(name, sizes))}",
+                    file=sys.stderr,
+                )
             code = _cached(name, lambda: _machine_code(self._module(name, sizes)))
             self._addresses[key] = _load(name, code)
             Kernel.seconds_spent += time.perf_counter() - started
@@ -115,6 +134,11 @@ class Kernel:
             current.reset(token)
         builder.ret_void()
         return function.module
+
+
+def debugged_name() -> str:
+    """With it set, kernels so named print their code, and programs the time of each phase."""
+    return os.environ.get("VINN_DEBUG_KERNEL", "")
 
 
 def _digest(*parts: Any) -> str:
@@ -169,6 +193,10 @@ def _machine() -> Any:
 
 @signals_deferred()
 def _machine_code(source: Any) -> bytes:
+    return _machine().emit_object(_optimised(source))
+
+
+def _optimised(source: Any) -> Any:
     machine = _machine()
     source.triple, source.data_layout = machine.triple, str(machine.target_data)
     module = binding.parse_assembly(str(source))
@@ -179,7 +207,7 @@ def _machine_code(source: Any) -> bytes:
     options.loop_unrolling = options.loop_interleaving = False
     passes = binding.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
-    return machine.emit_object(module)
+    return module
 
 
 _linkers: list[Any] = []  # they own the code

@@ -37,7 +37,7 @@ _NEGLIGIBLE = 1e-10
 
 
 def label_stride(most_labels: int) -> int:
-    """Room for a leading blank, and for vectors that overhang each end."""
+    """Capacity for a leading blank, and for vectors that overhang each end."""
     return rounded_up(most_labels + 1, LINE) + 2 * LINE
 
 
@@ -54,8 +54,8 @@ class _Wide(NamedTuple):
 
     def plus(self, other: "_Wide") -> "_Wide":
         top = at_least(self.exponent, other.exponent)
-        own, others = (w.factor * two_to_the(w.exponent - top) for w in (self, other))
-        return _Wide(own + others, top)
+        ours, others = (w.factor * two_to_the(w.exponent - top) for w in (self, other))
+        return _Wide(ours + others, top)
 
     def times(self, other: "_Wide") -> "_Wide":
         return _Wide(self.factor * other.factor, self.exponent + other.exponent)
@@ -162,7 +162,7 @@ def loss_and_gradient(
     losses: Doubles,
 ) -> None:
     """Every `parts`-th utterance. A row of `labels` is their number, a 0, and the labels."""
-    with when(part.equals(0)):
+    with when(part == 0):
         for time in times.gaps():
             fill(d_logits + time * classes, classes)
     by_class = Matrix(scratch, TILE)
@@ -170,17 +170,25 @@ def loss_and_gradient(
     bars, occupied, emitted = rows.at(0), rows.at(1), rows.part(2)
     betas = _States(emitted.part(_BLOCK))
     for utterance in loop(part, times.utterances, parts):
-        start, own = times.start(utterance), labels + utterance * stride
-        log_p, d_own = (Matrix(start_of, classes).part(start) for start_of in (logits, d_logits))
+        start, row = times.start(utterance), labels + utterance * stride
         lattice = _Lattice(
-            *(log_p, classes, times.length(utterance), own + 1, own[0], bars, by_class, emitted),
-            *(betas.after(1), betas.after(_BLOCK + 2)),
+            log_p=Matrix(logits, classes).part(start),
+            classes=classes,
+            frames=times.length(utterance),
+            symbols=row + 1,
+            labels=row[0],
+            bars=bars,
+            by_class=by_class,
+            emitted=emitted,
+            alphas=betas.after(1),
+            saved=betas.after(_BLOCK + 2),
         )
-        taint = _softmax(lattice, d_own)
+        d_utterance = Matrix(d_logits, classes).part(start)
+        taint = _softmax(lattice, d_utterance)
         total = _forward(lattice)
         bits = total.exponent.converted(DOUBLE) * math.log(2)
         losses[utterance] = (taint - log(total.factor)).converted(DOUBLE) - bits
-        _backward(lattice, total, betas, occupied, d_own)
+        _backward(lattice, total, betas, occupied, d_utterance)
 
 
 def _softmax(lattice: _Lattice, probabilities: Matrix) -> Value:
@@ -207,7 +215,7 @@ def _forward(lattice: _Lattice) -> _Wide:
     """The probability of the labels."""
     lanes, columns = compiler.target().lanes, lattice.labels + 1
     for k in loop(0, columns + lanes):
-        repeats = lattice.symbols[k].equals(lattice.symbols[k - 1])
+        repeats = lattice.symbols[k] == lattice.symbols[k - 1]
         lattice.bars[k] = select(repeats, constant(_NEVER), 0.0)
     for k in loop(0, columns, lanes):
         lattice.saved.clear(k, lanes)

@@ -86,10 +86,8 @@ def calls(
     size, fronts = _sizes(scan), most_times + scan.height
     scratch = zeros(LINE + sum(_scratch_sizes(scan).values()))
     sources = zeros(fronts * (size.sources + 1) * size.lanes + LINE)[LINE:]
-    gates, states = (
-        zeros(fronts * scan.gates * size.lanes),
-        zeros(fronts * size.units + LINE)[LINE:],
-    )
+    gates = zeros(fronts * scan.gates * size.lanes)
+    states = zeros(fronts * size.units + LINE)[LINE:]
     shared = (scan, direction, times, scratch, sources, gates, states)
     outside = zeros(most_times + 2 * size.lanes)
     return _forward(*shared, outside, *arrays[:3]), _backward(*shared, *arrays[3:])
@@ -158,11 +156,15 @@ def _forward(
 
     for first, count in blocks(times.total + scan.height - 1, size.chunk):
         for front in loop(first, first + count):
-            own = Matrix(sources.at(front), size.lanes)
+            front_sources = Matrix(sources.at(front), size.lanes)
             points = _diagonal(scan, inputs, scan.inputs, front, times, direction)
-            transpose(points, (scan.height, scan.inputs), own.part(scan.fed_back))
-            fill(own.at(size.sources - 1), size.lanes, 1.0)
-            copy(outside + (size.lanes + times.total - 1 - front), own.at(size.sources), size.lanes)
+            transpose(points, (scan.height, scan.inputs), front_sources.part(scan.fed_back))
+            fill(front_sources.at(size.sources - 1), size.lanes, 1.0)
+            copy(
+                outside + (size.lanes + times.total - 1 - front),
+                front_sources.at(size.sources),
+                size.lanes,
+            )
         for front in loop(first, first + count):
             _shift_up(states.at(front), scratch["lower"], scratch["is_above"], size.units)
             earlier = sources.at(front)
@@ -220,9 +222,11 @@ def _backward(
                 from_above = _shifted_down(d_sources + size.units, is_above, u, width)
                 (d_output + u).add((d_sources + u).load(width) + from_above)
                 (d_lower + u).store(_shifted_down(d_lower, is_above, u, width))
-            slopes = cells.Slopes(d_output, scratch["d_earlier"], d_lower, scratch["d_peepholes"])
+            gradients = cells.Gradients(
+                d_output, scratch["d_earlier"], d_lower, scratch["d_peepholes"]
+            )
             point = _point(gates, states, front, scratch)
-            cells.backward(scan.cell, size.units, point, slopes, scan.clip)
+            cells.backward(scan.cell, size.units, point, gradients, scan.clip)
             multiply(
                 (wanted, scan.gates, size.lanes),
                 Matrix(scratch["weights"], size.sources + 1).transposed,
@@ -232,8 +236,8 @@ def _backward(
             )
             if scan.wants_input_gradient:
                 points = _diagonal(scan, d_inputs, scan.inputs, front, times, direction)
-                d_own = Matrix(d_sources, size.lanes).part(scan.fed_back)
-                transpose(d_own, (scan.inputs, scan.height), points)
+                d_front_inputs = Matrix(d_sources, size.lanes).part(scan.fed_back)
+                transpose(d_front_inputs, (scan.inputs, scan.height), points)
         first = last + 1 - count
         _add_outer_products(scan, count, gates.part(first), sources.part(first), scratch["sums"])
     _unpack(scan, scratch, gradient)

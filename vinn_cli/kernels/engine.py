@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vinn_cli.kernels import dense
 from vinn_cli.kernels.matrices import zeros
-from vinn_cli.kernels.plans import Network, Plan, Room
+from vinn_cli.kernels.plans import Capacity, Network, Plan
 from vinn_cli.kernels.programs import Program
 from vinn_cli.networks.engine import Batch, Pass
 from vinn_cli.networks.mdlstm import REVERSED_AXES
@@ -23,7 +23,7 @@ class CompiledEngine:
         self.weights, self.gradient = zeros(network.layout.size), zeros(network.layout.size)
         directions = getattr(network, "directions", len(REVERSED_AXES))
         self._most_plans = max(1, threads // directions)
-        self._room = Room(0, 0, 0)
+        self._capacity = Capacity(0, 0, 0)
         self._plans: list[Plan] = []
         self._programs: dict[tuple[int, bool], Program] = {}
 
@@ -63,33 +63,37 @@ class CompiledEngine:
         order = sorted(range(len(features)), key=lambda i: -len(features[i]))
         count = min(self._most_plans, len(order))
         frames = sum(self._network.output_frames(len(features[i])) + 1 for i in order[::count])
-        needed = Room(frames + 1, len(order[::count]), max(map(len, labels or []), default=0))
+        needed = Capacity(frames + 1, len(order[::count]), max(map(len, labels or []), default=0))
         program = self._program(count, needed, labels is not None)
         placed: dict[int, tuple[Plan, slice, int]] = {}
         for number, plan in enumerate(self._plans[:count]):
-            own = order[number::count]
+            members = order[number::count]
             spans = plan.place(
-                [features[i] for i in own], [labels[i] for i in own] if labels else []
+                [features[i] for i in members], [labels[i] for i in members] if labels else []
             )
-            placed |= {i: (plan, spans[place], place) for place, i in enumerate(own)}
+            placed |= {i: (plan, spans[place], place) for place, i in enumerate(members)}
         program()
         return [placed[i] for i in range(len(features))]
 
-    def _program(self, count: int, needed: Room, learning: bool) -> Program:
-        if any(map(int.__gt__, needed, self._room)):
+    def _program(self, count: int, needed: Capacity, learning: bool) -> Program:
+        if any(map(int.__gt__, needed, self._capacity)):
             self._plans, self._programs = [], {}
-            pairs = zip(needed, self._room, strict=True)
-            self._room = Room(*(has if need <= has else need + need // 4 for need, has in pairs))
+            pairs = zip(needed, self._capacity, strict=True)
+            self._capacity = Capacity(
+                *(has if need <= has else need + need // 4 for need, has in pairs)
+            )
         while len(self._plans) < count:
             gradient = zeros(len(self.gradient)) if self._plans else self.gradient
             threads = -(-self.threads // self._most_plans)
             self._plans.append(
-                Plan(self._network, self._width, self.weights, gradient, self._room, threads)
+                Plan(self._network, self._width, self.weights, gradient, self._capacity, threads)
             )
         if (count, learning) not in self._programs:
             plans = self._plans[:count]
             each = [[*p.forward, p.loss, *p.backward] if learning else p.forward for p in plans]
-            phases = [[c for own in phase for c in own] for phase in zip(*each, strict=True)]
+            phases = [
+                [c for plan_calls in phase for c in plan_calls] for phase in zip(*each, strict=True)
+            ]
             for plan in plans[1:] if learning else []:
                 phases.append([dense.add(len(self.gradient), plan.gradient, self.gradient)])
             self._programs[count, learning] = Program(phases, self.threads)

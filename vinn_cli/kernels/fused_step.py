@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,17 +14,17 @@ from vinn_cli.kernels.compiler import addresses
 from vinn_cli.kernels.engine import CompiledEngine
 from vinn_cli.kernels.matrices import zeros
 from vinn_cli.kernels.programs import Program, run
-from vinn_cli.networks.engine import Batch, Engine
+from vinn_cli.networks.engine import Batch, Differentiator
+from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.dropout import DropoutPosterior
 from vinn_cli.variational.noise import Noise
-from vinn_cli.variational.posteriors import DeltaPosterior, GaussPosterior, Posterior
+from vinn_cli.variational.posteriors import DeltaPosterior, GaussPosterior
 from vinn_cli.variational.priors import GaussPrior, LaplacePrior, PerBlock, Prior, UniformPrior
 
-_PRIORS: dict[type[Prior], update.PriorKind] = {
-    UniformPrior: "uniform",
-    GaussPrior: "gauss",
-    LaplacePrior: "laplace",
-}
+if TYPE_CHECKING:
+    from vinn_cli.training.optimizers import Optimizer
+
+_PRIORS = {UniformPrior: "uniform", GaussPrior: "gauss", LaplacePrior: "laplace"}
 # Exact types: a subclass may have changed the mathematics.
 _PAIRINGS = {
     *itertools.product([DeltaPosterior, DropoutPosterior], _PRIORS),
@@ -32,20 +32,12 @@ _PAIRINGS = {
 }
 
 
-class Stepper(Protocol):
-    """What the kernels need to know of an optimiser."""
-
-    kind: update.OptimizerKind
-    moments: list[Tensor]
-    max_norm: float | None
-
-
 def has_kernel(posterior: Posterior) -> bool:
     return (type(posterior), type(_priors_and_sizes(posterior)[0][0])) in _PAIRINGS
 
 
-def _priors_and_sizes(posterior: Posterior) -> tuple[list[Prior], list[int]]:
-    prior = posterior.prior
+def _priors_and_sizes(posterior: Posterior) -> tuple[list[Any], list[int]]:
+    prior: Prior = posterior.prior
     if isinstance(prior, PerBlock):
         return prior.copies, prior.sizes
     return [prior], [len(posterior.mean)]
@@ -54,79 +46,89 @@ def _priors_and_sizes(posterior: Posterior) -> tuple[list[Prior], list[int]]:
 class FusedStep:
     def __init__(
         self,
-        engine: Engine,
+        engine: Differentiator,
         posterior: Posterior,
-        optimizer: Stepper,
+        optimizer: "Optimizer",
         max_sigma_fall: float | None,
-        threads: int,
     ) -> None:
         self._engine, self._posterior, size = engine, posterior, len(posterior.mean)
+        # Beside a plain engine, helpers that wait in a loop would take the cores from torch's.
+        self._weights, self._gradient, threads = zeros(size), zeros(size), 1
         if isinstance(engine, CompiledEngine):
-            self._weights, self._gradient = engine.weights, engine.gradient
-        else:
-            self._weights, self._gradient = zeros(size), zeros(size)
-        self._numbers, self._key = zeros(len(update.Numbers._fields)), np.zeros(2, np.int64)
+            self._weights, self._gradient, threads = engine.weights, engine.gradient, engine.threads
+        self._numbers, self._key = zeros(len(update.Numbers._fields)), zeros(2, np.int64)
         self._priors, self._sizes = _priors_and_sizes(posterior)
         self._fitted = zeros(2 * len(self._priors)).reshape(-1, 2)
-        prior, pruned, limits_norm = (
-            self._priors[0],
-            not posterior.kept.all(),
-            bool(optimizer.max_norm),
+        self._limits = _limits(posterior, max_sigma_fall)
+        self._rule = update.Rule(
+            spread=_kind_of_spread(posterior),
+            fisher=posterior.takes_one_example,
+            prior=_PRIORS[type(self._priors[0])],
+            optimizer=optimizer.kind,
+            limits_norm=bool(optimizer.max_norm),
+            pruned=not posterior.kept.all(),
         )
-        rule = update.Rule(
-            size, "none", False, _PRIORS[type(prior)], optimizer.kind, limits_norm, pruned
-        )
-        spread: Tensor = posterior.mean
-        spread_moments, self._dropping = optimizer.moments[-1], []
-        if isinstance(posterior, GaussPosterior):
-            rule = rule._replace(spread="fixed", fisher=posterior.takes_one_example)
-            if posterior.learns_sigma:
-                rule = rule._replace(spread="log" if posterior.log_space else "linear")
-            spread, floor = posterior.spread, -math.inf
-            if max_sigma_fall:
-                floor = math.log(1 - max_sigma_fall) if posterior.log_space else 1 - max_sigma_fall
-            self._numbers[-4:] = posterior.max_fisher_gradient, floor, *posterior.spread_range()
+        arrays = self._arrays(optimizer.moments)
+        self._dropping = []
         if isinstance(posterior, DropoutPosterior):
-            rule, spread = rule._replace(spread="gates"), 1 - posterior.p()
-            spread_moments, self._gates = torch.zeros(size), zeros(len(posterior.group_p))
-            runs = _runs_in_step(posterior.group.numpy())
-            arrays = self._gates, spread_moments.numpy(), self._weights
-            self._dropping.append(update.drop(None, len(runs), runs, *arrays))
-        kept = posterior.kept.float() if pruned else posterior.mean
-        state = kept, posterior.mean, optimizer.moments[0], spread, spread_moments
-        arrays_in_order = [self._weights, self._gradient, *(t.detach().numpy() for t in state)]
-        self._program = self._build(rule, addresses([*arrays_in_order, self._fitted]), threads)
-        ends, means = np.cumsum(self._sizes)[:-1], posterior.mean.detach().numpy()
-        survivors = np.split(posterior.kept.numpy(), ends) if pruned else [...] * len(self._sizes)
-        blocks = zip(self._priors, self._fitted, np.split(means, ends), survivors, strict=True)
-        self._laplace_blocks: list[Any] = list(blocks) if rule.prior == "laplace" else []
+            self._gates, runs = (
+                zeros(len(posterior.group_p)),
+                _runs_in_step(posterior.group.numpy()),
+            )
+            drop = update.drop(
+                None, len(runs), runs, self._gates, arrays.dropout_mask, self._weights
+            )
+            self._dropping.append(drop)
+        self._program = self._build(addresses(arrays), threads)
 
-    def _build(self, rule: update.Rule, table: np.ndarray, threads: int) -> Program:
-        stretches, prior = _stretches(self._sizes), self._priors[0]
-        count, phases = len(stretches), []
-        norms, sums = np.zeros(count), np.zeros(4 * count)
-        shares = [
-            (rule, count * part // threads, count * (part + 1) // threads, stretches, table)
-            for part in range(threads)
-        ]
-        if rule.limits_norm:
-            phases.append([update.squared_norms(*own, self._numbers, norms) for own in shares])
-        rest = self._numbers, norms, count, self._key
-        phases.append([update.step(*own, *rest, zeros(update.NOISE_ROOM), sums) for own in shares])
-        if isinstance(prior, GaussPrior):
+    def _arrays(self, moments: list[Tensor]) -> "update.Arrays[np.ndarray]":
+        """The kernel never touches an array that its rule has no use for."""
+        posterior, unused = self._posterior, zeros(0)
+        keep = 1 - posterior.p().numpy() if isinstance(posterior, DropoutPosterior) else unused
+        return update.Arrays(
+            weights=self._weights,
+            gradient=self._gradient,
+            kept=posterior.kept.float().numpy() if self._rule.pruned else unused,
+            mean=posterior.mean.detach().numpy(),
+            mean_momentum=moments[0][0].numpy(),
+            mean_square=moments[0][-1].numpy(),
+            spread=getattr(posterior, "spread", posterior.mean).detach().numpy(),
+            spread_momentum=moments[-1][0].numpy(),
+            spread_square=moments[-1][-1].numpy(),
+            keep_probability=keep,
+            dropout_mask=zeros(len(keep)),
+            priors=self._fitted,
+        )
+
+    def _build(self, arrays: np.ndarray, threads: int) -> Program:
+        rule, stretches, prior = self._rule, _stretches(self._sizes), self._priors[0]
+        count = len(stretches)
+        norms, sums = zeros(count, np.float64), zeros(4 * count, np.float64)
+        measuring, stepping, refitting = [], [], []
+        for part in range(threads):
+            first, end = count * part // threads, count * (part + 1) // threads
+            shared: tuple[Any, ...] = rule, first, end, stretches, arrays, self._numbers, norms
+            if rule.limits_norm:
+                measuring.append(update.squared_norms(*shared))
+            stepping.append(update.step(*shared, count, self._key, zeros(update.NOISE_ROOM), sums))
+        if rule.prior == "gauss":
             blocks = self._posterior.kept.split(self._sizes)
             members = np.array([block.sum().item() for block in blocks], np.float64)
-            fit = len(members), members, np.zeros(self._fitted.shape), self._fitted
             adapts = prior.adapts_mean, prior.adapts_width, prior.least_width
-            phases.append([update.refit_gauss(adapts, count, stretches, sums, *fit)])
-        return Program([*phases, self._dropping], threads)
+            totals = zeros(self._fitted.size, np.float64)
+            refitting.append(
+                update.refit_gauss(
+                    adapts, count, stretches, sums, len(members), members, totals, self._fitted
+                )
+            )
+        return Program([measuring, stepping, refitting, self._dropping], threads)
 
     @torch.no_grad()
     def begin(self, noise: Noise) -> None:
         """The plain code makes the first fit and the first draw."""
         self._noise, posterior = noise, self._posterior
         posterior.refit_prior()
-        self._fitted[:] = [[v.item() for v in own.buffers()] or [0, 1] for own in self._priors]
+        self._fitted[:] = [[v.item() for v in prior.buffers()] or [0, 1] for prior in self._priors]
         if self._dropping:
             self._weights[:] = posterior.masked(posterior.mean).detach().numpy()
             self._next_random_numbers()
@@ -135,29 +137,60 @@ class FusedStep:
             self._weights[:] = posterior.drawn_weights(noise).detach().numpy()
 
     def __call__(
-        self, batch: Batch, numbers: Sequence[float]
+        self, batch: Batch, **numbers: float
     ) -> tuple[float, Sequence[Tensor | np.ndarray]]:
-        """`numbers` are the first of `update.Numbers`. Returns what `CompiledEngine.run` does."""
+        """`numbers` are this step's `update.Numbers`. Returns what `CompiledEngine.run` does."""
         paths: Sequence[Tensor | np.ndarray]
         if isinstance(self._engine, CompiledEngine):
             loss, paths = self._engine.run(batch)
         else:
-            total, gradient, paths = self._engine.loss_and_gradient(
-                torch.from_numpy(self._weights), batch
-            )
+            weights = torch.from_numpy(self._weights)
+            total, gradient, paths = self._engine.loss_and_gradient(weights, batch)
             loss, self._gradient[:] = total.item(), gradient.numpy()
-        self._numbers[: len(numbers)] = numbers
+        self._numbers[:] = update.Numbers(**numbers, **self._limits)
         self._next_random_numbers()
         self._program()
-        for prior, fit, means, survivors in self._laplace_blocks:  # a median takes several passes
-            fit[:] = laplace.refitted(prior, means[survivors], *fit.tolist())
+        if self._rule.prior == "laplace":  # a median takes several passes
+            self._refit_laplace()
         return loss, paths
+
+    def _refit_laplace(self) -> None:
+        means, kept, end = self._posterior.mean.detach().numpy(), self._posterior.kept.numpy(), 0
+        for prior, size, fit in zip(self._priors, self._sizes, self._fitted, strict=True):
+            block, end = slice(end, end + size), end + size
+            survivors = means[block][kept[block]] if self._rule.pruned else means[block]
+            fit[:] = laplace.refitted(prior, survivors, *fit.tolist())
 
     def _next_random_numbers(self) -> None:
         if isinstance(self._posterior, DropoutPosterior):
             self._gates[:] = self._posterior.gates(self._noise).numpy()
         else:
             self._key[:] = self._noise.next_key()
+
+
+def _kind_of_spread(posterior: Posterior) -> update.Spread:
+    if not isinstance(posterior, GaussPosterior):
+        return "gates" if isinstance(posterior, DropoutPosterior) else "none"
+    if not posterior.learns_sigma:
+        return "fixed"
+    return "log" if posterior.log_space else "linear"
+
+
+def _limits(posterior: Posterior, max_sigma_fall: float | None) -> dict[str, float]:
+    """The `update.Numbers` that hold for every step."""
+    limits = {
+        "max_fisher_gradient": 0,
+        "sigma_floor": -math.inf,
+        "least_spread": 0,
+        "most_spread": 0,
+    }
+    if isinstance(posterior, GaussPosterior):
+        limits["max_fisher_gradient"] = posterior.max_fisher_gradient
+        limits["least_spread"], limits["most_spread"] = posterior.spread_range()
+        if max_sigma_fall:
+            left = 1 - max_sigma_fall
+            limits["sigma_floor"] = math.log(left) if posterior.log_space else left
+    return limits
 
 
 def _runs_in_step(group: np.ndarray) -> np.ndarray:
@@ -174,4 +207,5 @@ def _stretches(sizes: Sequence[int]) -> np.ndarray:
     first, count = cuts[:-1], np.diff(cuts)
     lower, upper = (ends.searchsorted(first + skip, "right") for skip in (0, half))
     beyond = upper == len(sizes)  # an odd size leaves the last counter one weight
-    return np.stack([first, count, lower, count * ~beyond, upper - beyond], axis=1).astype(np.int64)
+    columns = [first, count, lower, first + half, count * ~beyond, upper - beyond]
+    return np.stack(columns, axis=1).astype(np.int64)

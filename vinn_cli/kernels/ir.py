@@ -70,7 +70,10 @@ class Value:
     __and__, __or__, __xor__ = _operator("", "and_"), _operator("", "or_"), _operator("", "xor")
     __lshift__, __rshift__ = _operator("", "shl"), _operator("", "lshr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
-    equals = _comparison("==")
+    __eq__ = _comparison("==")
+
+    def __ne__(self, other: Any) -> Any:
+        return self.__eq__(other) ^ 1
 
     def __neg__(self) -> "Value":
         return Value(current.get().fneg(self.code)) if self.is_float else 0 - self
@@ -161,6 +164,7 @@ class Floats:
 
     element: ClassVar[Any] = FLOAT
     alignment: ClassVar[int] = 4
+    dtype: ClassVar[str] = "float32"  # of the arrays that it may point into
 
     def __init__(self, code: Any) -> None:
         self.code = code
@@ -200,11 +204,11 @@ class Floats:
 
 
 class Doubles(Floats):
-    element, alignment = DOUBLE, 8
+    element, alignment, dtype = DOUBLE, 8, "float64"
 
 
 class Integers(Floats):
-    element, alignment = INDEX, 8
+    element, alignment, dtype = INDEX, 8, "int64"
 
 
 def pointer_at(address: Value, kind: type[Floats]) -> Any:

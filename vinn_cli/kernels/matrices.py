@@ -46,10 +46,10 @@ class Matrix(NamedTuple):
         return Matrix(self.start, self.column_stride, self.row_stride)
 
 
-def zeros(count: int) -> np.ndarray:
+def zeros(count: int, dtype: type = np.float32) -> np.ndarray:
     """Starting on a cache line. Pages that are never touched cost no memory."""
-    memory = np.zeros(count + LINE, np.float32)
-    return memory[-memory.ctypes.data // memory.itemsize % LINE :][:count]
+    memory: np.ndarray = np.zeros(count + LINE, dtype)
+    return memory[-memory.ctypes.data % (4 * LINE) // memory.itemsize :][:count]
 
 
 def rounded_up(count: int, multiple: int) -> int:

@@ -16,7 +16,7 @@ from vinn_cli.networks.sequence import SequenceNetwork
 Network = SequenceNetwork | MdlstmNetwork
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     """The most that a plan holds. Times are output frames, gaps included."""
 
     times: int
@@ -49,20 +49,25 @@ class Plan:
         width: int,
         weights: np.ndarray,
         gradient: np.ndarray,
-        room: Room,
+        capacity: Capacity,
         threads: int,
     ) -> None:
-        self._weights, self.gradient, self._room, self._threads = weights, gradient, room, threads
+        self._weights, self.gradient, self._capacity, self._threads = (
+            weights,
+            gradient,
+            capacity,
+            threads,
+        )
         self._offsets = network.layout.offsets
         self.forward: list[list[Call]] = []
         self.backward: list[list[Call]] = []
         windows = network.windows if isinstance(network, MdlstmNetwork) else ()
         # Times in each output frame: of the features, and then of each level.
         self._factors = [math.prod(t for t, _ in windows[n:]) for n in range(len(windows) + 1)]
-        self._timelines = [Timeline(room.utterances) for _ in self._factors]
+        self._timelines = [Timeline(capacity.utterances) for _ in self._factors]
         self._width = width
         stride = rounded_up(self._width, windows[0][1] if windows else 1)
-        self._frames = zeros(room.times * self._factors[0] * stride).reshape(-1, stride)
+        self._frames = zeros(capacity.times * self._factors[0] * stride).reshape(-1, stride)
         if isinstance(network, MdlstmNetwork):
             self._directions = len(REVERSED_AXES)
             top = self._mdlstm(network)
@@ -79,9 +84,11 @@ class Plan:
             first, end = end * factor, spans[-1].stop + 1
             self._frames[first : first + len(frames), : self._width] = frames
             self._frames[first + len(frames) : end * factor] = 0
-        for timeline, own in zip(self._timelines, self._factors, strict=True):
-            lengths = [-(-len(frames) * own // factor) for frames in features]
-            timeline.fill(end * own, [span.start * own for span in spans], lengths)
+        for timeline, times_a_frame in zip(self._timelines, self._factors, strict=True):
+            lengths = [-(-len(frames) * times_a_frame // factor) for frames in features]
+            timeline.fill(
+                end * times_a_frame, [span.start * times_a_frame for span in spans], lengths
+            )
         for row, sequence in zip(self._labels, labels, strict=False):
             row[0], row[2 : 2 + len(sequence)] = len(sequence), sequence
         return spans
@@ -91,7 +98,7 @@ class Plan:
         return [kernel(sizes, times, part, self._threads, *arrays) for part in range(self._threads)]
 
     def _grid(self, level: int, height: int, channels: int) -> np.ndarray:
-        return grid(self._room.times * self._factors[level], height, channels)
+        return grid(self._capacity.times * self._factors[level], height, channels)
 
     def _signal(self, level: int, height: int, channels: int, readers: int) -> _Signal:
         values, *gradients = (self._grid(level, height, channels) for _ in range(readers + 1))
@@ -137,22 +144,14 @@ class Plan:
         calls = diagonal_scan.calls if diagonal_scan.suits(scan) else row_scan.calls
         outputs = [self._grid(level, signal.height, cells) for _ in range(self._directions)]
         d_outputs = [self._grid(level, signal.height, cells) for _ in range(self._directions)]
-        pairs = []
+        pairs, times = [], self._timelines[level].table
+        most_times = self._capacity.times * self._factors[level]
         for d in range(self._directions):
-            own = slice(self._offsets[f"{layer}.{d}.input"], None)
+            block = slice(self._offsets[f"{layer}.{d}.input"], None)
             d_inputs = signal.gradients[d] if signal.gradients else signal.values
-            pairs.append(
-                calls(
-                    *(
-                        scan,
-                        self._room.times * self._factors[level],
-                        d,
-                        self._timelines[level].table,
-                    ),
-                    *(self._weights[own], signal.values, outputs[d]),
-                    *(self.gradient[own], d_inputs, d_outputs[d]),
-                )
-            )
+            values = self._weights[block], signal.values, outputs[d]
+            gradients = self.gradient[block], d_inputs, d_outputs[d]
+            pairs.append(calls(scan, most_times, d, times, *values, *gradients))
         self.forward.append([forward for forward, _ in pairs])
         self.backward.insert(0, [backward for _, backward in pairs])
         return _Scanned(addresses(outputs), addresses(d_outputs), signal.height, cells)
@@ -170,21 +169,18 @@ class Plan:
         sizes = dense.Dense(
             inputs.channels, outputs.channels, inputs.height, len(outputs.gradients)
         )
-        own, times = slice(self._offsets[name], None), self._timelines[level].table
+        block, times = slice(self._offsets[name], None), self._timelines[level].table
         d_nets = self._grid(level, sizes.height, sizes.outputs)
-        self.forward.append(
-            [
-                dense.dense_forward(
-                    *(sizes, times, part, self._threads, self._weights[own]),
-                    *(zeros(sizes.inputs * padded(sizes.outputs)), inputs.values, outputs.values),
-                )
-                for part in range(self._threads)
-            ]
-        )
-        arrays = self._weights[own], outputs.values, addresses(outputs.gradients), d_nets
+        weights, forward = self._weights[block], []
+        for part in range(self._threads):
+            packed = zeros(sizes.inputs * padded(sizes.outputs))
+            buffers = weights, packed, inputs.values, outputs.values
+            forward.append(dense.dense_forward(sizes, times, part, self._threads, *buffers))
+        self.forward.append(forward)
+        arrays = weights, outputs.values, addresses(outputs.gradients), d_nets
         # Nothing waits for the weights' gradient, so it runs beside the phase that follows.
         self.backward[0].insert(
-            0, dense.dense_gradient(sizes, times, inputs.values, d_nets, self.gradient[own])
+            0, dense.dense_gradient(sizes, times, inputs.values, d_nets, self.gradient[block])
         )
         self.backward.insert(
             0, self._shared(dense.dense_backward, sizes, level, *arrays, *inputs.gradients)
@@ -192,17 +188,14 @@ class Plan:
         return d_nets
 
     def _output(self, summed: _Signal, classes: int) -> None:
-        room, logits = self._room, self._signal(-1, 1, classes, readers=0)
+        capacity, logits = self._capacity, self._signal(-1, 1, classes, readers=0)
         d_logits = self._dense("output.weight", -1, summed, logits)
-        self.logits = logits.values[: room.times * classes].reshape(-1, classes)
-        stride, parts = ctc.label_stride(room.labels), min(self._threads, room.utterances)
-        self._labels = np.zeros((room.utterances, stride), np.int64)
-        self.losses = np.zeros(room.utterances)
-        self.loss = [
-            ctc.loss_and_gradient(
-                *(classes, self._timelines[-1].table, part, parts, stride, self._labels),
-                zeros(ctc.scratch_size(room.times, room.labels, classes)),
-                *(logits.values, d_logits, self.losses),
-            )
-            for part in range(parts)
-        ]
+        self.logits = logits.values[: capacity.times * classes].reshape(-1, classes)
+        stride, parts = ctc.label_stride(capacity.labels), min(self._threads, capacity.utterances)
+        self._labels = zeros(capacity.utterances * stride, np.int64).reshape(-1, stride)
+        self.losses = zeros(capacity.utterances, np.float64)
+        self.loss, times = [], self._timelines[-1].table
+        for part in range(parts):
+            scratch = zeros(ctc.scratch_size(capacity.times, capacity.labels, classes))
+            buffers = self._labels, scratch, logits.values, d_logits, self.losses
+            self.loss.append(ctc.loss_and_gradient(classes, times, part, parts, stride, *buffers))

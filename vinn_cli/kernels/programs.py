@@ -4,17 +4,20 @@ A step has dozens of phases, some of a few microseconds. Waking a thread takes l
 helpers stay in machine code between programs, and go to sleep only after milliseconds without one.
 """
 
+import atexit
 import ctypes
 import functools
 import sys
 import threading
+import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 from llvmlite import ir
 
-from vinn_cli.kernels.compiler import KERNEL_TYPE, Call, Kernel
+from vinn_cli.kernels.compiler import KERNEL_TYPE, Call, Kernel, debugged_name
 from vinn_cli.kernels.ir import (
     ADDRESS,
     INDEX,
@@ -40,6 +43,8 @@ _KERNEL, _ARGUMENTS, _PHASE_END, _CLAIMED = range(4)
 # The board on which the helpers find it.
 _PROGRAM, _HELPING, _THREADS, _YIELD = range(4)
 
+_phase_seconds: dict[tuple[int, int, str], list[float]] = defaultdict(list)
+
 
 def run(call: Call) -> None:
     _NATIVE(call.address)(call.arguments.ctypes.data)
@@ -49,11 +54,11 @@ class Program:
     """Its results do not depend on which thread makes which call."""
 
     def __init__(self, phases: Iterable[Phase], threads: int = 1) -> None:
-        self._calls: list[Call] = []
-        rows = []
-        for phase in phases:
-            self._calls += phase
-            rows += [(c.address, c.arguments.ctypes.data, len(self._calls)) for c in phase]
+        self._phases, self._is_timed = [phase for phase in phases if phase], bool(debugged_name())
+        rows: list[tuple[int, int, int]] = []
+        for phase in self._phases:
+            end = len(rows) + len(phase)
+            rows += [(call.address, call.arguments.ctypes.data, end) for call in phase]
         table = np.zeros((len(rows) + 1, _ROW), np.int64)
         table[0, _CALLS], table[1:, :_CLAIMED] = len(rows), rows
         self._team = _team(threads)
@@ -61,10 +66,29 @@ class Program:
         self._run = functools.partial(_NATIVE(self._lead.address), self._lead.arguments.ctypes.data)
 
     def __call__(self) -> None:
+        if self._is_timed:
+            return _run_timed(self._phases)
         with self._team.one_at_a_time:
             if self._team.sleeping:
                 self._team.wake()
             self._run()
+
+
+def _run_timed(phases: list[Phase]) -> None:
+    """On this thread alone."""
+    for number, phase in enumerate(phases, start=1):
+        started = time.perf_counter()
+        for call in phase:
+            run(call)
+        names = " + ".join(dict.fromkeys(call.name for call in phase))
+        _phase_seconds[len(phases), number, names].append(time.perf_counter() - started)
+
+
+@atexit.register
+def _print_phase_times() -> None:
+    for (count, number, names), seconds in sorted(_phase_seconds.items()):
+        mean = f"{1000 * np.mean(seconds):.3f} ms, {len(seconds)} times"
+        print(f"phase {number} of {count}, {names}: {mean}", file=sys.stderr)
 
 
 class _Team:
@@ -120,11 +144,11 @@ def _work(board: Integers, program: Integers, thread: Value) -> None:
     first, threads = Variable(0), board[_THREADS]
     for _ in repeat_while(lambda: first.value < program[_CALLS]):
         end = program[(first.value + 1) * _ROW + _PHASE_END]
-        own = first.value + (end - first.value) * thread // threads
+        start = first.value + (end - first.value) * thread // threads
         for turn in loop(0, end - first.value):
-            call = first.value + (own - first.value + turn) % (end - first.value)
+            call = first.value + (start - first.value + turn) % (end - first.value)
             row = program + (call + 1) * _ROW
-            with when(_change(row + _CLAIMED, "xchg", 1).equals(0)):
+            with when(_change(row + _CLAIMED, "xchg", 1) == 0):
                 _call(row[_KERNEL], row[_ARGUMENTS])
                 _change(program + _FINISHED, "add", 1)
         for _ in repeat_while(lambda end=end: _read(program + _FINISHED) < end):

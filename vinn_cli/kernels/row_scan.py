@@ -38,17 +38,8 @@ def calls(
     # One more frequency than there is: zeros, below the first.
     states = zeros((scan.height + 1) * most_times * _state_stride(scan))
     d_states = zeros((GROUP + most_times) * _state_stride(scan))
-    shared: tuple[Any, ...] = (
-        scan,
-        direction,
-        times,
-        most_times,
-        packed,
-        gates,
-        states,
-        *arrays[:3],
-    )
-    return _forward(*shared), _backward(*shared, *arrays[3:], d_states)
+    shared: tuple[Any, ...] = scan, direction, times, most_times, packed, gates, states
+    return _forward(*shared, *arrays[:3]), _backward(*shared, *arrays, d_states)
 
 
 def _state_stride(scan: Scan) -> int:
@@ -101,7 +92,7 @@ def _each(values: list[Value]) -> Iterator[tuple[Value, Value]]:
     for u in loop(0, len(values)):
         chosen = values[0]
         for other, value in enumerate(values[1:], start=1):
-            chosen = select(index(u).equals(other), value, chosen)
+            chosen = select(index(u) == other, value, chosen)
         yield u, chosen
 
 
@@ -184,15 +175,13 @@ def _backward(
             fill(d_states, GROUP * _state_stride(scan))
             for now, odd in _steps(times, first, onward, backward=True):
                 for u, time in _each(now):
-                    slopes = cells.Slopes(
+                    gradients = cells.Gradients(
                         d_out.at(time), from_later.at(u), from_above.at(time), d_peepholes
                     )
                     point = row.point(time, onward, peepholes)
-                    cells.backward(scan.cell, n, point, slopes, scan.clip)
-                d_nets, earlier = (
-                    [row.gates.at(t) for t in now],
-                    [d_out.at(t - onward) for t in now],
-                )
+                    cells.backward(scan.cell, n, point, gradients, scan.clip)
+                d_nets = [row.gates.at(t) for t in now]
+                earlier = [d_out.at(t - onward) for t in now]
                 add_products(d_nets, by_gate, (scan.gates, n), earlier, odd)
         for time in times.gaps():
             fill(row.gates.at(time), scan.gates)
@@ -205,8 +194,8 @@ def _backward(
         multiply(shape, d_nets_by_time, seen, Matrix(d_inward, scan.inputs), add=True)
         for axis in map(index, loop(0, select(level > 0, 2, 1))):
             seen = row.of(scan, outputs, n, -upward * axis).part(1 - onward * (1 - axis))
-            d_own = Matrix(d_recurrent + axis * n, scan.fed_back)
-            multiply((scan.gates, inner, n), d_nets_by_time, seen, d_own, add=True)
+            d_along_axis = Matrix(d_recurrent + axis * n, scan.fed_back)
+            multiply((scan.gates, inner, n), d_nets_by_time, seen, d_along_axis, add=True)
         if scan.height > 1:
             with when(level > 0):
                 by_lower = Matrix(recurrent + n, scan.fed_back)

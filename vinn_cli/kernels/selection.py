@@ -1,22 +1,30 @@
 """The one place that chooses between plain code and its compiled twin.
 
-Twins are imported only once chosen, so a plain run loads no compiler.
+Twins are imported only once chosen, so a plain run loads no compiler. Each is tried against the
+plain code first: whoever edits an equation must get what they wrote.
 """
 
+import functools
+import logging
 import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from vinn_cli.networks.engine import Engine, Network, PlainEngine
+from vinn_cli.networks.engine import Batch, Differentiator, Engine, Network, PlainEngine
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
+from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.noise import Noise
-from vinn_cli.variational.posteriors import Posterior
 
 if TYPE_CHECKING:
-    from vinn_cli.kernels.fused_step import FusedStep, Stepper
+    from vinn_cli.kernels.fused_step import FusedStep
+    from vinn_cli.training.optimizers import Optimizer
+
+log = logging.getLogger(__name__)
 
 # On wider layers, or with more utterances to share a product, torch's own matrix products win.
 _ALWAYS_COMPILED_SIZE, _WIDEST_COMPILED_SIZE, _SMALL_BATCH = 160, 300, 8
@@ -40,35 +48,71 @@ class Twins:
         if isinstance(network, MdlstmNetwork | SequenceNetwork) and self.serves(network):
             from vinn_cli.kernels.engine import CompiledEngine
 
-            return CompiledEngine(network, width, self.threads)
+            if _engines_agree(network, width):
+                return CompiledEngine(network, width, self.threads)
         return PlainEngine(network)
 
     def noise(self, generator: torch.Generator) -> Noise:
-        if not self.compiled:
-            return Noise(generator)
-        from vinn_cli.kernels.noise import CompiledNoise
-
-        return CompiledNoise(generator)
+        return _compiled_noise()(generator) if self.compiled else Noise(generator)
 
     def fused_step(
         self,
-        engine: Engine,
+        engine: Differentiator,
         posterior: Posterior,
-        optimizer: "Stepper",
+        optimizer: "Optimizer",
         max_sigma_fall: float | None,
-        passes: int,
     ) -> "FusedStep | None":
-        """`passes` is how often an update runs the network."""
-        if not self.compiled or passes > 1:
+        if not self.compiled:
             return None
-        from vinn_cli.kernels.engine import CompiledEngine
         from vinn_cli.kernels.fused_step import FusedStep, has_kernel
 
-        if not has_kernel(posterior):
-            return None
-        # Helpers that wait in a loop would take the cores from torch's own threads.
-        threads = self.threads if isinstance(engine, CompiledEngine) else 1
-        return FusedStep(engine, posterior, optimizer, max_sigma_fall, threads)
+        return (
+            FusedStep(engine, posterior, optimizer, max_sigma_fall)
+            if has_kernel(posterior)
+            else None
+        )
+
+
+def agree(plain: Tensor, compiled: Tensor) -> bool:
+    """But for rounding. Plain values that have overflowed say nothing."""
+    error, size = (plain - compiled).double().norm(), plain.double().norm()
+    return bool(error <= 1e-3 * size + 1e-6 or not size.isfinite())
+
+
+def warn_of_kernel(work: str) -> None:
+    log.warning(
+        "the kernel for %s is set aside, because it differs from the plain equations, which are "
+        "slower; if you have edited them, this run does what you wrote",
+        work,
+    )
+
+
+@functools.cache
+def _engines_agree(network: MdlstmNetwork | SequenceNetwork, width: int) -> bool:
+    from vinn_cli.kernels.engine import CompiledEngine
+
+    random = np.random.default_rng(0)
+    weights = torch.from_numpy(random.standard_normal(network.layout.size, np.float32))
+    for block in network.layout.split(weights).values():
+        block /= max(block.shape[-1], 16) ** 0.5
+    batch = Batch([random.standard_normal((5, width), np.float32)], [np.array([1])])
+    plain = PlainEngine(network).loss_and_gradient(weights, batch)
+    compiled = CompiledEngine(network, width).loss_and_gradient(weights, batch)
+    is_same = agree(plain.loss, compiled.loss) and agree(plain.gradient, compiled.gradient)
+    if not is_same:
+        warn_of_kernel("the network")
+    return is_same
+
+
+@functools.cache
+def _compiled_noise() -> type[Noise]:
+    from vinn_cli.kernels.noise import CompiledNoise
+
+    kinds = Noise, CompiledNoise
+    if agree(*(kind(torch.Generator().manual_seed(0)).normal(torch.zeros(99)) for kind in kinds)):
+        return CompiledNoise
+    warn_of_kernel("the noise")
+    return Noise
 
 
 def seconds_compiling() -> float:

@@ -2,11 +2,11 @@
 optimiser's step, the sums that refit the prior, and the next draw.
 
 Box-Muller gives its numbers in pairs, for a weight in each half of the vector. So a row of
-`stretches` is a first counter, and then the length and the prior of a stretch in each half.
+`stretches` has a stretch in each half: its first weight, its length and its prior.
 """
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from vinn_cli.kernels import compiler
 from vinn_cli.kernels.compiler import Kernel
@@ -33,18 +33,18 @@ from vinn_cli.kernels.noise import fill_normal
 
 STRETCH = 1024  # its noise stays in the first-level cache, and its sums are exact enough
 NOISE_ROOM = 2 * (STRETCH + 2 * LINE)
-STRETCH_COLUMNS = 5
+STRETCH_COLUMNS = 6
 
-PriorKind = Literal["uniform", "gauss", "laplace"]
-OptimizerKind = Literal["sgd", "adam", "ivon"]
+Spread = Literal["none", "gates", "fixed", "log", "linear"]
+# What Python fills in, or what the kernel then reads.
+Item = TypeVar("Item")
 
 
 class Rule(NamedTuple):
-    size: int
-    spread: Literal["none", "gates", "fixed", "log", "linear"]
+    spread: Spread
     fisher: bool
-    prior: PriorKind
-    optimizer: OptimizerKind
+    prior: str  # uniform, gauss or laplace
+    optimizer: str  # sgd, adam or ivon
     limits_norm: bool
     pruned: bool
 
@@ -57,36 +57,40 @@ class Rule(NamedTuple):
         return self.learns_sigma or self.spread == "fixed"
 
 
-class Numbers(NamedTuple):
-    """The first ten change from step to step. A limit that is lifted is infinite."""
+class Numbers(NamedTuple, Generic[Item]):
+    """A limit that is lifted is infinite."""
 
-    complexity_share: Value
-    max_weight_gradient: Value
-    max_norm: Value
-    rate: Value
-    sigma_rate: Value
-    momentum: Value
-    square_decay: Value
-    epsilon: Value
-    per_example: Value
-    unbias: Value
-    max_fisher_gradient: Value
-    sigma_floor: Value  # what a step may add to a log sigma, or multiply a sigma by
-    least_spread: Value
-    most_spread: Value
+    complexity_share: Item
+    max_weight_gradient: Item
+    max_norm: Item
+    rate: Item
+    sigma_rate: Item
+    momentum: Item
+    square_decay: Item
+    epsilon: Item
+    per_example: Item
+    unbias: Item
+    max_fisher_gradient: Item
+    sigma_floor: Item  # what a step may add to a log sigma, or multiply a sigma by
+    least_spread: Item
+    most_spread: Item
 
 
-class Arrays(NamedTuple):
+class Arrays(NamedTuple, Generic[Item]):
     """A kernel gets them as a table of addresses."""
 
-    weights: Floats
-    gradient: Floats
-    kept: Floats
-    mean: Floats
-    mean_moments: Floats
-    spread: Floats  # under dropout, each weight's probability of being kept
-    spread_moments: Floats  # under dropout, whether the last draw kept it
-    priors: Floats  # each one's centre and width
+    weights: Item
+    gradient: Item
+    kept: Item
+    mean: Item
+    mean_momentum: Item
+    mean_square: Item  # Adam's running mean of the squared gradient
+    spread: Item
+    spread_momentum: Item
+    spread_square: Item
+    keep_probability: Item
+    dropout_mask: Item  # of the last draw
+    priors: Item  # each one's centre and width
 
 
 class _Place(NamedTuple):
@@ -115,10 +119,10 @@ def _unpack(addresses: Integers, values: Floats) -> tuple[Arrays, Numbers]:
     return arrays, Numbers(*(values[i] for i in range(len(Numbers._fields))))
 
 
-def _places(rule: Rule, arrays: Arrays, row: Integers, half: Value) -> Iterator[_Place]:
+def _places(arrays: Arrays, stretch: Integers) -> Iterator[_Place]:
     """The body is written twice: for whole vectors, and for the rest."""
-    lanes, start = compiler.target().lanes, row[0] + half * ((rule.size + 1) // 2)
-    count, prior = row[1 + 2 * half], arrays.priors + 2 * row[2 + 2 * half]
+    lanes, start, count = compiler.target().lanes, stretch[0], stretch[1]
+    prior = arrays.priors + 2 * stretch[2]
     centre, width, rest = prior[0], prior[1], count % lanes
     for offset in loop(start, start + count - rest, lanes):
         yield _Place(offset, None, centre, width)
@@ -135,7 +139,7 @@ def _gradients(rule: Rule, arrays: Arrays, numbers: Numbers, at: _Place) -> list
     g, mean = clamp(at.load(arrays.gradient), numbers.max_weight_gradient), at.load(arrays.mean)
     pull, offset = numbers.complexity_share / at.width, mean - at.centre
     if rule.spread == "gates":
-        g, pull = g * at.load(arrays.spread_moments), pull * at.load(arrays.spread)
+        g, pull = g * at.load(arrays.dropout_mask), pull * at.load(arrays.keep_probability)
     gradients = [g]
     if rule.prior == "gauss":
         gradients = [g + pull * offset]
@@ -155,22 +159,19 @@ def _gradients(rule: Rule, arrays: Arrays, numbers: Numbers, at: _Place) -> list
     return [at.counted(rule, arrays, gradient) for gradient in gradients]
 
 
-def _direction(rule: Rule, numbers: Numbers, at: _Place, moments: Floats, g: Value) -> Value:
+def _direction(
+    rule: Rule, numbers: Numbers, at: _Place, momentum: Floats, square: Floats, g: Value
+) -> Value:
     if rule.optimizer == "sgd":
-        velocity = numbers.momentum * at.load(moments) + g
-        at.store(moments, velocity)
+        velocity = numbers.momentum * at.load(momentum) + g
+        at.store(momentum, velocity)
         return velocity
-    first, second = at.load(moments), at.load(moments + rule.size)
+    first, second = at.load(momentum), at.load(square)
     first += (1.0 - numbers.momentum) * (g - first)
     second += (1.0 - numbers.square_decay) * (g * g - second)
-    at.store(moments, first)
-    at.store(moments + rule.size, second)
+    at.store(momentum, first)
+    at.store(square, second)
     return first / (second.call("sqrt") + numbers.epsilon)
-
-
-def _stepped_spread(rule: Rule, numbers: Numbers, before: Value, direction: Value) -> Value:
-    after = before - numbers.sigma_rate * direction
-    return _in_range(rule, numbers, before, after)
 
 
 def _in_range(rule: Rule, numbers: Numbers, before: Value, after: Value) -> Value:
@@ -199,7 +200,7 @@ def squared_norms(
     for stretch in loop(first, end):
         squares = _zero()
         for half in loop(0, 2):
-            for at in _places(rule, arrays, stretches + STRETCH_COLUMNS * stretch, half):
+            for at in _places(arrays, stretches + STRETCH_COLUMNS * stretch + 3 * half):
                 for gradient in _gradients(rule, arrays, numbers, at):
                     squares.value += gradient * gradient
         norms[stretch] = squares.value.total().converted(DOUBLE)
@@ -232,16 +233,16 @@ def step(
         if rule.is_gaussian:
             fill_normal(key, row[0], row[1], noise, noise + NOISE_ROOM // 2)
         for half in loop(0, 2):
-            own_noise = noise + (half * (NOISE_ROOM // 2 - (rule.size + 1) // 2) - row[0])
+            noise_by_weight = noise + (half * (NOISE_ROOM // 2) - row[3 * half])
             offsets, squares = _zero(), _zero()
-            for at in _places(rule, arrays, row, half):
+            for at in _places(arrays, row + 3 * half):
                 mean, sigma = _move(rule, arrays, numbers, at, shrink)
-                drawn = mean if sigma is None else mean + sigma * at.load(own_noise)
+                drawn = mean if sigma is None else mean + sigma * at.load(noise_by_weight)
                 at.store(arrays.weights, at.counted(rule, arrays, drawn))
                 offset = mean - at.centre
                 square = offset * offset if sigma is None else offset * offset + sigma * sigma
                 if rule.spread == "gates":
-                    keep = at.load(arrays.spread)
+                    keep = at.load(arrays.keep_probability)
                     offset = keep * mean - at.centre
                     square = keep * square + (1.0 - keep) * at.centre * at.centre
                 offsets.value += at.counted(rule, arrays, offset)
@@ -257,15 +258,17 @@ def _move(
     by_mean, *by_spread = (g * shrink for g in _gradients(rule, arrays, numbers, at))
     if rule.optimizer == "ivon":
         return _move_by_ivon(rule, arrays, numbers, at, by_mean, *by_spread)
-    direction = _direction(rule, numbers, at, arrays.mean_moments, by_mean)
+    direction = _direction(rule, numbers, at, arrays.mean_momentum, arrays.mean_square, by_mean)
     mean = at.load(arrays.mean) - numbers.rate * direction
     at.store(arrays.mean, mean)
     if not rule.is_gaussian:
         return mean, None
     spread = at.load(arrays.spread)
     if rule.learns_sigma:
-        direction = _direction(rule, numbers, at, arrays.spread_moments, *by_spread)
-        spread = _stepped_spread(rule, numbers, spread, direction)
+        direction = _direction(
+            rule, numbers, at, arrays.spread_momentum, arrays.spread_square, *by_spread
+        )
+        spread = _in_range(rule, numbers, spread, spread - numbers.sigma_rate * direction)
         at.store(arrays.spread, spread)
     return mean, _sigma(rule, spread)
 
@@ -275,13 +278,13 @@ def _move_by_ivon(
 ) -> tuple[Value, Value]:
     mean, before = at.load(arrays.mean), at.load(arrays.spread)
     pull = numbers.per_example * numbers.complexity_share / at.width
-    decay, g = at.counted(rule, arrays, pull * (mean - at.centre)), at.load(arrays.mean_moments)
+    decay, g = at.counted(rule, arrays, pull * (mean - at.centre)), at.load(arrays.mean_momentum)
     g += (1.0 - numbers.momentum) * (by_mean * numbers.per_example - decay - g)
     change = numbers.sigma_rate * by_log
     after = before - 0.5 * log(1.0 + (change + 0.5 * change * change))
     mean -= numbers.rate * (numbers.unbias * g + decay) * exp(2.0 * after)
     spread = _in_range(rule, numbers, before, after)
-    for array, value in ((arrays.mean_moments, g), (arrays.mean, mean), (arrays.spread, spread)):
+    for array, value in ((arrays.mean_momentum, g), (arrays.mean, mean), (arrays.spread, spread)):
         at.store(array, value)
     return mean, exp(spread)
 
@@ -296,9 +299,9 @@ def drop(
         first, gate, count = (table[3 * run + column] for column in range(3))
         for done in loop(0, count, lanes):
             mask = constant(list(range(lanes)), lanes, WORD) < (count - done).converted(WORD)
-            own, place = (gates + (gate + done)).load(lanes, mask), first + done
-            (kept + place).store(own, mask)
-            (weights + place).store(own * (weights + place).load(lanes, mask), mask)
+            is_kept, place = (gates + (gate + done)).load(lanes, mask), first + done
+            (kept + place).store(is_kept, mask)
+            (weights + place).store(is_kept * (weights + place).load(lanes, mask), mask)
 
 
 @Kernel
@@ -320,8 +323,8 @@ def refit_gauss(
         totals[place] = 0.0
     for stretch in loop(0, count):
         for half in range(2):
-            own = totals + 2 * stretches[STRETCH_COLUMNS * stretch + 2 + 2 * half]
-            own.add((sums + (4 * stretch + 2 * half)).load(2))
+            pair = totals + 2 * stretches[STRETCH_COLUMNS * stretch + 3 * half + 2]
+            pair.add((sums + (4 * stretch + 2 * half)).load(2))
     for prior in loop(0, priors):
         offset, square = (totals[2 * prior + i] / at_least(members[prior], 1.0) for i in range(2))
         if adapts[0]:

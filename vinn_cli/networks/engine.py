@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vinn_cli.layout import Layout
 from vinn_cli.networks.ctc import ctc_loss
-from vinn_cli.networks.layout import Layout
 
 
 class Network(Protocol):
@@ -37,10 +37,12 @@ class Pass(NamedTuple):
     paths: Sequence[Tensor | np.ndarray]  # each frame's likeliest class
 
 
-class Engine(Protocol):
-    def logits(self, weights: Tensor, features: Sequence[np.ndarray]) -> list[np.ndarray]: ...
-
+class Differentiator(Protocol):
     def loss_and_gradient(self, weights: Tensor, batch: Batch) -> Pass: ...
+
+
+class Engine(Differentiator, Protocol):
+    def logits(self, weights: Tensor, features: Sequence[np.ndarray]) -> list[np.ndarray]: ...
 
 
 class PlainEngine:
@@ -64,4 +66,4 @@ class PlainEngine:
         logits = self._forward(weights, batch.features)
         loss = ctc_loss(logits, batch.labels)
         (gradient,) = torch.autograd.grad(loss, weights)
-        return Pass(loss.detach().double(), gradient, [own.argmax(1) for own in logits])
+        return Pass(loss.detach().double(), gradient, [frames.argmax(1) for frames in logits])

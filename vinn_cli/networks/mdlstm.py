@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vinn_cli.networks.layout import Layout
+from vinn_cli.layout import Layout
 
 # The grid axes that each scan direction reverses: 0 is time, 1 is frequency.
 REVERSED_AXES = ((), (0,), (1,), (0, 1))

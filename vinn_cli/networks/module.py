@@ -9,7 +9,6 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vinn_cli.errors import UserError, blaming, described
 from vinn_cli.flat_module import FlatModule, check_supported
-from vinn_cli.networks.layout import Layout
 
 
 class ModuleNetwork:
@@ -22,7 +21,7 @@ class ModuleNetwork:
             self.flat = FlatModule(module.float())
         except ValueError as error:
             raise UserError(f"the network {name}: {error}") from None
-        self.layout = Layout(self.flat.shapes)
+        self.layout = self.flat.layout
         self._output_frames: dict[int, int] = {}
 
     @torch.no_grad()

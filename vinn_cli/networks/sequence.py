@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from vinn_cli.networks.layout import Layout
+from vinn_cli.layout import Layout
 
 
 @dataclass(frozen=True)

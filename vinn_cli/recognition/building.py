@@ -27,10 +27,10 @@ def generator(
     settings: config.Settings, purpose: tuple[int, ...], device: torch.device
 ) -> torch.Generator:
     """Each purpose, such as an epoch, has its own stream: no random state needs saving."""
-    own, shared = np.random.SeedSequence(settings.seed, spawn_key=purpose).generate_state(2)
+    private, shared = np.random.SeedSequence(settings.seed, spawn_key=purpose).generate_state(2)
     if settings.customs:  # the user's code, such as nn.Dropout, draws from torch's generator
         torch.manual_seed(int(shared))
-    return torch.Generator(device).manual_seed(int(own))
+    return torch.Generator(device).manual_seed(int(private))
 
 
 def network_of(settings: config.Settings, outputs: int) -> Network:
@@ -61,19 +61,16 @@ def network_of(settings: config.Settings, outputs: int) -> Network:
 def first_weights(settings: config.Settings, network: Network) -> Tensor:
     if isinstance(network, ModuleNetwork):
         return network.flat.first_weights()
-    values = torch.randn(
-        network.layout.size, generator=generator(settings, (), torch.device("cpu"))
-    )
-    return values * settings.model.options()["init_std"]
+    random = generator(settings, (), torch.device("cpu"))
+    return torch.randn(network.layout.size, generator=random) * settings.model.options()["init_std"]
 
 
 def posterior_of(settings: config.Settings, network: Network, weights: Tensor) -> Posterior:
     section, prior = settings.posterior, _prior_of(settings)
     shapes, options = list(network.layout.shapes.values()), section.options()
     if isinstance(section, config.Custom):
-        posterior = _own_posterior(
-            section, find(section, settings.config_dir), weights, prior, shapes
-        )
+        kind = find(section, settings.config_dir)
+        posterior = _users_posterior(section, kind, weights, prior, shapes)
     else:
         options.pop("sigma_lr_share", None)
         if isinstance(section, config.GaussPosterior):
@@ -95,7 +92,7 @@ def _prior_of(settings: config.Settings) -> Prior:
         return Density(build(**section.options()), section.target)
 
 
-def _own_posterior(
+def _users_posterior(
     section: config.Custom, kind: Any, weights: Tensor, prior: Prior, shapes: list[tuple[int, ...]]
 ) -> Posterior:
     name = section.target
@@ -112,10 +109,8 @@ def _own_posterior(
         call = f"{name}.{method}({', '.join(arguments)})"
         with blaming(call):
             value = getattr(posterior, method)(*arguments.values())
-        if not (isinstance(value, Tensor) and value.shape == shape) and (method, value) != (
-            "sigma",
-            None,
-        ):
+        has_no_sigma = method == "sigma" and value is None
+        if not (has_no_sigma or (isinstance(value, Tensor) and value.shape == shape)):
             raise UserError(
                 f"{call} returned {described(value)}; expected a tensor of shape {list(shape)}"
             )

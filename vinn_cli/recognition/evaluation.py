@@ -21,13 +21,6 @@ def features_of(examples: Sequence[Example]) -> list[np.ndarray]:
     return [example.recording.features for example in examples]
 
 
-def transcribe(
-    recogniser: Recogniser, features: Sequence[np.ndarray], weights: Tensor | None = None
-) -> list[list[str]]:
-    weights = recogniser.mean_weights() if weights is None else weights
-    return [recogniser.phones(recogniser.decode(x)) for x in recogniser.logits(weights, features)]
-
-
 def score_all(examples: Sequence[Example], hypotheses: Sequence[Sequence[str]]) -> list[Scored]:
     return [
         score(example.utterance.id, example.utterance.phones, hypothesis)
@@ -38,7 +31,9 @@ def score_all(examples: Sequence[Example], hypotheses: Sequence[Sequence[str]]) 
 def evaluate(
     recogniser: Recogniser, examples: Sequence[Example], weights: Tensor | None = None
 ) -> list[Scored]:
-    return score_all(examples, transcribe(recogniser, features_of(examples), weights))
+    weights = recogniser.mean_weights() if weights is None else weights
+    outputs = recogniser.logits(weights, features_of(examples))
+    return score_all(examples, [recogniser.phones(recogniser.decode(logits)) for logits in outputs])
 
 
 def monitor(
@@ -46,10 +41,8 @@ def monitor(
 ) -> tuple[float, float]:
     """The summed loss, over the utterances that have a finite one, and the best path's error."""
     weights = recogniser.mean_weights() if weights is None else weights
-    loss, hypotheses = 0.0, []
-    for example, logits in zip(
-        examples, recogniser.logits(weights, features_of(examples)), strict=True
-    ):
+    loss, hypotheses, outputs = 0.0, [], recogniser.logits(weights, features_of(examples))
+    for example, logits in zip(examples, outputs, strict=True):
         hypotheses.append(recogniser.phones(best_path(logits)))
         if recogniser.can_emit(example):
             loss += utterance_loss(logits, recogniser.labels(example))

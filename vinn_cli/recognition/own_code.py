@@ -20,8 +20,10 @@ _LIBRARIES = {"torch", "vinn_cli", *sys.stdlib_module_names}
 
 def find(section: Custom, config_dir: Path | None) -> Any:
     """Beside Python's own path, it looks in the config folder, above it, and in the current one."""
-    for folder in map(str, [*([config_dir, config_dir.parent] if config_dir else []), Path.cwd()]):
-        if folder not in sys.path:
+    folders = [config_dir, config_dir.parent, Path.cwd()] if config_dir else [Path.cwd()]
+    for folder in map(str, folders):
+        # A class of ours needs no trust, so its stored run must not add to the path.
+        if folder not in sys.path and not _is_ours(section.target):
             sys.path.append(folder)
     try:
         with blaming("importing it"):
@@ -41,10 +43,12 @@ def source_digests(settings: Settings) -> dict[str, str]:
     digests = {}
     for group, section in settings.customs.items():
         found = find(section, settings.config_dir)
-        names = {getattr(own, "__module__", "") for own in getattr(found, "__mro__", [found])}
+        names = {getattr(base, "__module__", "") for base in getattr(found, "__mro__", [found])}
         names.add(section.target.replace(":", ".").rpartition(".")[0])
-        own = sorted(n for n in names & sys.modules.keys() if n.partition(".")[0] not in _LIBRARIES)
-        files = [inspect.getfile(sys.modules[name]) for name in own]
+        modules = sorted(
+            n for n in names & sys.modules.keys() if n.partition(".")[0] not in _LIBRARIES
+        )
+        files = [inspect.getfile(sys.modules[name]) for name in modules]
         if files:
             digests[group] = short_digest([_lines(Path(file)) for file in files])
     return digests
@@ -56,7 +60,7 @@ def _lines(path: Path) -> str:
 
 def check_stored(settings: Settings, trusted: bool) -> None:
     """A run folder is data that people send each other, and importing a module runs it."""
-    foreign = [own.target for own in settings.customs.values() if not _is_ours(own.target)]
+    foreign = [part.target for part in settings.customs.values() if not _is_ours(part.target)]
     if foreign and not trusted:
         raise UserError(
             f"this run would import {', '.join(foreign)}. If you trust that code, add --trust-code "

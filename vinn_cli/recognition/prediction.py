@@ -34,12 +34,12 @@ def predictions(
     longest = max(map(len, features)) * (len(recogniser.alphabet) + 1) * (samples or 1)
     together = max(1, _VALUES_AT_ONCE // longest)
     for first in range(0, len(features), together):
-        noise, own = recogniser.noise(UNCERTAINTY), features[first : first + together]
+        noise, utterances = recogniser.noise(UNCERTAINTY), features[first : first + together]
         draws = (
             recogniser.drawn_weights(noise) if samples else recogniser.mean_weights()
             for _ in range(samples or 1)
         )
-        for logits in zip(*[list(recogniser.logits(w, own)) for w in draws], strict=True):
+        for logits in zip(*[list(recogniser.logits(w, utterances)) for w in draws], strict=True):
             yield _predict(recogniser, np.stack(logits))
 
 

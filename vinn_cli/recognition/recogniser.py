@@ -98,8 +98,10 @@ class Recogniser:
 
     def state_dict(self) -> dict[str, Tensor]:
         """The posterior's, and the buffers of the user's network."""
-        own = self.network.state_dict() if isinstance(self.network, ModuleNetwork) else {}
-        return self.posterior.state_dict() | {NETWORK + name: value for name, value in own.items()}
+        buffers = self.network.state_dict() if isinstance(self.network, ModuleNetwork) else {}
+        return self.posterior.state_dict() | {
+            NETWORK + name: value for name, value in buffers.items()
+        }
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self.posterior.load_state_dict(
@@ -109,8 +111,10 @@ class Recogniser:
 
     def load_buffers(self, state: dict[str, Tensor]) -> None:
         if isinstance(self.network, ModuleNetwork):
-            own = {k.removeprefix(NETWORK): v for k, v in state.items() if k.startswith(NETWORK)}
-            self.network.load_state_dict(own)
+            buffers = {
+                k.removeprefix(NETWORK): v for k, v in state.items() if k.startswith(NETWORK)
+            }
+            self.network.load_state_dict(buffers)
 
     def fork(self) -> Self:
         """A copy that can be trained without touching this one."""

@@ -1,16 +1,13 @@
 """The state of the process while it computes."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 import torch
 
 from vinn_cli.kernels.selection import seconds_compiling
-
-Result = TypeVar("Result")
 
 
 @contextmanager
@@ -30,8 +27,6 @@ def computing(threads: int) -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = allowed_tf32
 
 
-def timed(work: Callable[[], Result]) -> tuple[Result, float]:
-    """The result, and the seconds that it took apart from compiling or loading kernels."""
-    started = time.perf_counter() - seconds_compiling()
-    result = work()
-    return result, time.perf_counter() - seconds_compiling() - started
+def working_clock() -> float:
+    """Seconds that pass, but for those spent compiling or loading kernels."""
+    return time.perf_counter() - seconds_compiling()

@@ -41,5 +41,5 @@ def to_arrays(prefix: str, state: dict[str, Tensor]) -> dict[str, np.ndarray]:
 
 
 def from_arrays(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, Tensor]:
-    own = (name for name in arrays if name.startswith(f"{prefix}/"))
-    return {name.removeprefix(f"{prefix}/"): torch.tensor(arrays[name]) for name in own}
+    names = (name for name in arrays if name.startswith(f"{prefix}/"))
+    return {name.removeprefix(f"{prefix}/"): torch.tensor(arrays[name]) for name in names}

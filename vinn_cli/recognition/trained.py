@@ -73,14 +73,8 @@ class Trained:
     ) -> Transcription:
         """Each phone with its time and confidence."""
         prediction, edges = self._predict(audio, rate, samples)
-        columns = (
-            prediction.phones,
-            edges[prediction.spans].tolist(),
-            prediction.confidences.tolist(),
-        )
-        phones = [
-            Phone(name, start, end, c) for name, (start, end), c in zip(*columns, strict=True)
-        ]
+        starts, ends = edges[prediction.spans].T.tolist()
+        phones = list(map(Phone, prediction.phones, starts, ends, prediction.confidences.tolist()))
         return Transcription(phones, prediction.confidence)
 
     def _predict(

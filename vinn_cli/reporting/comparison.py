@@ -1,19 +1,32 @@
 """Runs grouped into lines, and lines into one comparison for each corpus, model and protocol."""
 
 import json
-import statistics
-from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import pandas as pd
+
+from vinn_cli.config import Flat
 from vinn_cli.reporting import naming
-from vinn_cli.reporting.defaults import Flat, defaults_for, flattened
-from vinn_cli.reporting.loading import Run
+from vinn_cli.reporting.loading import Run, frame_of
 from vinn_cli.reporting.paper import ROWS
+from vinn_cli.runs.identity import filled_in
 from vinn_cli.runs.records import Result
 
+_TABLE = ["corpus_digest", "model", "protocol"]
+_FIGURES = [
+    "error",
+    "valid_error",
+    "epochs",
+    "error_nats",
+    "complexity_nats",
+    "weights",
+    "ratio",
+    "groups_off",
+]
 # They are a table's heading or a line's name already.
-_NOT_VARIANTS = ("seed", "protocol", "model", "posterior", "prior", "prior.scope")
+_NOT_VARIANTS = ("protocol", "model", "posterior", "prior", "prior.scope")
 
 
 @dataclass(eq=False)
@@ -21,16 +34,17 @@ class Line:
     """Runs that differ in seed alone. A row of the paper's that nobody ran has none."""
 
     method: naming.Method
-    runs: list[Run]
-    repeat: int = 1  # above 1 where a seed was run again, with other figures
-    variant: dict[str, str] = field(default_factory=dict)  # how it differs from the defaults
+    runs: list[Run] = field(default_factory=list)
+    settings: Flat = field(default_factory=dict)  # all that its runs share
+    means: dict[str, float] = field(default_factory=dict)  # of the figures that finished runs have
+    variant: dict[str, str] = field(default_factory=dict)  # what sets it apart
     tried: int | None = None  # the variants among which it was chosen
 
     @property
     def example(self) -> Result:
         return self.runs[0].result
 
-    @property
+    @cached_property
     def finished(self) -> list[Run]:
         return [run for run in self.runs if run.result.status == "finished"]
 
@@ -44,10 +58,8 @@ class Line:
         return " ".join(f"{key}={value}" for key, value in self.variant.items()) or None
 
     def values(self, figure: str) -> list[Any]:
-        return [own for run in self.finished if (own := getattr(run.result, figure)) is not None]
-
-    def mean(self, figure: str) -> float | None:
-        return statistics.fmean(values) if (values := self.values(figure)) else None
+        values = [getattr(run.result, figure) for run in self.finished]
+        return [value for value in values if value is not None]
 
 
 @dataclass
@@ -63,24 +75,42 @@ class Comparison:
 
 
 def compare(runs: list[Run]) -> list[Comparison]:
-    tables: dict[tuple[str, str, str], dict[tuple[str, int], Line]] = defaultdict(dict)
-    repeats: Counter[Any] = Counter()
-    for run in sorted(
-        runs, key=lambda r: (r.result.corpus, r.result.model, r.result.protocol, r.result.seed)
-    ):
-        result = run.result
-        table = result.corpus_digest, result.model, result.protocol
-        key = json.dumps([result.method, result.settings | {"seed": None}], sort_keys=True)
-        repeats[table, key, result.seed] += result.status == "finished"
-        repeat = max(1, repeats[table, key, result.seed])
-        line = Line(naming.method_of(result), [], repeat)
-        tables[table].setdefault((key, repeat), line).runs.append(run)
-    corpora = {((r.corpus, r.split), r.corpus_digest) for _, r in runs}
-    namesakes = Counter(name for name, _ in corpora)
-    return [_comparison(list(lines.values()), namesakes) for lines in tables.values()]
+    settings = [_shared_settings(run.result) for run in runs]
+    frame = frame_of(runs).assign(shared=[json.dumps(one, sort_keys=True) for one in settings])
+    frame = frame.sort_values(["corpus", "model", "protocol", "seed"], kind="stable")
+    frame["finished"] = frame["status"] == "finished"
+    frame[_FIGURES] = frame[_FIGURES].astype(float).where(frame["finished"], axis=0)
+    # A seed that was run again, with other figures, starts another line.
+    frame["repeat"] = frame.groupby([*_TABLE, "shared", "seed"])["finished"].cumsum().clip(lower=1)
+    namesakes = frame.groupby(["corpus", "split"], dropna=False)["corpus_digest"]
+    frame["has_namesake"] = namesakes.transform("nunique") > 1
+    comparisons = []
+    for _, table in frame.groupby(_TABLE, sort=False):
+        lines = []
+        for _, rows in table.groupby(["shared", "repeat"], sort=False):
+            first, repeat = rows.index[0], int(rows["repeat"].iloc[0])
+            lines.append(
+                Line(
+                    naming.method_of(runs[first].result),
+                    runs=[runs[number] for number in rows.index],
+                    settings=settings[first] | ({"repeat": repeat} if repeat > 1 else {}),
+                    means=dict(rows[_FIGURES].mean().dropna()),
+                )
+            )
+        comparisons.append(_comparison(lines, table["has_namesake"].iloc[0]))
+    return comparisons
 
 
-def _comparison(lines: list[Line], namesakes: Counter[Any]) -> Comparison:
+def _shared_settings(result: Result) -> Flat:
+    values = filled_in(result.settings) | {"method": result.method}
+    del values["seed"]
+    # The first release, which alone used Numba, had a prefix search that gave up sooner.
+    if values.get("decoding.method") == "prefix_search" and result.versions.get("numba"):
+        values["decoder"] = "older"
+    return values
+
+
+def _comparison(lines: list[Line], has_namesake: bool) -> Comparison:
     _name_variants(lines)
     changes = {
         key: value
@@ -92,47 +122,50 @@ def _comparison(lines: list[Line], namesakes: Counter[Any]) -> Comparison:
         line.variant = {key: value for key, value in line.variant.items() if key not in changes}
     example = lines[0].example
     corpus = f"{example.corpus} ({example.split} split)" if example.split else example.corpus
-    if namesakes[example.corpus, example.split] > 1:
+    if has_namesake:
         corpus += f" [content {example.corpus_digest[:6]}]"
     present = {line.example.row for line in lines}
-    lines += [Line(naming.row_method(row), []) for row in ROWS if row not in present]
+    lines += [Line(naming.row_method(row)) for row in ROWS if row not in present]
     return Comparison(example, corpus, changes, sorted(lines, key=_place))
 
 
 def _name_variants(lines: list[Line]) -> None:
-    """A key with no default of ours, such as one of the user's class, is named where it varies."""
-    newest = max(line.example.method for line in lines)
-    settings = {line: flattened(line.example.settings) for line in lines}
-    seen = defaultdict(set)
-    for line, own in settings.items():
-        for key, value in own.items():
-            seen[_owner(key, line), key].add(str(value))
-    for line, own in settings.items():
-        defaults = _defaults(line, own)
-        for key, value in own.items():
-            varies = len(seen[_owner(key, line), key]) > 1
-            if key not in _NOT_VARIANTS and (value != defaults[key] if key in defaults else varies):
+    """By what the runs said departs from the defaults, and by whatever else tells lines apart."""
+    departures = {line: _departures(line) for line in lines}
+    others = [
+        (_owner(key, line), key, str(value))
+        for line in lines
+        for key, value in line.settings.items()
+        if key not in departures[line]
+    ]
+    counts = pd.DataFrame(others).groupby([0, 1])[2].nunique()
+    varying, newest = set(counts.index[counts > 1]), max(line.example.method for line in lines)
+    for line in lines:
+        for key, value in line.settings.items():
+            is_telling = key in departures[line] or (_owner(key, line), key) in varying
+            if key == "method":
+                is_telling = value != newest
+            if is_telling and key not in _NOT_VARIANTS:
                 line.variant[key] = naming.value_text(value)
-        if line.example.method != newest:
-            line.variant["method"] = str(line.example.method)
-        if line.repeat > 1:
-            line.variant["repeat"] = str(line.repeat)
+        if "decoder" in line.settings and any("decoder" not in other.settings for other in lines):
+            line.variant["decoder"] = "older"
 
 
-def _owner(key: str, line: Line) -> str | None:
-    return line.method.key if "posterior" in key or "prior" in key else None
+def _departures(line: Line) -> set[str]:
+    """A released run recorded only what was typed, which for a row's own values is no departure."""
+    recorded = [run.result.departures for run in line.runs if run.result.departures is not None]
+    typed = set.intersection(*(set(run.result.changed) for run in line.runs))
+    if line.example.row in ROWS:
+        typed = {key for key in typed if key != "posterior.sigma" and not key.startswith("prior.")}
+    return {*(recorded[0] if recorded else typed), "pruning", "sources.init_from", "repeat"}
 
 
-def _defaults(line: Line, own: Flat) -> Flat:
-    defaults = defaults_for(own, line.example.corpus) | {"pruning": None, "sources.init_from": None}
-    return defaults | flattened(naming.papers_pairing(line.method))
+def _owner(key: str, line: Line) -> str:
+    """A method may have its own value of anything but the network."""
+    return "" if key.startswith(("model.", "sources.model")) else line.method.key
 
 
 def _place(line: Line) -> tuple[Any, ...]:
     """Numbers in their own order, not in the alphabet's."""
-    own = flattened(line.example.settings) if line.variant else {}
-    values = [
-        (key, own[key] if isinstance(own.get(key), int | float) else 0, text)
-        for key, text in line.variant.items()
-    ]
-    return line.method, values
+    numbers = {key: x for key, x in line.settings.items() if isinstance(x, int | float)}
+    return line.method, [(key, numbers.get(key, 0), text) for key, text in line.variant.items()]

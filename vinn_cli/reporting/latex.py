@@ -4,6 +4,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
+from string import Template
 
 from vinn_cli.reporting.table import Column, Table, one_line
 
@@ -28,9 +29,20 @@ _OPENING = r"""% Needs \usepackage{booktabs}. Paste a table, \input this file, o
 \expandafter\ifx\csname @nodocument\endcsname\relax\def\vinnend{}\else
 \documentclass{article}\usepackage{booktabs,graphicx}\usepackage[margin=15mm]{geometry}
 \def\vinnend{\end{document}}\begin{document}\fi"""
-_FITTED = r"""% Too wide, it shrinks if graphicx is loaded, and else spreads into both margins.
+_TABLE = Template(r"""\begin{table}[htbp]
+\centering\scriptsize\setlength{\tabcolsep}{3pt}
+\caption{$caption}\smallskip
+\sbox0{\begin{tabular}{$columns}
+\toprule
+$titles
+\midrule
+$rows
+\bottomrule
+\end{tabular}}
+% Too wide, it shrinks if graphicx is loaded, and else spreads into both margins.
 \ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi
-\makebox[\linewidth]{\usebox0}"""
+\makebox[\linewidth]{\usebox0}
+\end{table}""")
 
 
 def latex_text(tables: Sequence[Table]) -> str:
@@ -72,9 +84,8 @@ def _number(text: str, is_best: bool) -> str:
     if not (match := _NUMBER.fullmatch(text)):
         return rf"\multicolumn{{2}}{{c}}{{{_escaped(text)}}}" if text else "&"
     head, tail = (re.sub(r"[-+](?=\d)", r"$\g<0>$", _escaped(part)) for part in match.groups())
-    head = (
-        rf"{{\fontseries{{b}}\selectfont {head}}}" if is_best else head
-    )  # as wide as plain digits
+    if is_best:
+        head = rf"{{\fontseries{{b}}\selectfont {head}}}"  # as wide as plain digits
     return f"{head}&{tail.replace(' ', '~')}"
 
 
@@ -85,7 +96,9 @@ def _column(column: Column, table: Table, cells: list[str]) -> tuple[str, list[s
         if max(map(len, cells), default=0) <= _WIDEST_TEXT:
             return "l", texts
         longest = max(_WIDEST_TEXT, *(len(word) for cell in cells for word in cell.split()))
-        return f"p{{{longest * _EMS_A_CHARACTER:.0f}em}}", [rf"\raggedright {own}" for own in texts]
+        return f"p{{{longest * _EMS_A_CHARACTER:.0f}em}}", [
+            rf"\raggedright {text}" for text in texts
+        ]
     values = [record.get(column.least or "") for record in table.records]
     known = [value for value in values if value is not None]
     best = [len(known) > 1 and value == min(known) for value in values]
@@ -99,19 +112,11 @@ def _title_lines(title: str, width: int) -> list[str]:
 
 
 def _table(table: Table) -> str:
-    _, *rows = table.cells()
-    parts = [_column(own, table, [row[i] for row in rows]) for i, own in enumerate(table.columns)]
+    cells = table.cells()
+    parts = [_column(column, table, list(cells[column.key])) for column in table.columns]
     titles, *body = (
         " & ".join(row) + r" \tabularnewline" for row in zip(*(c for _, c in parts), strict=True)
     )
     caption = f"{_escaped(one_line(table.caption))} {_prose(one_line(table.note))}".strip()
-    return "\n".join(
-        [
-            r"\begin{table}[htbp]",
-            r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
-            rf"\caption{{{caption}}}\smallskip",
-            rf"\sbox0{{\begin{{tabular}}{{{''.join(specification for specification, _ in parts)}}}",
-            *(r"\toprule", titles, r"\midrule", *body, r"\bottomrule"),
-            *(r"\end{tabular}}", _FITTED, r"\end{table}"),
-        ]
-    )
+    columns, rows = "".join(specification for specification, _ in parts), "\n".join(body)
+    return _TABLE.substitute(caption=caption, columns=columns, titles=titles, rows=rows)

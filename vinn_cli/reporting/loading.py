@@ -6,11 +6,35 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
+
 from vinn_cli.errors import UserError
 from vinn_cli.runs.folder import CONFIG, RESULT, RunFolder
+from vinn_cli.runs.identity import filled_in
 from vinn_cli.runs.records import Result
 
 log = logging.getLogger(__name__)
+
+_NESTED = (
+    "utterances",
+    "settings",
+    "versions",
+    "hardware",
+    "changed",
+    "departures",
+    "snr_histogram",
+)
+_FIELDS = [name for name in Result.model_fields if name not in _NESTED]
+_OF_A_COPY = {
+    "id",
+    "status",
+    "settings",
+    "error",
+    "valid_error",
+    "error_nats",
+    "epochs",
+    "epochs_run",
+}
 
 
 class Run(NamedTuple):
@@ -32,13 +56,14 @@ def load_runs(runs_dir: Path) -> list[Run]:
         except UserError as error:
             log.warning("left out: %s", error)
             continue
-        figures = (
-            result.error,
-            result.valid_error,
-            result.error_nats,
-            result.epochs,
-            result.epochs_run,
-        )
-        content = json.dumps([result.id, result.status, result.settings, figures], sort_keys=True)
+        content = json.dumps(result.model_dump(include=_OF_A_COPY), sort_keys=True)
         runs.setdefault(content, Run(folder, result))
     return list(runs.values())
+
+
+def frame_of(runs: list[Run]) -> pd.DataFrame:
+    """A line for each run: its result's plain fields, its path, and its settings by typed key."""
+    fields = pd.DataFrame([dict(run.result) for run in runs], columns=_FIELDS)
+    fields["path"] = [str(run.folder.path) for run in runs]
+    settings = pd.DataFrame([filled_in(run.result.settings) for run in runs])
+    return fields.join(settings.drop(columns=fields.columns, errors="ignore"))

@@ -1,23 +1,17 @@
 """What the report calls a method, a distribution and a value."""
 
-import functools
 from typing import Any, NamedTuple
 
 from vinn_cli.reporting.paper import ROWS
 from vinn_cli.runs.records import Result
-from vinn_cli.runs.rows import Pairing, pattern_of, row_definitions
+from vinn_cli.runs.rows import pattern_of, row_like
 
 _TITLES = {"spike_slab": "Spike and slab", "ivon": "IVON"}
 _SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
 _SYMBOLS = {"mean": "μ", "var": f"{_SIGMA}²", "sigma": _SIGMA}
 # How a sigma is learned makes a variant of a row, not another pairing.
 _UNSHOWN = ("name", "_target_", "init_sigma", "estimator", "groups", "sigma_lr_share")
-# Each of these posteriors is a method's name, with the prior that it usually has.
-_LATER = {
-    "spike_slab": {"name": "spike_slab", "f": 0, "l": 0},
-    "dropout": {"name": "gauss", "mean": 0, "var": 0},
-    "ivon": {"name": "gauss", "mean": 0, "var": 0},
-}
+_LATER = ("spike_slab", "dropout", "ivon")
 
 
 class Method(NamedTuple):
@@ -34,35 +28,23 @@ def row_method(row: str) -> Method:
 
 def method_of(result: Result) -> Method:
     posterior, prior = result.settings["posterior"], dict(result.settings["prior"])
-    if result.row and result.row not in ROWS:
+    if result.row and result.row not in ROWS and not result.row.startswith("later/"):
         return Method(300, result.row, result.row)
     by_layer = "_target_" not in prior and prior.pop("scope", None) == "layer"
-    pairing = {
-        "posterior": {"name": result.posterior, "sigma": posterior.get("sigma")},
-        "prior": prior,
-    }
-    pattern, later = pattern_of(pairing), result.posterior in _LATER
-    if pattern in _rows_by_pattern():
-        method = row_method(_rows_by_pattern()[pattern])
-    elif later and pattern == pattern_of(pairing | {"prior": _LATER[result.posterior]}):
-        method = Method(
-            100 + list(_LATER).index(result.posterior), result.posterior, _title(posterior)
-        )
+    sigma = posterior.get("sigma")
+    pairing = {"posterior": {"name": result.posterior, "sigma": sigma}, "prior": prior}
+    row = row_like(pairing)
+    if row in ROWS:
+        method = row_method(row)
+    elif row:
+        method = Method(100 + _LATER.index(result.posterior), result.posterior, _title(posterior))
     else:
-        method = Method(400, " ".join(pattern), f"{_title(posterior)} / {_title(prior)}")
+        method = Method(
+            400, " ".join(pattern_of(pairing)), f"{_title(posterior)} / {_title(prior)}"
+        )
     if by_layer:
         return Method(max(200, method.rank), f"{method.key}_by_layer", f"{method.name}, by layer")
     return method
-
-
-@functools.cache
-def _rows_by_pattern() -> dict[tuple[str, ...], str]:
-    return {pattern_of(pairing): row for row, pairing in row_definitions().items()}
-
-
-def papers_pairing(method: Method) -> Pairing:
-    """Empty unless the method is one of the paper's rows, perhaps by layer."""
-    return row_definitions().get(method.key.removesuffix("_by_layer"), {})
 
 
 def _title(section: dict[str, Any]) -> str:

@@ -1,12 +1,7 @@
-"""Records as a terminal table, Markdown, CSV, LaTeX or JSON. Any text in them stays text.
+"""Records as a terminal table, Markdown, CSV, LaTeX or JSON. Any text in them stays text."""
 
-pandas could write some of these, but importing it would double the time that a report takes.
-"""
-
-import csv
 import json
 import re
-import sys
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +13,8 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from vinn_cli.reporting.latex import latex_text
-from vinn_cli.reporting.table import Table, one_line
+from vinn_cli.reporting.table import Table, as_frame, one_line
+from vinn_cli.spreadsheet import guarded
 
 FORMATS = ("table", "markdown", "csv", "latex", "json")
 
@@ -29,9 +25,8 @@ def print_records(tables: Sequence[Table], format_name: str) -> None:
     if format_name == "json":
         print(json.dumps(records, indent=1, allow_nan=False))
     elif format_name == "csv":
-        keys = list(dict.fromkeys(key for record in records for key in record))
-        rows = [[_inert(record.get(key)) for key in keys] for record in records]
-        csv.writer(sys.stdout, lineterminator="\n").writerows([keys, *rows] if records else [])
+        text = as_frame(records).map(_csv_cell).to_csv(index=False, lineterminator="\n")
+        print(text if records else "", end="")
     elif format_name == "latex":
         print(latex_text(tables), end="")
     else:
@@ -41,32 +36,28 @@ def print_records(tables: Sequence[Table], format_name: str) -> None:
             printer[format_name](table)
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
+def _csv_cell(value: Any) -> str:
     if isinstance(value, list):
         value = " ".join(map(str, value))
-    if not isinstance(value, str):
-        return value
-    text = one_line(value)
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    return (
+        "" if value is None else str(guarded(one_line(value)) if isinstance(value, str) else value)
+    )
 
 
 def _print_rich(table: Table) -> None:
-    titles, *rows = table.cells()
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    console, widths = Console(highlight=False), []
-    for index, (column, title) in enumerate(zip(table.columns, titles, strict=True)):
+    console, cells, widths = Console(highlight=False), table.cells(), []
+    for column in table.columns:
         # Titles wrap, and so does text on a narrow terminal; a number is never cut.
-        cells = [row[index] for row in rows]
-        widths.append(max(map(cell_len, [*cells, *title.split()])))
+        widths.append(max(map(cell_len, [*cells[column.key], *column.title.split(), " "])))
         is_text = column.number_format is None
         grid.add_column(
-            Text("\n".join(textwrap.wrap(title, widths[-1]))),
+            Text("\n".join(textwrap.wrap(column.title, widths[-1]))),
             justify="left" if is_text else "right",
             no_wrap=not is_text,
             overflow="fold",
         )
-    for row in rows:
+    for row in cells.itertuples(index=False):
         grid.add_row(*map(Text, row))
     whole = sum(widths) + 2 * len(widths)
     slack = sum(
@@ -87,10 +78,10 @@ def _markdown(text: str) -> str:
 
 
 def _print_markdown(table: Table) -> None:
-    titles, *rows = table.cells(_markdown)
+    titles = [_markdown(column.title) for column in table.columns]
     rule = ["---" if column.number_format is None else "---:" for column in table.columns]
     print(f"**{_markdown(one_line(table.caption))}**\n")
-    for row in (titles, rule, *rows):
+    for row in (titles, rule, *table.cells().map(_markdown).to_numpy()):
         print(f"| {' | '.join(row)} |")
     if table.note:
         print(f"\n{_markdown(one_line(table.note))}")

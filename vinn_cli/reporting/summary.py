@@ -23,8 +23,15 @@ Record = dict[str, Any]
 
 # These bear on a cost or a noise that maximum likelihood lacks, so its baseline stays the same.
 _NO_EFFECT_ON_BASELINE = (
-    *("posterior.", "prior.", "sources.posterior", "sources.prior"),
-    *("optimizer.sigma_", "trainer.complexity_weight", "pruning", "repeat"),
+    "posterior",
+    "prior",
+    "sources.posterior",
+    "sources.prior",
+    "optimizer.sigma_",
+    "trainer.complexity_",
+    "trainer.phones_per_weight",
+    "pruning",
+    "repeat",
 )
 
 
@@ -59,15 +66,15 @@ def _record(comparison: Comparison, line: Line) -> Record:
         "unfinished": statuses["running"],
         "failed": statuses["failed"],
         **error_figures(line),
-        "epochs": line.mean("epochs"),
+        "epochs": line.means.get("epochs"),
         **dict.fromkeys(["difference", "difference_low", "difference_high"]),
         "complexity_weight": line.example.complexity_weight if line.runs else None,
         **_description_length(line),
-        "groups_off": line.mean("groups_off"),
+        "groups_off": line.means.get("groups_off"),
         "comparable": comparison.example.standard_timit,
         "paper_error": paper and paper.error,
         "paper_epochs": paper and paper.epochs,
-        "valid_error": line.mean("valid_error"),
+        "valid_error": line.means.get("valid_error"),
         "method": line.method.key,
         "capped": sum(_is_capped(run.result) for run in line.finished),
         "tried": line.tried,
@@ -80,14 +87,16 @@ def papers_row(line: Line) -> PaperRow | None:
 
 
 def error_figures(line: Line) -> Record:
-    errors, mean = line.values("error"), line.mean("error")
+    errors, mean = line.values("error"), line.means.get("error")
     spread = statistics.stdev(errors) if len(errors) > 1 else None
     low, high = (None, None) if spread is None else seed_interval(mean or 0, spread, len(errors))
     return {"error": mean, "error_std": spread, "error_low": low, "error_high": high}
 
 
 def _description_length(line: Line) -> Record:
-    figures = [line.mean(name) for name in ("error_nats", "complexity_nats", "weights", "ratio")]
+    figures = [
+        line.means.get(name) for name in ("error_nats", "complexity_nats", "weights", "ratio")
+    ]
     if None in figures:
         return dict.fromkeys(["error_bits", "complexity_bits", "bits_per_weight", "ratio"])
     error, complexity, weights, ratio = (figure or 0.0 for figure in figures)
@@ -107,19 +116,19 @@ def _is_capped(result: Result) -> bool:
 
 def _training(line: Line) -> str:
     """The lines that were chosen are all set against the baseline that was."""
-    own = (item for item in line.variant.items() if not item[0].startswith(_NO_EFFECT_ON_BASELINE))
-    return "chosen" if line.tried else str(sorted(own))
+    bearing = {k: v for k, v in line.settings.items() if not k.startswith(_NO_EFFECT_ON_BASELINE)}
+    return "chosen" if line.tried else str(sorted(bearing.items()))
 
 
 def _difference(line: Line, baseline: Line | None) -> Record:
     """Against maximum likelihood trained the same way; a line with no such twin gets none."""
     if not line.finished or baseline is None or baseline is line:
         return {}
-    figures = {"difference": (line.mean("error") or 0) - (baseline.mean("error") or 0)}
-    own, other = _utterance_errors(line), _utterance_errors(baseline)
-    if own and other and own[0] == other[0]:
+    figures = {"difference": (line.means.get("error") or 0) - (baseline.means.get("error") or 0)}
+    ours, other = _utterance_errors(line), _utterance_errors(baseline)
+    if ours and other and ours[0] == other[0]:
         figures["difference_low"], figures["difference_high"] = paired_interval(
-            own[1] - other[1], own[2]
+            ours[1] - other[1], ours[2]
         )
     return figures
 

@@ -1,9 +1,12 @@
 """A table, apart from any format."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vinn_cli.console import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Column(NamedTuple):
@@ -13,6 +16,10 @@ class Column(NamedTuple):
     least: str | None = None  # the key whose least value is the best
     math: bool = False  # whether its text holds equations
 
+    def cell(self, value: Any) -> str:
+        is_text = value is None or isinstance(value, str)
+        return one_line(value or "") if is_text else format(value, self.number_format or "")
+
 
 class Table(NamedTuple):
     caption: str
@@ -20,18 +27,18 @@ class Table(NamedTuple):
     records: Sequence[dict[str, Any]]
     note: str = ""
 
-    def cells(self, escape: Callable[[str], str] = str) -> list[list[str]]:
-        """The titles, then the records."""
-        rows = [[column.title for column in self.columns]]
-        rows += [[_cell(record, column) for column in self.columns] for record in self.records]
-        return [[escape(one_line(cell)) for cell in row] for row in rows]
+    def cells(self) -> "pd.DataFrame":
+        """As text, under the columns' keys."""
+        values = as_frame(self.records, [column.key for column in self.columns])
+        return values.assign(**{c.key: values[c.key].map(c.cell) for c in self.columns})
 
 
-def _cell(record: dict[str, Any], column: Column) -> str:
-    value = record.get(column.key)
-    if value is None or isinstance(value, str):
-        return value or ""
-    return format(value, column.number_format or "")
+def as_frame(records: Sequence[dict[str, Any]], keys: list[str] | None = None) -> "pd.DataFrame":
+    """Each value keeps its type, and one that is missing is None."""
+    import pandas as pd  # `--help` does without it
+
+    frame = pd.DataFrame(list(records), columns=keys, dtype=object)
+    return frame.where(frame.notna(), None)
 
 
 def one_line(text: str) -> str:

@@ -16,11 +16,12 @@ import safetensors.numpy
 import yaml
 from pydantic import ValidationError
 
-from vinn_cli.config import Settings, parse_settings
+from vinn_cli.config import Settings
 from vinn_cli.errors import UserError, first_line
 from vinn_cli.files import replace_file, replace_files
 from vinn_cli.runs.records import FORMAT, History, Result
 from vinn_cli.spreadsheet import as_typed, table_text
+from vinn_cli.validation import parse_settings
 
 RESULT = "result.json"
 CONFIG = "config.yaml"
@@ -30,7 +31,9 @@ LOG = "train.log"
 CHECKPOINT = "checkpoint.safetensors"  # all that resuming needs
 MODEL = "model.safetensors"  # the best posterior, and all that transcribing needs
 TENSORBOARD = "tensorboard"
+DECODED = "decoded"  # holds the same model as a run of its own for each other decoder
 _CLEARED_BY = ".cleared-by"
+_BAD_SYNTAX = (csv.Error, yaml.YAMLError, safetensors.SafetensorError)
 
 
 class Arrays(NamedTuple):
@@ -72,7 +75,7 @@ class RunFolder:
             TEST: table_text(test, "\t") if test else None,
             RESULT: json.dumps(fields, indent=1, ensure_ascii=False) + "\n",
         }
-        replace_files({self.path / name: own for name, own in contents.items() if own})
+        replace_files({self.path / name: data for name, data in contents.items() if data})
 
     def write_history(self, history: History) -> None:
         replace_file(self.path / HISTORY, _history_text(history))
@@ -144,8 +147,12 @@ class RunFolder:
         # The result goes first, so that no step looks finished.
         for name in (RESULT, CHECKPOINT, MODEL, HISTORY, TEST, LOG, CONFIG):
             (self.path / name).unlink(missing_ok=True)
-        shutil.rmtree(self.path / TENSORBOARD, ignore_errors=True)
+        self.remove_folders(TENSORBOARD, DECODED)
         replace_file(mark, submission)
+
+    def remove_folders(self, *names: str) -> None:
+        for name in names:
+            shutil.rmtree(self.path / name, ignore_errors=True)
 
     def _check_format(self, version: int) -> None:
         if version > FORMAT:
@@ -157,23 +164,12 @@ class RunFolder:
             yield
         except NewerFormat:
             raise
-        except _DAMAGE as error:
+        except (OSError, ValueError, KeyError, TypeError, *_BAD_SYNTAX) as error:
             reason = f"no {error}" if isinstance(error, KeyError) else first_line(error)
             if isinstance(error, ValidationError):
                 problem = error.errors()[0]
                 reason = " ".join([*map(str, problem["loc"]), problem["msg"]])
             raise UserError(f"{self.path / name} is missing or damaged ({reason})") from None
-
-
-_DAMAGE = (
-    OSError,
-    ValueError,
-    KeyError,
-    TypeError,
-    csv.Error,
-    yaml.YAMLError,
-    safetensors.SafetensorError,
-)
 
 
 def _history_text(history: History) -> str:

@@ -1,46 +1,71 @@
 """What makes two runs the same run."""
 
+import functools
 import hashlib
 import json
 import re
 from pathlib import Path
 from typing import Any
 
-from vinn_cli.config import Settings
+from vinn_cli import config
+from vinn_cli.config import Flat, Settings, flattened
 from vinn_cli.errors import UserError
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.records import Result
-from vinn_cli.runs.rows import recognise_row
 
 # Raise it when a fix changes results, so that old runs are neither resumed nor averaged with new.
 METHOD_VERSION = 1
 
 # Raising either of these extends a run, so they are no part of its identity.
 LIMITS = ("max_epochs", "patience")
-UNDECIDING = {"threads", "device", "kernels", "tensorboard", "init_from"}
+_UNDECIDING: dict[str, Any] = {
+    **dict.fromkeys(["data", "runs_dir", "protocol", "config_dir", "own_row"], True),
+    "trainer": {"threads", "device", "kernels", "tensorboard", "init_from"},
+}
+_WITH_LATER_KEYS: dict[str, type[config.Section]] = {
+    "trainer": config.Trainer,
+    "decoding": config.Decoding,
+    "fbank": config.Fbank,
+    "mfcc": config.Mfcc,
+    "spectrogram": config.Spectrogram,
+}
 
 
 def deciding_settings(settings: Settings) -> dict[str, Any]:
-    """All that bears on a result. A corpus, a first model and code enter by their content."""
-    values = settings.model_dump(
-        mode="json",
-        exclude_defaults=True,
-        exclude={
-            "data": True,
-            "runs_dir": True,
-            "protocol": True,
-            "config_dir": True,
-            "own_row": True,
-            "trainer": UNDECIDING,
-        },
-    )
+    """All that bears on a result. A corpus, a first model and code enter by their content.
+
+    A later key is left out while it has its old behaviour, so that stored runs keep their hash.
+    """
+    values = settings.model_dump(mode="json", exclude_defaults=True, exclude=_UNDECIDING)
     return values | {"protocol": settings.protocol.name}
 
 
-def run_id(settings: Settings, corpus_digest: str) -> str:
+def filled_in(deciding: dict[str, Any]) -> Flat:
+    """With the later keys that were left out."""
+    whole = deciding | {"augment": deciding.get("augment", {"name": "none"})}
+    for section in ("trainer", "decoding", "features"):
+        values = whole.get(section, {})
+        whole[section] = _later_keys(values.get("name", section)) | values
+    return flattened(whole)
+
+
+@functools.cache
+def _later_keys(name: str) -> dict[str, Any]:
+    fields = _WITH_LATER_KEYS[name].model_fields if name in _WITH_LATER_KEYS else {}
+    return {
+        key: field.default
+        for key, field in fields.items()
+        if not field.is_required() and key not in _UNDECIDING["trainer"]
+    }
+
+
+def run_id(settings: Settings, corpus_digest: str, decoding: dict[str, Any] | None = None) -> str:
+    """Released hashes hold a decoder. One for each protocol stands in, so that none decides."""
     values = deciding_settings(settings)
     for limit in LIMITS:
         del values["trainer"][limit]
+    usual = "prefix_search" if settings.protocol.name == "paper" else "best_path"
+    values["decoding"] = decoding or {"method": usual, "blank_threshold": 0.995}
     return short_digest([METHOD_VERSION, corpus_digest, values])
 
 
@@ -48,26 +73,27 @@ def short_digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]
 
 
-def run_path(settings: Settings, corpus_name: str, corpus_digest: str) -> Path:
-    identity = run_id(settings, corpus_digest)
-    pairing = recognise_row(settings), settings.posterior.name, settings.prior.name
-    path = settings.runs_dir / _name(
-        corpus_name, settings.model.name, *pairing, settings.seed, identity
-    )
-    if path.exists():
-        if (result := _result_in(path)) and result.id != identity:
-            raise UserError(f"{path} holds another run than its name says: move it elsewhere")
-        return path
-    # A corpus or a row that has been renamed still finds its runs.
-    others = sorted(settings.runs_dir.glob(f"*-seed{settings.seed}-{identity}"))
-    return next((other for other in others if _is_the_original(other, identity)), path)
+def find_run(settings: Settings, corpus_name: str, corpus_digest: str) -> tuple[RunFolder, str]:
+    """Its folder, new or stored, and its hash. A release may have stored it under its decoder's."""
+    decoding = deciding_settings(settings)["decoding"]
+    for identity in (run_id(settings, corpus_digest, decoding), run_id(settings, corpus_digest)):
+        is_named = settings.row and not settings.row.startswith("later/")
+        method = settings.row if is_named else f"{settings.posterior.name}_{settings.prior.name}"
+        name = _name(corpus_name, settings.model.name, str(method), settings.seed, identity)
+        path = settings.runs_dir / name
+        if path.exists():
+            if (result := _result_in(path)) and result.id != identity:
+                raise UserError(f"{path} holds another run than its name says: move it elsewhere")
+            return RunFolder(path), identity
+        # A corpus or a row that has been renamed still finds its runs.
+        for other in sorted(settings.runs_dir.glob(f"*-seed{settings.seed}-{identity}")):
+            if _is_the_original(other, identity):
+                return RunFolder(other), identity
+    return RunFolder(path), identity
 
 
-def _name(
-    corpus: str, model: str, row: str | None, posterior: str, prior: str, seed: int, identity: str
-) -> str:
-    texts = corpus, model, row or f"{posterior}_{prior}"
-    words = [re.sub(r"\W+", "_", text).strip("_")[:40] or "corpus" for text in texts]
+def _name(corpus: str, model: str, method: str, seed: int, identity: str) -> str:
+    words = [re.sub(r"\W+", "_", t).strip("_")[:40] or "corpus" for t in (corpus, model, method)]
     return "-".join([*words, f"seed{seed}", identity])
 
 
@@ -86,9 +112,7 @@ def _is_the_original(path: Path, identity: str) -> bool:
     if result.folder:
         return path.name == result.folder
     # Without that field, the name is the usual one, or that of a corpus since renamed.
-    pairing = result.row, result.posterior, result.prior
-    usual = _name(result.corpus, result.model, *pairing, result.seed, identity)
-    renamed = path.name.partition("-")[2] == usual.partition("-")[2] and not path.name.endswith(
-        usual
-    )
-    return path.name == usual or renamed
+    method = result.row or f"{result.posterior}_{result.prior}"
+    usual = _name(result.corpus, result.model, method, result.seed, identity)
+    has_same_tail = path.name.partition("-")[2] == usual.partition("-")[2]
+    return path.name == usual or (has_same_tail and not path.name.endswith(usual))

@@ -82,6 +82,7 @@ class Result(BaseModel):
     versions: dict[str, str | None]
     hardware: dict[str, Any]
     changed: list[str]
+    departures: dict[str, Any] | None = None  # released runs have none
     substitutions: int | None = None
     deletions: int | None = None
     insertions: int | None = None

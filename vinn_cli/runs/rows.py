@@ -1,20 +1,27 @@
-"""Which row of the paper's table a pairing is."""
+"""Which row a pairing of a posterior and a prior is."""
 
 import functools
 from typing import Any
 
-import yaml
-
-from vinn_cli.config import CONF_DIR, Settings, fraction
+from vinn_cli.config import Settings, fraction
+from vinn_cli.shipped import CONF_DIR, shipped
 
 Pairing = dict[str, dict[str, Any]]  # a posterior and a prior: a name, and what is fixed
+
+_LATER_ROWS: dict[tuple[str, ...], str] = {
+    ("posterior=spike_slab", "prior.f", "prior.l", "prior=spike_slab"): "later/spike_slab",
+    ("posterior=dropout", "prior.mean", "prior=gauss", "prior.var"): "later/dropout",
+    ("posterior=ivon", "prior.mean", "prior=gauss", "prior.var"): "later/ivon",
+    ("posterior=gauss", "prior=gauss", "prior.scope"): "later/layer_prior",
+}
 
 
 @functools.cache
 def row_definitions() -> dict[str, Pairing]:
+    """The paper's ten, with its values."""
     definitions = {}
     for file in sorted((CONF_DIR / "row").glob("*.yaml")):
-        row = yaml.safe_load(file.read_text())
+        row = shipped(f"row/{file.stem}")
         chosen = {key: name for entry in row["defaults"] for key, name in entry.items()}
         definitions[file.stem] = {
             group: {"name": chosen[f"override /{group}"]}
@@ -32,12 +39,6 @@ def pairing_of(settings: Settings) -> Pairing:
     }
 
 
-def recognise_row(settings: Settings) -> str | None:
-    pairing = pairing_of(settings)
-    ours = (row for row, own in row_definitions().items() if own == pairing)
-    return settings.own_row or next(ours, None)
-
-
 def pattern_of(pairing: Pairing) -> tuple[str, ...]:
     """The two families and what is fixed in each. Tuning a row changes values, and not this."""
     return tuple(
@@ -46,3 +47,9 @@ def pattern_of(pairing: Pairing) -> tuple[str, ...]:
         for key, value in sorted(pairing[group].items())
         if value is not None
     )
+
+
+def row_like(pairing: Pairing) -> str | None:
+    """The row that has this pairing's pattern, whatever the values."""
+    papers = {pattern_of(definition): row for row, definition in row_definitions().items()}
+    return (papers | _LATER_ROWS).get(pattern_of(pairing))

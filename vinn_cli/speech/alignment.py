@@ -22,9 +22,9 @@ def spans_of(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
     path = [len(states) - 1 - int(best[::-1][:2].argmax())]
     for move in moves[:0:-1]:
         path.append(path[-1] - int(move[path[-1]]))
-    own = np.arange(1, len(states), 2)
+    of_labels = np.arange(1, len(states), 2)
     return np.stack(
-        [np.searchsorted(path[::-1], own), np.searchsorted(path[::-1], own + 1)], axis=1
+        [np.searchsorted(path[::-1], of_labels), np.searchsorted(path[::-1], of_labels + 1)], axis=1
     )
 
 

@@ -51,7 +51,9 @@ def cached_recordings(sources: Sequence[Source], settings: Features) -> list[Rec
             with locked(folder):
                 found, damaged = _look_up(folder, width, wanted)
                 _tidy(folder, damaged)
-                _fill(folder, {k: own for k, own in wanted.items() if k not in found}, settings)
+                _fill(
+                    folder, {k: source for k, source in wanted.items() if k not in found}, settings
+                )
                 found |= _look_up(folder, width, wanted.keys() - found.keys())[0]
         except OSError as error:
             raise UserError(

@@ -35,8 +35,8 @@ def reliability(confidences: np.ndarray, right: np.ndarray) -> list[Bin]:
 
 def calibration_error(bins: Sequence[Bin]) -> float | None:
     """The mean gap between confidence and accuracy (Naeini et al., 2015), from 0 to 1."""
-    gaps = [abs(own.confidence - own.accuracy) for own in bins]
-    return float(np.average(gaps, weights=[own.phones for own in bins])) if bins else None
+    gaps = [abs(one_bin.confidence - one_bin.accuracy) for one_bin in bins]
+    return float(np.average(gaps, weights=[one_bin.phones for one_bin in bins])) if bins else None
 
 
 def confidence_ranking(

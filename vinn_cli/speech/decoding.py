@@ -71,10 +71,10 @@ def _extend(totals: np.ndarray, ending: np.ndarray, last: int, label: int) -> np
 
     `totals` holds each class's running sum of log p, which makes the recursions running sums too.
     """
-    own, blank = totals[label], totals[0]
+    label_total, blank = totals[label], totals[0]
     ready = ending[1] if label == last else np.logaddexp(*ending)
     longer = np.full_like(ending, -np.inf)
-    longer[0, 1:] = own[1:] + np.logaddexp.accumulate((ready - own)[:-1])
+    longer[0, 1:] = label_total[1:] + np.logaddexp.accumulate((ready - label_total)[:-1])
     longer[1, 1:] = blank[1:] + np.logaddexp.accumulate((longer[0] - blank)[:-1])
     return longer
 

@@ -48,22 +48,24 @@ def warn_of_shared_audio(pairs: Pairs) -> None:
         same_file[recording.file_digest, utterance.channel].append(utterance)
     twins = [(first, other) for first, *others in same_samples.values() for other in others]
     leaks = [(a, b) for a, b in twins if a.split != b.split]
-    cut = [own for own in same_file.values() if any(utterance.span for utterance in own)]
-    leaks += [pair for own in cut for pair in _overlaps(own)]
+    cut = [
+        in_file for in_file in same_file.values() if any(utterance.span for utterance in in_file)
+    ]
+    leaks += [pair for in_file in cut for pair in _overlaps(in_file)]
     _warn("recording(s) or span(s) are in two splits, which flatters the error", map(_both, leaks))
     _warn(
         "recording(s) are listed twice or more",
         (_both(p) for p in twins if p[0].split == p[1].split),
     )
-    tested = [own for own in cut if {"test"} < {utterance.split for utterance in own}]
+    tested = [in_file for in_file in cut if {"test"} < {utterance.split for utterance in in_file}]
     _warn(
         "recording(s) have spans in the test set and in another",
-        (str(own[0].path) for own in tested),
+        (str(in_file[0].path) for in_file in tested),
     )
 
 
 def _both(pair: tuple[Utterance, Utterance]) -> str:
-    return " and ".join(sorted(f"{own.source} ({own.split})" for own in pair))
+    return " and ".join(sorted(f"{one.source} ({one.split})" for one in pair))
 
 
 def _overlaps(utterances: list[Utterance]) -> Iterator[tuple[Utterance, Utterance]]:
@@ -72,8 +74,10 @@ def _overlaps(utterances: list[Utterance]) -> Iterator[tuple[Utterance, Utteranc
         return start, end or math.inf
 
     latest: dict[str, Utterance] = {}  # of each split so far, the one that ends last
-    for own in sorted(utterances, key=limits):
+    for current in sorted(utterances, key=limits):
         for split, other in latest.items():
-            if split != own.split and limits(own)[0] < limits(other)[1]:
-                yield other, own
-        latest[own.split] = max(latest.get(own.split, own), own, key=lambda u: limits(u)[1])
+            if split != current.split and limits(current)[0] < limits(other)[1]:
+                yield other, current
+        latest[current.split] = max(
+            latest.get(current.split, current), current, key=lambda u: limits(u)[1]
+        )

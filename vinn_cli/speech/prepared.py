@@ -41,9 +41,9 @@ def checked_corpus(data: config.Data) -> Corpus:
     parts = defaultdict(list)
     for utterance in corpus.utterances:
         parts[utterance.path].append(utterance.source)
-    for path, own in parts.items():
+    for path, sources in parts.items():
         try:
-            check_audio(path, own)
+            check_audio(path, sources)
         except BadAudio as error:
             problems.append(str(error))
     if problems:

@@ -52,8 +52,8 @@ def consensus(hypotheses: Sequence[Sequence[int]]) -> tuple[Sequence[int], float
     if len(hypotheses) == 1:
         return hypotheses[0], 1.0
     similarity = [
-        sum(Levenshtein.normalized_similarity(own, other) for other in hypotheses) - 1
-        for own in hypotheses
+        sum(Levenshtein.normalized_similarity(candidate, other) for other in hypotheses) - 1
+        for candidate in hypotheses
     ]
     best = max(range(len(hypotheses)), key=similarity.__getitem__)
     return hypotheses[best], similarity[best] / (len(hypotheses) - 1)

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import torch
 
-from vinn_cli.config import SpeechAugment, Trainer
+from vinn_cli.config import SpeechAugment
 from vinn_cli.console import progress
+from vinn_cli.kernels.selection import warn_of_kernel
 from vinn_cli.recognition.evaluation import AUGMENTATION, EPOCH, complexity_loss, monitor, score_all
 from vinn_cli.recognition.recogniser import Recogniser
-from vinn_cli.recognition.runtime import timed
+from vinn_cli.recognition.runtime import working_clock
 from vinn_cli.recognition.storage import from_arrays, to_arrays
 from vinn_cli.runs.folder import Arrays
 from vinn_cli.runs.records import Epoch, History
@@ -21,8 +21,9 @@ from vinn_cli.speech.scoring import Scored, error_rate
 from vinn_cli.training import stopping
 from vinn_cli.training.dataset import Dataset
 from vinn_cli.training.optimizers import build_optimizer
+from vinn_cli.training.rehearsal import kernel_follows_equations
 from vinn_cli.training.schedule import Schedule
-from vinn_cli.training.update import FusedUpdate, Objective, Update
+from vinn_cli.training.update import FusedUpdate, Objective, Update, build_update
 
 
 class Diverged(Exception):
@@ -31,15 +32,22 @@ class Diverged(Exception):
 
 class Training:
     def __init__(
-        self, recogniser: Recogniser, dataset: Dataset, trainer: Trainer, schedule: Schedule
+        self, recogniser: Recogniser, dataset: Dataset, is_retraining: bool = False
     ) -> None:
+        """Weights that are already good retrain over the schedule's falling half."""
+        trainer = recogniser.settings.trainer
+        schedule = Schedule(trainer.schedule_epochs, trainer.complexity_warmup)
+        if is_retraining and (length := schedule.length):
+            schedule = schedule._replace(warmup=0, skipped=length // 2)
+            rest = length - schedule.skipped
+            trainer = trainer.model_copy(
+                update={"max_epochs": min(rest, trainer.max_epochs or rest)}
+            )
         self.recogniser, self.dataset = recogniser, dataset
         self.history: History = []
         self._trainer, self._schedule = trainer, schedule
         self._posterior = recogniser.posterior
-        weight = dataset.complexity_weight
-        effective_size = len(dataset.train) / weight if weight else math.inf
-        self._optimizer = build_optimizer(recogniser.settings, self._posterior, effective_size)
+        self._optimizer = build_optimizer(recogniser.settings, self._posterior)
         self._scores_in_passing = not (dataset.valid or trainer.rescore_train)
         self._best: dict[str, np.ndarray] = {}
 
@@ -47,26 +55,29 @@ class Training:
         """Train until the stopping rule fires, pausing after each epoch with its history line."""
         update = self.build_update()
         while self.end() is None:
-            epoch = len(self.history) + 1
-            seen, seconds = timed(partial(self._train_epoch, update, epoch))
-            self.history.append(self._measure(epoch, seconds, *seen))
+            epoch, started = len(self.history) + 1, working_clock()
+            error_nats, scores = self._train_epoch(update, epoch)
+            self.history.append(self._measure(epoch, working_clock() - started, error_nats, scores))
             if self.best().epoch == epoch:
                 self._best = to_arrays("best", self.recogniser.state_dict())
             yield self.history[-1]
 
     def build_update(self) -> Update:
-        trainer, engine, posterior = self._trainer, self.recogniser.engine, self._posterior
+        recogniser, trainer = self.recogniser, self._trainer
         objective = Objective(
-            *(engine, posterior, len(self.dataset.train), self.dataset.complexity_weight),
-            *(trainer.samples, trainer.max_weight_gradient),
+            recogniser.engine,
+            self._posterior,
+            utterances=len(self.dataset.train),
+            complexity_weight=self.dataset.complexity_weight,
+            samples=trainer.samples,
+            max_weight_gradient=trainer.max_weight_gradient,
         )
-        step = self.recogniser.twins.fused_step(
-            *(engine, posterior, self._optimizer, trainer.max_sigma_fall),
-            passes=trainer.samples * (trainer.batch_size if posterior.takes_one_example else 1),
-        )
-        if step:
-            return FusedUpdate(objective, self._optimizer, step)
-        return Update(objective, self._optimizer, trainer.max_sigma_fall)
+        update = build_update(objective, self._optimizer, trainer, recogniser.twins)
+        is_pruned, is_fused = not self._posterior.kept.all(), isinstance(update, FusedUpdate)
+        if is_fused and not kernel_follows_equations(recogniser.settings, is_pruned):
+            warn_of_kernel("the update")
+            return Update(objective, self._optimizer, trainer.max_sigma_fall)
+        return update
 
     def _train_epoch(self, update: Update, epoch: int) -> tuple[float, list[Scored]]:
         """L^E, and the errors made on the way if they are wanted."""
@@ -110,7 +121,11 @@ class Training:
         if not (math.isfinite(objective_nats + loss) and self._posterior.mean.isfinite().all()):
             raise Diverged(f"the loss is no longer finite in epoch {epoch}; lower optimizer.lr")
         return Epoch(
-            *(epoch, seconds, error_nats, complexity_nats, objective_nats),
+            epoch=epoch,
+            train_seconds=seconds,
+            error_nats=error_nats,
+            complexity_nats=complexity_nats,
+            objective_nats=objective_nats,
             valid_loss=loss if valid else None,
             valid_error=error if valid else None,
             train_error=None if valid else error,

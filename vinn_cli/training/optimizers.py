@@ -1,6 +1,6 @@
 """SGD with momentum, Adam and IVON, over a posterior's few tensors.
 
-They are not `torch.optim`'s, because the fused update shares their moments and their `Pace`.
+They are not `torch.optim`'s, because the fused update shares their moments and their `StepSizes`.
 """
 
 import math
@@ -11,15 +11,12 @@ import torch
 from torch import Tensor
 
 from vinn_cli import config
-from vinn_cli.variational.posteriors import GaussPosterior, Posterior
+from vinn_cli.variational.base import Posterior
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
 
-class Pace(NamedTuple):
-    """The numbers of one step."""
-
-    max_norm: float
+class StepSizes(NamedTuple):
     rate: float
     sigma_rate: float
     momentum: float
@@ -33,36 +30,39 @@ class Optimizer:
     """The first parameter moves at `lr`, and any other, such as a sigma, at `sigma_lr`."""
 
     kind: Literal["sgd", "adam", "ivon"]
+    effective_size = math.inf  # the training utterances over the complexity weight
 
-    def __init__(self, parameters: Sequence[Tensor], max_gradient_norm: float | None) -> None:
+    def __init__(
+        self, parameters: Sequence[Tensor], settings: config.Section, max_norm: float | None
+    ) -> None:
+        """`max_norm` is for each example, so it means the same at any batch size."""
         self._parameters = [parameter.detach() for parameter in parameters]
-        self.max_norm = max_gradient_norm
+        self._options, self.max_norm = settings.options(), max_norm
         count = 2 if self.kind == "adam" else 1
         self.moments = [p.new_zeros(count, *p.shape) for p in self._parameters]
         self._steps = 0
 
-    def next_pace(self, rate_share: float, examples: int) -> Pace:
-        """The norm is limited for each example, so the limit means the same at any batch size."""
+    def next_sizes(self, rate_share: float, examples: int) -> StepSizes:
         self._steps += 1
-        return self._pace((self.max_norm or math.inf) * examples, rate_share, examples)
+        return self._sizes(rate_share, examples)
 
     def step(self, gradients: Sequence[Tensor], rate_share: float, examples: int) -> None:
-        pace = self.next_pace(rate_share, examples)
         if self.max_norm:
             norm = torch.stack([gradient.square().sum() for gradient in gradients]).sum().sqrt()
-            gradients = [gradient * (pace.max_norm / norm).clamp(max=1) for gradient in gradients]
-        self._move(gradients, pace)
+            shrink = (self.max_norm * examples / norm).clamp(max=1)
+            gradients = [gradient * shrink for gradient in gradients]
+        self._move(gradients, self.next_sizes(rate_share, examples))
 
-    def _pace(self, max_norm: float, rate_share: float, examples: int) -> Pace:
+    def _sizes(self, rate_share: float, examples: int) -> StepSizes:
         raise NotImplementedError
 
-    def _move(self, gradients: Sequence[Tensor], pace: Pace) -> None:
+    def _move(self, gradients: Sequence[Tensor], sizes: StepSizes) -> None:
         raise NotImplementedError
 
     def _each(
-        self, gradients: Sequence[Tensor], pace: Pace
+        self, gradients: Sequence[Tensor], sizes: StepSizes
     ) -> "zip[tuple[Tensor, Tensor, Tensor, float]]":
-        rates = [pace.rate] + [pace.sigma_rate] * (len(gradients) - 1)
+        rates = [sizes.rate] + [sizes.sigma_rate] * (len(gradients) - 1)
         return zip(self._parameters, gradients, self.moments, rates, strict=True)
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -78,41 +78,29 @@ class Optimizer:
 class Sgd(Optimizer):
     kind = "sgd"
 
-    def __init__(
-        self, parameters: Sequence[Tensor], settings: config.Sgd, max_gradient_norm: float | None
-    ) -> None:
-        super().__init__(parameters, max_gradient_norm)
-        self._settings = settings
+    def _sizes(self, rate_share: float, examples: int) -> StepSizes:
+        lr, sigma_lr = self._options["lr"], self._options["sigma_lr"]
+        return StepSizes(rate_share * lr, rate_share * sigma_lr, self._options["momentum"])
 
-    def _pace(self, max_norm: float, rate_share: float, examples: int) -> Pace:
-        own = self._settings
-        return Pace(max_norm, rate_share * own.lr, rate_share * own.sigma_lr, own.momentum)
-
-    def _move(self, gradients: Sequence[Tensor], pace: Pace) -> None:
-        for values, g, (velocity,), rate in self._each(gradients, pace):
-            values.sub_(velocity.mul_(pace.momentum).add_(g), alpha=rate)
+    def _move(self, gradients: Sequence[Tensor], sizes: StepSizes) -> None:
+        for values, g, (velocity,), rate in self._each(gradients, sizes):
+            values.sub_(velocity.mul_(sizes.momentum).add_(g), alpha=rate)
 
 
 class Adam(Optimizer):
     kind = "adam"
 
-    def __init__(
-        self, parameters: Sequence[Tensor], settings: config.Adam, max_gradient_norm: float | None
-    ) -> None:
-        super().__init__(parameters, max_gradient_norm)
-        self._settings = settings
-
-    def _pace(self, max_norm: float, rate_share: float, examples: int) -> Pace:
+    def _sizes(self, rate_share: float, examples: int) -> StepSizes:
         correction = math.sqrt(1 - _BETA2**self._steps)
         share = rate_share * correction / (1 - _BETA1**self._steps)
-        rates = share * self._settings.lr, share * self._settings.sigma_lr
-        return Pace(max_norm, *rates, _BETA1, _BETA2, _EPSILON * correction)
+        lr, sigma_lr = self._options["lr"], self._options["sigma_lr"]
+        return StepSizes(share * lr, share * sigma_lr, _BETA1, _BETA2, _EPSILON * correction)
 
-    def _move(self, gradients: Sequence[Tensor], pace: Pace) -> None:
-        for values, g, (first, second), rate in self._each(gradients, pace):
-            first.lerp_(g, 1 - pace.momentum)
-            second.mul_(pace.square_decay).addcmul_(g, g, value=1 - pace.square_decay)
-            values.addcdiv_(first, second.sqrt().add_(pace.epsilon), value=-rate)
+    def _move(self, gradients: Sequence[Tensor], sizes: StepSizes) -> None:
+        for values, g, (first, second), rate in self._each(gradients, sizes):
+            first.lerp_(g, 1 - sizes.momentum)
+            second.mul_(sizes.square_decay).addcmul_(g, g, value=1 - sizes.square_decay)
+            values.addcdiv_(first, second.sqrt().add_(sizes.epsilon), value=-rate)
 
 
 class Ivon(Optimizer):
@@ -126,54 +114,37 @@ class Ivon(Optimizer):
     kind = "ivon"
 
     def __init__(
-        self,
-        posterior: GaussPosterior,
-        settings: config.Ivon,
-        max_gradient_norm: float | None,
-        init_sigma: float,
-        effective_size: float,
+        self, posterior: Posterior, settings: config.Ivon, max_norm: float | None, init_sigma: float
     ) -> None:
-        super().__init__(list(posterior.parameters()), max_gradient_norm)
-        self._posterior, self._settings = posterior, settings
-        self._first_variance, self.effective_size = init_sigma**2, effective_size
+        super().__init__(list(posterior.parameters()), settings, max_norm)
+        self._posterior, self._first_variance = posterior, init_sigma**2
 
-    def _pace(self, max_norm: float, rate_share: float, examples: int) -> Pace:
-        own = self._settings
-        return Pace(
-            max_norm,
-            rate=rate_share * own.lr / self._first_variance,
-            sigma_rate=own.curvature_rate * self.effective_size / examples,
-            momentum=own.momentum,
+    def _sizes(self, rate_share: float, examples: int) -> StepSizes:
+        return StepSizes(
+            rate=rate_share * self._options["lr"] / self._first_variance,
+            sigma_rate=self._options["curvature_rate"] * self.effective_size / examples,
+            momentum=self._options["momentum"],
             per_example=1 / examples,
-            unbias=1 / (1 - own.momentum**self._steps),
+            unbias=1 / (1 - self._options["momentum"] ** self._steps),
         )
 
-    def _move(self, gradients: Sequence[Tensor], pace: Pace) -> None:
+    def _move(self, gradients: Sequence[Tensor], sizes: StepSizes) -> None:
         (mean, log_sigma), (by_mean, by_log_sigma) = self._parameters, gradients
         with torch.enable_grad():
-            cost = self._posterior.complexity(mean)
-            decay = (
-                torch.autograd.grad(cost, self._posterior.mean)[0] / self.effective_size
-            )  # delta m
-        g = self.moments[0][0].lerp_(by_mean * pace.per_example - decay, 1 - pace.momentum)
-        change = pace.sigma_rate * by_log_sigma
+            (pull,) = torch.autograd.grad(self._posterior.complexity(mean), self._posterior.mean)
+        decay = pull / self.effective_size  # delta m
+        g = self.moments[0][0].lerp_(by_mean * sizes.per_example - decay, 1 - sizes.momentum)
+        change = sizes.sigma_rate * by_log_sigma
         log_sigma.sub_(torch.log1p(change + change.square() / 2) / 2)
-        mean.sub_((pace.unbias * g + decay) * torch.exp(2 * log_sigma), alpha=pace.rate)
+        mean.sub_((sizes.unbias * g + decay) * torch.exp(2 * log_sigma), alpha=sizes.rate)
 
 
-def build_optimizer(
-    settings: config.Settings, posterior: Posterior, effective_size: float
-) -> Optimizer:
-    """`effective_size` is the number of utterances over the complexity weight."""
-    own, limit = settings.optimizer, settings.trainer.max_gradient_norm
-    if isinstance(own, config.Ivon):
-        assert isinstance(posterior, GaussPosterior)
-        return Ivon(
-            posterior, own, limit, settings.posterior.options()["init_sigma"], effective_size
-        )
+def build_optimizer(settings: config.Settings, posterior: Posterior) -> Optimizer:
+    section, max_norm = settings.optimizer, settings.trainer.max_gradient_norm
+    if isinstance(section, config.Ivon):
+        return Ivon(posterior, section, max_norm, settings.posterior.options()["init_sigma"])
     if isinstance(settings.posterior, config.SpikeSlabPosterior):
-        own = own.model_copy(update={"sigma_lr": settings.posterior.sigma_lr_share * own.sigma_lr})
+        sigma_lr = settings.posterior.sigma_lr_share * section.sigma_lr
+        section = section.model_copy(update={"sigma_lr": sigma_lr})
     parameters = [parameter for parameter in posterior.parameters() if parameter.requires_grad]
-    return (
-        Sgd(parameters, own, limit) if isinstance(own, config.Sgd) else Adam(parameters, own, limit)
-    )
+    return (Sgd if isinstance(section, config.Sgd) else Adam)(parameters, section, max_norm)

@@ -1,6 +1,6 @@
 """The learning rate and the complexity weight over the epochs."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 # Not zero, so that a run extended beyond its schedule still moves.
 _LEAST_RATE_SHARE = 0.02
@@ -21,6 +21,3 @@ class Schedule(NamedTuple):
     def weight_share(self, epoch: int) -> float:
         """Of the complexity weight: it rises in a straight line, and is whole in epoch `warmup`."""
         return min(1.0, (epoch + self.skipped) / max(1, self.warmup))
-
-    def falling_half(self) -> Self:
-        return self._replace(skipped=(self.length or 0) // 2)

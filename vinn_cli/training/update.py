@@ -9,21 +9,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.networks.engine import Batch, Engine
-from vinn_cli.training.optimizers import Ivon, Optimizer
+from vinn_cli.config import Trainer
+from vinn_cli.kernels.selection import Twins
+from vinn_cli.networks.engine import Batch, Differentiator
+from vinn_cli.training.optimizers import Optimizer
+from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.noise import Noise
-from vinn_cli.variational.posteriors import Posterior
 
 if TYPE_CHECKING:
     from vinn_cli.kernels.fused_step import FusedStep
 
 # A batch's L^E, and each frame's likeliest class. On a GPU they stay there.
-Seen = tuple[Tensor | float, Sequence[Tensor | np.ndarray]]
+BatchOutput = tuple[Tensor | float, Sequence[Tensor | np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Objective:
-    engine: Engine
+    engine: Differentiator
     posterior: Posterior
     utterances: int  # N, the size of the training set
     complexity_weight: float
@@ -34,7 +36,7 @@ class Objective:
         return self.complexity_weight * len(batch.labels) / self.utterances
 
     @torch.enable_grad()
-    def gradients(self, batch: Batch, noise: Noise) -> tuple[Seen, list[Tensor]]:
+    def gradients(self, batch: Batch, noise: Noise) -> tuple[BatchOutput, list[Tensor]]:
         """Of the batch's L^E, plus B/N of the weighted L^C."""
         posterior, losses = self.posterior, []
         parts = batch.one_by_one() if posterior.takes_one_example else [batch]
@@ -43,13 +45,13 @@ class Objective:
             weights = posterior.drawn_weights(noise)
             paths: list[Tensor | np.ndarray] = []
             for part in parts:
-                loss, gradient, own_paths = self.engine.loss_and_gradient(weights.detach(), part)
+                loss, gradient, part_paths = self.engine.loss_and_gradient(weights.detach(), part)
                 if self.max_weight_gradient:
                     limit = self.max_weight_gradient * len(part.labels)
                     gradient = gradient.clamp(-limit, limit)
                 weights.backward(gradient, retain_graph=True)
                 losses.append(loss)
-                paths += own_paths
+                paths += part_paths
             cost = self.complexity_share(batch) * posterior.complexity(weights)
             if cost.requires_grad:
                 cost.backward()
@@ -67,7 +69,7 @@ class Update:
     def __init__(
         self, objective: Objective, optimizer: Optimizer, max_sigma_fall: float | None = None
     ) -> None:
-        self._objective, self._optimizer, self._fall = objective, optimizer, max_sigma_fall
+        self._objective, self._optimizer, self._max_fall = objective, optimizer, max_sigma_fall
         self._whole_weight = objective.complexity_weight
 
     def begin(self, noise: Noise, rate_share: float, weight_share: float = 1.0) -> None:
@@ -75,17 +77,16 @@ class Update:
         self._noise, self._rate_share = noise, rate_share
         weight = weight_share * self._whole_weight
         self._objective = replace(self._objective, complexity_weight=weight)
-        if isinstance(self._optimizer, Ivon):
-            self._optimizer.effective_size = self._objective.utterances / weight
+        self._optimizer.effective_size = self._objective.utterances / weight if weight else np.inf
 
-    def __call__(self, batch: Batch) -> Seen:
+    def __call__(self, batch: Batch) -> BatchOutput:
         posterior = self._objective.posterior
         posterior.refit_prior()
-        seen, gradients = self._objective.gradients(batch, self._noise)
-        with posterior.sigma_falling_at_most(self._fall) if self._fall else nullcontext():
+        output, gradients = self._objective.gradients(batch, self._noise)
+        with posterior.sigma_falling_at_most(self._max_fall) if self._max_fall else nullcontext():
             self._optimizer.step(gradients, self._rate_share, len(batch.labels))
         posterior.constrain()
-        return seen
+        return output
 
 
 class FusedUpdate(Update):
@@ -99,8 +100,24 @@ class FusedUpdate(Update):
         super().begin(noise, rate_share, weight_share)
         self._step.begin(noise)
 
-    def __call__(self, batch: Batch) -> Seen:
+    def __call__(self, batch: Batch) -> BatchOutput:
         examples, objective = len(batch.labels), self._objective
-        limit = (objective.max_weight_gradient or np.inf) * examples
-        pace = self._optimizer.next_pace(self._rate_share, examples)
-        return self._step(batch, (objective.complexity_share(batch), limit, *pace))
+        return self._step(
+            batch,
+            complexity_share=objective.complexity_share(batch),
+            max_weight_gradient=(objective.max_weight_gradient or np.inf) * examples,
+            max_norm=(self._optimizer.max_norm or np.inf) * examples,
+            **self._optimizer.next_sizes(self._rate_share, examples)._asdict(),
+        )
+
+
+def build_update(
+    objective: Objective, optimizer: Optimizer, trainer: Trainer, twins: Twins
+) -> Update:
+    engine, posterior, max_fall = objective.engine, objective.posterior, trainer.max_sigma_fall
+    # The kernel serves an update that runs the network once.
+    if trainer.samples == 1 and (trainer.batch_size == 1 or not posterior.takes_one_example):
+        step = twins.fused_step(engine, posterior, optimizer, max_fall)
+        if step:
+            return FusedUpdate(objective, optimizer, step)
+    return Update(objective, optimizer, max_fall)

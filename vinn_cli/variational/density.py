@@ -11,11 +11,12 @@ from vinn_cli.variational.priors import Prior
 class Density(Prior):
     """`cross_entropy` and `refit` are used where the object has them."""
 
-    def __init__(self, own: Any, name: str | None = None) -> None:
+    def __init__(self, density: Any, name: str | None = None) -> None:
         super().__init__()
-        self.own, self._name = own, name or type(own).__name__
-        self.proper = getattr(own, "proper", True)
-        if not callable(getattr(own, "log_prob", None)):
+        self.own = density  # stored runs have this name in their keys
+        self._name = name or type(density).__name__
+        self.proper = getattr(density, "proper", True)
+        if not callable(getattr(density, "log_prob", None)):
             raise UserError(f"the prior {self._name} has no method log_prob(weights)")
 
     def log_prob(self, weights: Tensor) -> Tensor:

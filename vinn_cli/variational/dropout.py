@@ -5,10 +5,13 @@ import math
 import torch
 from torch import Tensor
 
+from vinn_cli.shipped import shipped
+from vinn_cli.variational.base import BY_MAGNITUDE, Posterior, PruningRule
 from vinn_cli.variational.groups import Shapes, group_of_each_weight
 from vinn_cli.variational.noise import Noise
-from vinn_cli.variational.posteriors import BY_MAGNITUDE, Posterior, PruningRule
 from vinn_cli.variational.priors import Prior, total
+
+_DEFAULT_P = shipped("posterior/dropout")["p"]
 
 
 class DropoutPosterior(Posterior):
@@ -20,7 +23,9 @@ class DropoutPosterior(Posterior):
     group: Tensor
     group_p: Tensor  # zero for a bias
 
-    def __init__(self, weights: Tensor, prior: Prior, shapes: Shapes, p: float = 0.115) -> None:
+    def __init__(
+        self, weights: Tensor, prior: Prior, shapes: Shapes, p: float = _DEFAULT_P
+    ) -> None:
         super().__init__(weights, prior)
         if not 0 <= p < 1:
             raise ValueError(f"p must be at least 0 and below 1, not {p}")

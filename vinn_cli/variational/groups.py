@@ -16,9 +16,11 @@ def group_of_each_weight(shapes: Shapes, groups: str) -> Tensor:
     numbers, count = [], 0
     for shape in shapes:
         if groups == "rows" and len(shape) > 1:
-            own = torch.arange(shape[1]).repeat_interleave(math.prod(shape[2:])).repeat(shape[0])
+            in_block = (
+                torch.arange(shape[1]).repeat_interleave(math.prod(shape[2:])).repeat(shape[0])
+            )
         else:
-            own = torch.arange(math.prod(shape))
-        numbers.append(count + own)
-        count += len(own.unique())
+            in_block = torch.arange(math.prod(shape))
+        numbers.append(count + in_block)
+        count += len(in_block.unique())
     return torch.cat(numbers)

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from vinn_cli.flat_module import FlatModule, check_supported
+from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.density import Density
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.pairing import PRIORS, build_posterior
-from vinn_cli.variational.posteriors import Posterior
 from vinn_cli.variational.priors import GaussPrior, Prior
 from vinn_cli.variational.spike_slab import SpikeSlabPrior
 
@@ -39,7 +39,7 @@ class Variational(nn.Module):
         self._module = copy.deepcopy(module)
         _fold_second_biases(self._module)
         self._flat = flat = FlatModule(self._module)
-        shapes = list(flat.shapes.values())
+        shapes = list(flat.layout.shapes.values())
         self._posterior = build_posterior(posterior, flat.first_weights(), shapes, prior, **options)
         self.training = module.training
         _hold_padding(self)
@@ -75,7 +75,7 @@ class Variational(nn.Module):
     def mean_module(self) -> nn.Module:
         """An ordinary copy of the module that holds the posterior mean."""
         module = copy.deepcopy(self._module)
-        for name, values in self._flat.named(self._posterior.mean_weights()).items():
+        for name, values in self._flat.layout.split(self._posterior.mean_weights()).items():
             parameter = module.get_parameter(name)
             parameter.__class__ = nn.Parameter
             parameter.copy_(values).requires_grad_()

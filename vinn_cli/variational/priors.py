@@ -44,7 +44,7 @@ class Prior(nn.Module):
         """Nothing is adapted unless a subclass says so."""
 
     def restrict(self, kept: Tensor) -> None:
-        """From now on it is shown these weights alone."""
+        """Pruning calls this with the weights that later calls will show."""
 
     def summary(self) -> dict[str, float]:
         return {name: value.item() for name, value in self.named_buffers() if not value.ndim}
@@ -90,12 +90,10 @@ class GaussPrior(Prior):
         if self.adapts_mean:
             self.mean = mean.mean().to(self.mean)
         if self.adapts_width:
-            var = (mean - self.mean).square().mean() + (
-                0 if sigma is None else sigma.square().mean()
-            )
-            self.var = var.clamp(min=max(self.least_width, torch.finfo(var.dtype).tiny)).to(
-                self.var
-            )
+            spread = 0 if sigma is None else sigma.square().mean()
+            var = (mean - self.mean).square().mean() + spread
+            least = max(self.least_width, torch.finfo(var.dtype).tiny)
+            self.var = var.clamp(min=least).to(self.var)
 
 
 class LaplacePrior(Prior):
@@ -153,17 +151,17 @@ class PerBlock(Prior):
         return list(zip(self.copies, zip(*pieces, strict=True), strict=True))
 
     def log_prob(self, weights: Tensor) -> Tensor:
-        return torch.cat([prior.log_prob(*own) for prior, own in self._each(weights)])
+        return torch.cat([prior.log_prob(*block) for prior, block in self._each(weights)])
 
     def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor | None:
-        costs = [prior.cross_entropy(*own) for prior, own in self._each(mean, sigma)]
+        costs = [prior.cross_entropy(*block) for prior, block in self._each(mean, sigma)]
         known = [cost for cost in costs if cost is not None]
         return torch.cat(known) if known else None
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
-        for prior, own in self._each(mean, sigma):
-            if len(own[0]):
-                prior.refit(*own)
+        for prior, block in self._each(mean, sigma):
+            if len(block[0]):
+                prior.refit(*block)
 
     def restrict(self, kept: Tensor) -> None:
         self._shown = [int(block.sum()) for block in kept.split(self.sizes)]
@@ -171,7 +169,7 @@ class PerBlock(Prior):
     def summary(self) -> dict[str, float]:
         each = [prior.summary() for prior in self.copies]
         return {
-            f"{name}_{end.__name__}": end(own[name] for own in each)
+            f"{name}_{end.__name__}": end(summary[name] for summary in each)
             for name in each[0]
             for end in (min, max)
         }

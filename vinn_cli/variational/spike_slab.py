@@ -13,14 +13,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, softplus
 
+from vinn_cli.shipped import shipped
+from vinn_cli.variational.base import Posterior, PruningRule
 from vinn_cli.variational.groups import Shapes, group_of_each_weight
 from vinn_cli.variational.noise import Noise
-from vinn_cli.variational.posteriors import LEAST_SIGMA, Posterior, PruningRule
+from vinn_cli.variational.posteriors import LEAST_SIGMA
 from vinn_cli.variational.priors import Prior, require, total
 
 # A group starts with sigma small enough that its gate would stay open on this share of its
 # mean square. A fixed first sigma shuts the gates of wide groups for good.
 _OPENING_SHARE = 0.4
+_DEFAULTS = shipped("prior/spike_slab")
 
 
 class SpikeSlabPrior(Prior):
@@ -29,7 +32,7 @@ class SpikeSlabPrior(Prior):
     f: Tensor
     l: Tensor  # noqa: E741
 
-    def __init__(self, f: float = 0.2, l: float = 3.0) -> None:  # noqa: E741
+    def __init__(self, f: float = _DEFAULTS["f"], l: float = _DEFAULTS["l"]) -> None:  # noqa: E741
         super().__init__()
         require("f", f, above=0, below=1)
         require("l", l, above=0)
@@ -118,10 +121,8 @@ class SpikeSlabPosterior(Posterior):
         return self._by_weight(self.log_sigma.exp())
 
     def standard_deviation(self) -> Tensor:
-        spike, c = (
-            self._by_weight(self.spike_probability()),
-            self._by_weight(self.prior.c(self.log_sigma)),
-        )
+        spike = self._by_weight(self.spike_probability())
+        c = self._by_weight(self.prior.c(self.log_sigma))
         return ((1 - spike) * (self.sigma().square() / c + spike * (self.mean / c).square())).sqrt()
 
     def draw(self, noise: Noise) -> Tensor:

@@ -10,14 +10,16 @@ from vinn_cli.reporting.figures.style import FIRST, GREY, GUIDE, MARKED, WIDTH, 
 
 def reliability(bins: Sequence[tuple[float, float, int]]) -> Figure:
     """A bin is its mean confidence, its accuracy and its number of phones."""
-    confidences, accuracies, phones = ([own[i] for own in bins] for i in range(3))
+    confidences, accuracies, phones = ([one_bin[i] for one_bin in bins] for i in range(3))
     figure = Figure((WIDTH, 3.6), layout="constrained")
     upper, lower = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     upper.plot([0, 1], [0, 1], label="calibrated", **GUIDE)
     upper.plot(confidences, accuracies, marker="o", label="this run", clip_on=False, **FIRST)
     upper.set(xlim=(0, 1), ylim=(0, 1), ylabel="Share that are right")
     upper.legend()
-    lower.bar([min(9, int(10 * own)) / 10 + 0.05 for own in confidences], phones, 0.09, color=GREY)
+    lower.bar(
+        [min(9, int(10 * level)) / 10 + 0.05 for level in confidences], phones, 0.09, color=GREY
+    )
     lower.set(xlabel="Confidence of the decoded phones", ylabel="Phones")
     return figure
 

@@ -27,11 +27,11 @@ def beside_the_papers(lines: list[Line]) -> Figure:
     ours, papers = figure.subplots(1, 2, sharex=True, sharey=True)
     has_interval, has_baseline, largest = False, False, 1.0
     for place, line in enumerate(lines):
-        own, paper = error_figures(line), papers_row(line)
-        half = None if own["error_low"] is None else own["error"] - own["error_low"]
+        figures, paper = error_figures(line), papers_row(line)
+        half = None if figures["error_low"] is None else figures["error"] - figures["error_low"]
         is_baseline = line.method.key == BASELINE and line.name == line.method.name
         has_interval, has_baseline = has_interval or half is not None, has_baseline or is_baseline
-        bars = [(ours, own["error"], half, FIRST["color"], "white")]
+        bars = [(ours, figures["error"], half, FIRST["color"], "white")]
         bars += [(papers, paper.error, None, GREY, "black")] if paper else []
         for axes, value, spread, colour, ink in bars:
             largest = max(largest, value)

@@ -49,4 +49,4 @@ def _drawn(comparison: Comparison) -> list[Line]:
 
 def _prominence(line: Line) -> tuple[bool, bool, float]:
     is_headline = line.method.key == "adaptive_weight_noise"
-    return "pruning" in line.variant, not is_headline, line.mean("valid_error") or 0
+    return "pruning" in line.variant, not is_headline, line.means.get("valid_error") or 0

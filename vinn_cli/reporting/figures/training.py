@@ -2,9 +2,9 @@
 
 import logging
 import math
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -17,35 +17,29 @@ from vinn_cli.runs.folder import HISTORY
 log = logging.getLogger(__name__)
 
 
-class Curves(NamedTuple):
-    epoch: np.ndarray
-    train: np.ndarray  # these two are for each phone, so that they share a scale
-    valid: np.ndarray
-    error_nats: np.ndarray
-    complexity_nats: np.ndarray
-
-
-Histories = dict[Line, list[Curves]]
+Histories = dict[Line, list[pd.DataFrame]]
 
 
 def read_histories(lines: list[Line]) -> Histories:
-    histories = {line: [own for run in line.finished if (own := _read(run))] for line in lines}
-    return {line: own for line, own in histories.items() if own}
+    read = {line: [_read(run) for run in line.finished] for line in lines}
+    histories = {line: [run for run in runs if len(run)] for line, runs in read.items()}
+    return {line: runs for line, runs in histories.items() if runs}
 
 
-def _read(run: Run) -> Curves | None:
+def _read(run: Run) -> pd.DataFrame:
+    """`train` and `valid` are losses for each phone, so that they share a scale."""
     try:
-        columns = run.folder.read_columns(HISTORY)
-        epoch, error, valid, complexity = (
-            np.array([cell or "nan" for cell in columns[name]], float)
-            for name in ("epoch", "error_nats", "valid_loss", "complexity_nats")
+        cells = pd.DataFrame(run.folder.read_columns(HISTORY))
+        history = cells[["epoch", "error_nats", "valid_loss", "complexity_nats"]].apply(
+            pd.to_numeric
         )
     except (UserError, ValueError, KeyError) as problem:
         if not run.result.pruned_from:
             log.warning("no curve for %s: %s", run.folder.path, problem)
-        return None
-    train, valid = error / run.result.train_labels, valid / max(1, run.result.valid_labels)
-    return Curves(epoch, train, valid, error, complexity)
+        return pd.DataFrame()
+    history["train"] = history["error_nats"] / run.result.train_labels
+    history["valid"] = history["valid_loss"] / max(1, run.result.valid_labels)
+    return history
 
 
 def curves(histories: Histories) -> Figure | None:
@@ -67,7 +61,7 @@ def curves(histories: Histories) -> Figure | None:
 
 
 def description_length(histories: Histories) -> Figure | None:
-    coded = {line: runs for line, runs in histories.items() if line.mean("ratio") is not None}
+    coded = {line: runs for line, runs in histories.items() if line.means.get("ratio") is not None}
     if not coded:
         return None
     figure, grid = panels([line.name for line in coded], sharey=True)

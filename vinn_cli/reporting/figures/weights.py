@@ -20,7 +20,7 @@ _MOST_BLOCKS = 32
 
 
 def signal_to_noise(lines: list[Line]) -> Figure | None:
-    noisy = {line: own for line in lines if (own := line.values("snr_histogram"))}
+    noisy = {line: found for line in lines if (found := line.values("snr_histogram"))}
     if not noisy:
         return None
     figure, grid = panels([line.name for line in noisy], sharey=True)
@@ -41,7 +41,7 @@ def cost_in_bits(lines: list[Line]) -> Figure | None:
     for line in lines:
         folder = line.finished[0].folder
         try:
-            if line.mean("ratio") is not None and folder.has(MODEL):
+            if line.means.get("ratio") is not None and folder.has(MODEL):
                 values, notes = folder.read_arrays(MODEL)
                 if "cost_nats" in values:
                     bits = values["cost_nats"].astype(np.float32) / math.log(2)
@@ -60,10 +60,10 @@ def _cost_map(name: str, bits: np.ndarray, shapes: dict[str, list[int]]) -> Figu
     scale = Normalize(0, max(1e-3, float(np.quantile(bits, 0.995))))
     for axes in grid:
         axes.set_axis_off()
-    for axes, ((block, shape), own) in zip(grid, blocks, strict=False):
-        matrix = own.reshape(-1, shape[-1] if shape else 1)
+    for axes, ((block, shape), block_bits) in zip(grid, blocks, strict=False):
+        matrix = block_bits.reshape(-1, shape[-1] if shape else 1)
         image = axes.imshow(matrix, aspect="auto", norm=scale, cmap="gray", interpolation="auto")
-        axes.set_title(wrapped(f"{block}: {own.mean():.2g}", 30), fontsize=6, pad=2)
+        axes.set_title(wrapped(f"{block}: {block_bits.mean():.2g}", 30), fontsize=6, pad=2)
     meaning = f"{wrapped(name, 50)}\nBits for each weight; beside a block's name, its mean"
     figure.colorbar(
         image,
@@ -88,10 +88,12 @@ def error_against_weights(lines: list[Line]) -> Figure | None:
     if not methods:
         return None
     figure, grid = panels(list(methods), sharey=True)
-    for axes, own in zip(grid, methods.values(), strict=True):
+    for axes, method_lines in zip(grid, methods.values(), strict=True):
         for retrained, style in zip((False, True), MARKED, strict=False):
-            if alike := [line for line in own if _is_retrained(line) == retrained]:
-                points = sorted((line.mean("weights"), line.mean("error")) for line in alike)
+            if alike := [line for line in method_lines if _is_retrained(line) == retrained]:
+                points = sorted(
+                    (line.means.get("weights"), line.means.get("error")) for line in alike
+                )
                 axes.plot(
                     *zip(*points, strict=True),
                     label="retrained" if retrained else "pruned",

@@ -48,15 +48,17 @@ def _split_folders(root: Path) -> dict[str, Path]:
             named[split].append(folder)
     chosen = {}
     for split, folders in named.items():
-        folders = [own for own in folders if own.name.lower() in SPLIT_NAMES] or folders
+        folders = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES] or folders
         if len(folders) > 1:
             raise UserError(
                 f"{' and '.join(map(str, folders))} could each be the {split} set: point data.root "
                 "at a folder that holds one train, dev and test, or links of those names"
             )
         chosen[split] = folders[0]
-    # Kaldi's own scripts leave parts of a folder inside it, as in train/split4/1.
-    unread = [str(own) for own in found if not any(map(own.is_relative_to, chosen.values()))]
+    # Kaldi's folder scripts leave parts of a folder inside it, as in train/split4/1.
+    unread = [
+        str(folder) for folder in found if not any(map(folder.is_relative_to, chosen.values()))
+    ]
     if not chosen:
         raise UserError(f"no folder under {root} is named train, dev or test: {', '.join(unread)}")
     if unread:
@@ -98,7 +100,9 @@ class _Folder:
     def _table(self, name: str) -> dict[str, _Entry]:
         """By each line's first field. Notepad adds .txt to a name."""
         files = [
-            own for own in sorted(self.path.iterdir()) if own.name.lower() in (name, f"{name}.txt")
+            file
+            for file in sorted(self.path.iterdir())
+            if file.name.lower() in (name, f"{name}.txt")
         ]
         entries: dict[str, _Entry] = {}
         for number, line in enumerate(read_lines(files[0]) if files else [], start=1):

@@ -90,7 +90,7 @@ def _look_up(word: str, lexicon: Lexicon) -> tuple[str, ...] | None:
 def _pronounced(corpus: Corpus, path: Path) -> Corpus:
     lexicon = read_lexicon(path)
     counts = Counter(word for utterance in corpus.utterances for word in utterance.phones)
-    found = {word: own for word in counts if (own := _look_up(word, lexicon)) is not None}
+    found = {word: entry for word in counts if (entry := _look_up(word, lexicon)) is not None}
     missing = Counter({word: count for word, count in counts.items() if word not in found})
     commonest = ", ".join(f"{word} ({count})" for word, count in missing.most_common(10))
     lack = f"{path} lacks {len(missing)} word(s), said {missing.total()} time(s): {commonest}"

@@ -112,15 +112,15 @@ def _utterance(folder: Path, row: Row, columns: dict[str, str], split: str | Non
     for role in ("path", "phones"):
         if not cells[role] or "\0" in cells[role]:
             raise UserError(f"no {columns[role]}")
-    own_split = SPLIT_NAMES.get(cells["split"].lower()) if "split" in columns else split or "train"
-    if own_split is None or (split or own_split) != own_split:
+    row_split = SPLIT_NAMES.get(cells["split"].lower()) if "split" in columns else split or "train"
+    if row_split is None or (split or row_split) != row_split:
         allowed = f"{split}, as its file is" if split else "train, valid or test"
         raise UserError(f"the split is {cells['split']!r}, and must be {allowed}")
     name = cells["path"].replace("\\", "/")
     span = unless_whole(folder / name, _span(cells))
     phones = tuple(unicodedata.normalize("NFC", cells["phones"]).split())
     identifier = f"{name}@{span.start}" if span else name
-    return Utterance(identifier, folder / name, cells["speaker"], phones, own_split, span)
+    return Utterance(identifier, folder / name, cells["speaker"], phones, row_split, span)
 
 
 def _span(cells: dict[str, str]) -> Span:

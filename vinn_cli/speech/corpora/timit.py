@@ -28,7 +28,7 @@ def read_timit(root: Path, split: str) -> Corpus:
     else:
         chosen = _standard_speakers(root, speakers, split)
     utterances, problems = [], []
-    for name, own_split in chosen.items():
+    for name, speakers_split in chosen.items():
         for sentence, files in speakers[name].sentences.items():
             try:
                 audio = _choose_audio(files)
@@ -40,7 +40,7 @@ def read_timit(root: Path, split: str) -> Corpus:
             except UserError as error:
                 phones = ()  # kept, so that its audio is checked in the same pass
                 problems.append(str(error))
-            utterances.append(Utterance(f"{name}_{sentence}", audio, name, phones, own_split))
+            utterances.append(Utterance(f"{name}_{sentence}", audio, name, phones, speakers_split))
     if split == "graves":
         utterances = protocol.with_graves_validation(utterances)
     return Corpus("timit", utterances, problems, protocol.PHONES, split != "speakers")
@@ -87,9 +87,9 @@ def _standard_speakers(root: Path, speakers: dict[str, _Speaker], split: str) ->
     wanted = {"test": ("core test", protocol.CORE_TEST)}
     if split == "kaldi":
         wanted["valid"] = ("development", protocol.KALDI_DEVELOPMENT)
-    for own_split, (title, names) in wanted.items():
+    for speakers_split, (title, names) in wanted.items():
         found = {name for name in names if name in speakers and speakers[name].part == "test"}
-        chosen |= dict.fromkeys(sorted(found), own_split)
+        chosen |= dict.fromkeys(sorted(found), speakers_split)
         if missing := sorted(names - found):
             some = ", ".join(missing[:6] + ["..."] * (len(missing) > 6))
             lacks.append(f"{len(missing)} of the {len(names)} {title} speakers are missing: {some}")

@@ -21,10 +21,10 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from vinn_cli.commands.groups import composed
-from vinn_cli.commands.jobs import Job, Outcome
-from vinn_cli.commands.watching import Watch
 from vinn_cli.errors import UserError, first_line
+from vinn_cli.resolving.groups import composed
+from vinn_cli.sweeps.jobs import Job, Outcome
+from vinn_cli.sweeps.watching import Watch
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +35,6 @@ _DEFAULTS = {
     "submitit_local": ["timeout_min=525600"],
     "submitit_slurm": ["timeout_min=240", "max_num_timeout=1000"],
 }
-_SUBMITIT_COMMON = (
-    *("name", "timeout_min", "mem_gb", "nodes", "cpus_per_task", "gpus_per_node"),
-    *("tasks_per_node", "stderr_to_stdout"),
-)
 _GO_ON = "Finished epochs are safe: the same command finishes what is left"
 
 Task = tuple[Job, Path, int]  # with its status file, and its place in the order of starting
@@ -86,8 +82,8 @@ class Launcher:
             raise UserError(f"the launcher stopped ({reason}). {_GO_ON}") from None
 
     def _options(self, threads: int, folder: Path) -> dict[str, Any]:
-        own = _DEFAULTS[self._name] + [f"cpus_per_task={threads}"] * (self._name != "joblib")
-        words = [*(f"hydra.launcher.{word}" for word in own), *self._words]
+        defaults = _DEFAULTS[self._name] + [f"cpus_per_task={threads}"] * (self._name != "joblib")
+        words = [*(f"hydra.launcher.{word}" for word in defaults), *self._words]
         try:
             config = composed(words)
             config.hydra.sweep.dir = str(folder).replace("${", r"\${")
@@ -163,8 +159,10 @@ def _through_submitit(tasks: list[Task], cluster: str, options: dict[str, Any]) 
         {"slurm_max_num_timeout": options.pop("max_num_timeout")} if cluster == "slurm" else {}
     )
     executor = submitit.AutoExecutor(options.pop("submitit_folder"), cluster, **requeues)
+    common = {"name", "timeout_min", "mem_gb", "nodes", "cpus_per_task", "gpus_per_node"}
+    common |= {"tasks_per_node", "stderr_to_stdout"}
     executor.update_parameters(
-        **{k if k in _SUBMITIT_COMMON else f"{cluster}_{k}": v for k, v in options.items()}
+        **{k if k in common else f"{cluster}_{k}": v for k, v in options.items()}
     )
     waiting = dict(enumerate(executor.map_array(_Requeueable(), tasks)))
     try:

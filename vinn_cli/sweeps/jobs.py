@@ -1,7 +1,6 @@
 """One job of a sweep, wherever it runs."""
 
 import json
-import math
 import time
 import traceback
 from collections.abc import Callable
@@ -13,9 +12,9 @@ from typing import NamedTuple
 from vinn_cli.config import SequenceModel, Settings
 from vinn_cli.console import diverting_to, set_up_logging
 from vinn_cli.errors import UserError, explain
+from vinn_cli.files import replace_file
 from vinn_cli.reporting.paper import ROWS
 from vinn_cli.runs.records import Epoch, Result
-from vinn_cli.runs.rows import recognise_row
 
 _OPEN_ENDED_EPOCHS = 400
 
@@ -46,7 +45,7 @@ class Job:
     force: bool = False
 
     def expected_epochs(self) -> int:
-        trainer, paper = self.settings.trainer, ROWS.get(recognise_row(self.settings) or "")
+        trainer, paper = self.settings.trainer, ROWS.get(self.settings.row or "")
         if trainer.schedule_epochs and trainer.max_epochs:
             return trainer.max_epochs
         epochs = (paper.epochs if paper else _OPEN_ENDED_EPOCHS) + trainer.patience
@@ -54,16 +53,9 @@ class Job:
 
     def expected_work(self) -> float:
         """Only to order the jobs."""
-        settings, model = self.settings, self.settings.model
+        model = self.settings.model
         size = model.layers * model.size**2 if isinstance(model, SequenceModel) else 150**2
-        has_no_kernel = settings.customs or settings.posterior.name == "spike_slab"
-        extras = [
-            settings.posterior.name != "delta",
-            settings.prior.name == "laplace",
-            has_no_kernel,
-        ]
-        step = math.prod(1 + cost for cost, has in zip((0.1, 0.2, 2), extras, strict=True) if has)
-        return self.expected_epochs() * settings.trainer.samples * size * step
+        return self.expected_epochs() * self.settings.trainer.samples * size
 
     def run(self, status_file: Path | None = None, number: int = 0) -> Outcome:
         """A failure is returned, not raised, so that the rest of a sweep goes on."""
@@ -118,6 +110,4 @@ class _Reporter:
 
     def _write(self) -> None:
         with suppress(OSError):  # the view is no reason to end a run
-            draft = self._file.with_suffix(".draft")
-            draft.write_text(json.dumps(asdict(self._status)))
-            draft.replace(self._file)
+            replace_file(self._file, json.dumps(asdict(self._status)))

@@ -14,8 +14,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from vinn_cli.commands.jobs import Job, Outcome, Status
 from vinn_cli.console import printable
+from vinn_cli.sweeps.jobs import Job, Outcome, Status
 
 _POLL_SECONDS = 0.5
 

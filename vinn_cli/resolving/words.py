@@ -10,19 +10,14 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
-from vinn_cli.commands.groups import GROUPS, Groups
-from vinn_cli.config import MOST_JOBS
+from vinn_cli.config import MOST_JOBS, Flat
 from vinn_cli.errors import UserError, first_line
+from vinn_cli.resolving.groups import GROUPS, Groups
 
-PATH_KEYS = (
-    *("runs_dir", "trainer.init_from"),
-    *("data.root", "data.path", "data.valid_path", "data.test_path", "data.lexicon"),
-)
+_MAY_BE_NULL = ("trainer.init_from", "data.valid_path", "data.test_path", "data.lexicon")
+PATH_KEYS = ("runs_dir", "data.root", "data.path", *_MAY_BE_NULL)
 # Taken as typed: Hydra's grammar gives a meaning to commas, brackets, quotes and more.
 LITERAL_KEYS = (*PATH_KEYS, "data.title")
-_MAY_BE_NULL = ("trainer.init_from", "data.valid_path", "data.test_path", "data.lexicon")
-
-Overrides = dict[str, Any]
 
 
 def absolute(text: str) -> Path:
@@ -41,7 +36,7 @@ def key_and_text(word: str) -> tuple[str, str]:
 
 def expand(
     words: Sequence[str], multirun: bool = False, groups: Groups | None = None
-) -> list[Overrides]:
+) -> list[Flat]:
     """The overrides of each job, in Hydra's order: the last word varies fastest."""
     choices: dict[str, list[Any]] = {}
     groups = groups or Groups()
@@ -53,7 +48,7 @@ def expand(
     return [dict(zip(choices, job, strict=True)) for job in itertools.product(*choices.values())]
 
 
-def labels_of(sweep: Sequence[Overrides]) -> list[str]:
+def labels_of(sweep: Sequence[Flat]) -> list[str]:
     """The values that set each job apart."""
     swept = [key for key in sweep[0] if any(job[key] != sweep[0][key] for job in sweep)]
     return [" ".join(f"{key}={job[key]}" for key in swept) for job in sweep]
@@ -99,7 +94,10 @@ def _values(key: str, text: str, groups: Groups) -> list[Any]:
         if (count := math.ceil(((sweep.stop or 0) - (sweep.start or 0)) / sweep.step)) > MOST_JOBS:
             raise UserError(f"{key}={text} makes {count:,} jobs, and the limit is {MOST_JOBS:,}")
     if isinstance(sweep, Glob):
-        values = sweep.filter(groups.options(key) if key in GROUPS else [])
+        # As in a shell, a star does not reach into a folder: row=glob(*) is the paper's ten.
+        options = groups.options(key) if key in GROUPS else []
+        names_a_folder = any("/" in pattern for pattern in sweep.include)
+        values = sweep.filter([name for name in options if names_a_folder or "/" not in name])
     else:
         values = [plain(value) for value in override.sweep_iterator()]
     if not values:

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /posterior: spike_slab
+  - override /prior: spike_slab

@@ -1,0 +1,48 @@
+"""Which settings go together."""
+
+from vinn_cli.config import MdlstmModel, Settings, Worded
+from vinn_cli.errors import UserError
+
+
+def check_pairing(posterior: object, prior: str | None, prior_adapts: bool) -> None:
+    if posterior == "spike_slab" != prior:
+        raise UserError(
+            "the spike-and-slab posterior is defined through its prior, so the two go together: "
+            "add prior=spike_slab"
+        )
+    if prior == "spike_slab" != posterior:
+        raise UserError(
+            "under a spike only its own posterior has a finite cost, so the two go together: "
+            "add posterior=spike_slab"
+        )
+    if (posterior, prior) == ("dropout", "laplace") and prior_adapts:
+        raise UserError("a Laplace prior cannot adapt to dropout: set prior.mean and prior.b")
+
+
+def check_parts(settings: Settings) -> None:
+    posterior, prior = settings.posterior.name, settings.prior.name
+    check_pairing(posterior, prior, prior_adapts=None in settings.prior.options().values())
+    if (posterior == "ivon") != (settings.optimizer.name == "ivon"):
+        raise UserError("posterior=ivon brings optimizer=ivon, and neither serves another")
+    if posterior == "ivon" and (prior != "gauss" or settings.trainer.complexity_weight == 0):
+        raise UserError("posterior=ivon needs prior=gauss and a complexity weight above 0")
+    model, features, augment = settings.model, settings.features, settings.augment.options()
+    if (
+        isinstance(model, MdlstmModel)
+        and not len(model.cells) == len(model.windows) == len(model.tanh_sizes) + 1
+    ):
+        raise UserError(
+            "model.cells and model.windows need an entry for each level, "
+            "and model.tanh_sizes one fewer"
+        )
+    if isinstance(data := settings.data, Worded) and data.lexicon and data.units == "characters":
+        raise UserError("data.units=characters has no use for data.lexicon: give one of them")
+    if features.name == "spectrogram" and features.window > 64 * features.hop:
+        raise UserError("features.window may be at most 64 times features.hop")
+    if features.name == "mfcc" and features.coefficients > features.bins:
+        raise UserError("features.coefficients cannot exceed features.bins")
+    if features.name == "mfcc" and (augment.get("warp") or augment.get("frequency_masks")):
+        raise UserError(
+            "features=mfcc has no frequency axis to warp or mask: "
+            "add augment.warp=0 augment.frequency_masks=0"
+        )

@@ -1,0 +1,149 @@
+"""From overrides to settings."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from vinn_cli.config import Flat, Settings, flattened, fraction
+from vinn_cli.errors import UserError, first_line
+from vinn_cli.resolving.brings import tree_with_defaults
+from vinn_cli.resolving.groups import GROUPS, Groups, Tree
+from vinn_cli.resolving.words import LITERAL_KEYS, absolute, expand
+from vinn_cli.runs.identity import deciding_settings, filled_in
+from vinn_cli.runs.rows import pairing_of, pattern_of, row_like
+from vinn_cli.validation import parse_settings
+
+_OURS = Groups()
+_ABOUT_THE_MACHINE = ("trainer.threads", "trainer.device", "trainer.kernels")
+
+
+def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
+    settings = _resolve(overrides, groups)
+    is_linear = overrides.get("optimizer.sigma_space") == "linear"
+    if settings.posterior.name == "spike_slab" and is_linear:
+        raise UserError(
+            "posterior=spike_slab always steps log sigma: leave out optimizer.sigma_space"
+        )
+    departures = _departures(settings, overrides, groups)
+    is_tuned = any(key == "posterior.sigma" or key.startswith("prior.") for key in departures)
+    row = None if is_tuned else row_like(pairing_of(settings))
+    own_row = _users_row(settings, overrides.get("row"), row, groups)
+    found = {
+        "row": own_row or row,
+        "own_row": own_row,
+        "departures": departures,
+        "config_dir": groups.config_dir if settings.customs else None,
+    }
+    return settings.model_copy(update=found)
+
+
+def _resolve(overrides: Flat, groups: Groups) -> Settings:
+    tree, brought = tree_with_defaults(overrides, groups)
+    return parse_settings(_settled(tree, brought | overrides))
+
+
+def _departures(settings: Settings, overrides: Flat, groups: Groups) -> Flat:
+    """The values that this method, under this protocol, would not have had by default."""
+    values, pairing = filled_in(deciding_settings(settings)), pairing_of(settings)
+    scope = {"prior.scope": "layer"} if pairing["prior"].pop("scope", None) == "layer" else {}
+    method = {"row": row} if (row := row_like(pairing)) else {g: values[g] for g in pairing}
+    usual = method | scope | {"protocol": overrides.get("protocol", "quick")}
+    usual["data"], departures = settings.data.name, {}
+    for group in ("model", "features", "augment", "optimizer"):
+        if tree_with_defaults(usual, groups)[0][group]["name"] != values[group]:
+            usual[group] = departures[group] = values[group]
+    tree, brought = tree_with_defaults(usual, groups)
+    written = flattened(tree)
+    # A default that follows another setting follows the run's own value of it.
+    followers = [key for key, value in written.items() if "${" in str(value)]
+    leaders = {k: v for k, v in values.items() if k in _leaf_keys(tree) and k not in followers}
+    followed = flattened(_settled(tree, _escaped(leaders)))
+    defaults = written | {key: followed[key] for key in followers} | brought | scope
+    for key, value in values.items():
+        is_ours = key.partition(".")[0] not in settings.customs
+        if is_ours and key in defaults and fraction(defaults[key]) != value:
+            departures[key] = value
+    return {key: departures[key] for key in departures.keys() - {"seed", "protocol", "model"}}
+
+
+def _users_row(settings: Settings, typed: str | None, ours: str | None, groups: Groups) -> Any:
+    """The user's row with this pairing. One that was typed wins, and may be tuned."""
+    rows = [typed] if typed in groups.users["row"] else []
+    if ours is None or ours.startswith("later/"):
+        rows += groups.users["row"]
+    pairing = pairing_of(settings)
+    for row in rows:
+        try:
+            theirs = pairing_of(_resolve({"row": row, "data": "prompts"}, groups))
+        except UserError:  # it has its say when it is run
+            continue
+        if pairing == theirs or (row == typed and pattern_of(pairing) == pattern_of(theirs)):
+            return row
+    return None
+
+
+def _leaf_keys(tree: Tree) -> list[str]:
+    return [key for key in flattened(tree) if key not in GROUPS and not key.endswith("._target_")]
+
+
+def _put(tree: Tree, key: str, value: Any) -> None:
+    section, _, name = key.rpartition(".")
+    (tree[section] if section else tree)[name] = value
+
+
+def _settled(tree: Tree, overrides: Flat) -> Tree:
+    """With the overrides in their places, and the interpolations resolved."""
+    known = _leaf_keys(tree)
+    values = {key: value for key, value in overrides.items() if key not in GROUPS}
+    for key, value in values.items():
+        if key not in known:
+            raise UserError(_unknown_key(key, known, tree))
+        _put(tree, key, None if key in LITERAL_KEYS else value)
+    try:
+        plain: Any = OmegaConf.to_container(OmegaConf.create(tree), resolve=True)
+    except OmegaConfBaseException as error:
+        raise UserError(first_line(error)) from None
+    for key in values.keys() & LITERAL_KEYS:
+        _put(plain, key, values[key])
+    return plain | {"runs_dir": absolute(plain["runs_dir"])}
+
+
+def _unknown_key(key: str, known: list[str], tree: Tree) -> str:
+    section = key.partition(".")[0]
+    if section in GROUPS and section in tree:
+        keys = ", ".join(name for name in known if name.startswith(f"{section}.")) or "none"
+        return f"{section}={tree[section].get('name')} has no setting {key}; its settings: {keys}"
+    near = difflib.get_close_matches(key, [*known, *GROUPS], n=1)
+    hint = f"did you mean {near[0]}?" if near else "`vinn train --cfg job` lists them"
+    return f"no setting {key}; {hint}"
+
+
+def amend(settings: Settings, words: Sequence[str], groups: Groups = _OURS) -> Settings:
+    """A stored run's settings, with another corpus, decoder or device. The network stays."""
+    overrides = expand(words, groups=groups)[0] if words else {}
+    allowed = ("data", "decoding", *_ABOUT_THE_MACHINE)
+    for key in overrides:
+        if key not in allowed and key.partition(".")[0] not in allowed:
+            raise UserError(f"{key} was fixed by training; what can change: {', '.join(allowed)}")
+    tree = settings.as_plain()
+    if settings.trainer.device != "cpu":  # the card that trained a run need not be where it is used
+        tree["trainer"]["device"] = "auto"
+    if groups.config_dir:
+        tree["config_dir"] = str(groups.config_dir)
+    tree = _escaped(tree)
+    if "data" in overrides:
+        tree["data"] = groups.tree({"data": overrides["data"]})["data"]
+    return parse_settings(_settled(tree, overrides))
+
+
+def _escaped(value: Any) -> Any:
+    """Stored text is no interpolation, whatever it contains: ${oc.env:...} would be read."""
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""Jobs: launching them, and watching them run."""

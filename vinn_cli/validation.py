@@ -1,0 +1,42 @@
+"""From plain values to settings, or to a line that says what is wrong with them."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from vinn_cli.compatibility import check_parts
+from vinn_cli.config import Settings
+from vinn_cli.errors import UserError
+
+
+def parse_settings(values: Any) -> Settings:
+    try:
+        settings = Settings.model_validate(values)
+    except ValidationError as error:
+        complaints: dict[str, list[str]] = {}
+        for problem in error.errors():
+            key, complaint = _explain(problem, values)
+            complaints.setdefault(key, []).append(complaint)
+        lines = [key + ", or ".join(texts) for key, texts in complaints.items()]
+        raise UserError("; ".join(lines)) from None
+    check_parts(settings)
+    return settings
+
+
+def _explain(problem: Any, values: Any) -> tuple[str, str]:
+    """The key as the user would type it, and what is wrong with its value."""
+    names = []
+    for step in problem["loc"]:  # pydantic adds the names of union members, which are no keys
+        if isinstance(values, dict) and step in values:
+            names.append(step)
+            values = values[step]
+    key = ".".join(names)
+    if problem["type"] == "path_type":
+        return "", f"{key} is needed: add {key}=PATH"
+    if problem["type"] == "string_pattern_mismatch":
+        return "", f"{key}={values} should be auto, cpu, cuda or cuda:N"
+    if problem["type"] in ("union_tag_invalid", "union_tag_not_found"):
+        return "", f"{key} needs a _target_, or the name of one of ours, in its YAML file"
+    if problem["type"] == "missing":
+        return "", f"{key or 'the config'} lacks {problem['loc'][-1]}"
+    return f"{key}={'null' if values is None else values} ", problem["msg"].removeprefix("Input ")
