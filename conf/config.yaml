@@ -27,3 +27,7 @@ trainer:
 
 decoding:
   blank_threshold: 0.995
+  beam_width: 10
+  lm_order: 4
+  lm_weight: auto # chosen on the validation set
+  lm_beside: false # whether a run is scored by beam search too

@@ -25,6 +25,7 @@ Count = Annotated[int, Field(strict=True, gt=0)]
 SampleRate = Annotated[int, Field(strict=True, ge=4000, le=192_000)]
 Share = Annotated[Number, Field(ge=0, lt=1)]
 Flat = dict[str, Any]  # by the key that is typed; the name of a choice stands under its group
+Auto = Literal["auto"]  # settled once the corpus has been read
 Scope = Literal["global", "layer"]
 Normalise = Literal["corpus", "utterance"]
 
@@ -41,6 +42,11 @@ def flattened(settings: dict[str, Any]) -> Flat:
         for key, value in (values if isinstance(values, dict) else {"name": values}).items():
             flat[section if key == "name" else f"{section}.{key}"] = value
     return flat
+
+
+def settled(value: Count | Auto) -> int:
+    assert value != "auto", "the corpus has not been read yet"
+    return value
 
 
 class Section(BaseModel):
@@ -254,12 +260,12 @@ class Protocol(Section):
 
 
 class Trainer(Section):
-    max_epochs: Count | None
+    max_epochs: Count | Auto | None
     patience: Count
-    schedule_epochs: Count | None
-    batch_size: Annotated[Count, Field(le=100_000)]
+    schedule_epochs: Count | Auto | None
+    batch_size: Annotated[Count, Field(le=100_000)] | Auto
     samples: Annotated[Count, Field(le=MOST_DRAWS)]
-    complexity_weight: Annotated[Number, Field(ge=0)] | Literal["auto"]
+    complexity_weight: Annotated[Number, Field(ge=0)] | Auto
     phones_per_weight: Positive | None = None
     complexity_warmup: Annotated[int, Field(strict=True, ge=0)] = 0
     select: Literal["error", "loss"]
@@ -278,8 +284,12 @@ class Trainer(Section):
 
 
 class Decoding(Section):
-    method: Literal["best_path", "prefix_search"]
+    method: Literal["best_path", "prefix_search", "beam"]
     blank_threshold: Annotated[Number, Field(ge=0.5, le=1)]
+    beam_width: Annotated[Count, Field(le=1000)] = 10
+    lm_order: Annotated[Count, Field(le=8)] = 4
+    lm_weight: Annotated[Number, Field(ge=0, le=10)] | Auto = "auto"
+    lm_beside: bool = False
 
 
 def _kind(section: Any) -> str | None:

@@ -79,11 +79,16 @@ class StoredRun(NamedTuple):
 
     @contextmanager
     def loaded(self) -> Iterator["Recogniser"]:
+        from vinn_cli.experiments.language_model import fit_on_its_corpus, lacks_language_model
         from vinn_cli.recognition.runtime import computing
         from vinn_cli.recognition.storage import load_recogniser
 
         with computing(self.settings.trainer.threads):
-            yield load_recogniser(self.folder, self.settings, self.trusted)
+            recogniser = load_recogniser(self.folder, self.settings, self.trusted)
+            if self.settings.decoding.method == "beam" and lacks_language_model(recogniser):
+                places = [self.folder.read_settings().data, self.settings.data]
+                fit_on_its_corpus(recogniser, self.result.corpus_digest, places)
+            yield recogniser
 
 
 def open_run(arguments: argparse.Namespace, overrides: Sequence[str]) -> StoredRun:

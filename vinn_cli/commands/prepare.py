@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     settings = resolve(expand(arguments.overrides, groups=groups)[0], groups)
 
     from vinn_cli.recognition.runtime import computing
-    from vinn_cli.speech.prepared import count_phones, prepare, warn_of_unknown_phones
+    from vinn_cli.speech.prepared import count_hours, count_phones, prepare, warn_of_unknown_phones
 
     with computing(settings.trainer.threads):
         prepared = prepare(settings.data, settings.features)
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
                 "split": split,
                 "utterances": len(examples),
                 "speakers": len(speakers) or None,
-                "hours": sum(example.recording.seconds for example in examples) / 3600,
+                "hours": count_hours(examples),
                 "phones": count_phones(examples),
             }
         )

@@ -75,8 +75,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _figures(result: Result) -> str:
     groups = "" if result.groups_off is None else f", {result.groups_off:.0%} of groups off"
+    beside = "" if result.ngram_error is None else f" ({result.ngram_error:.2f}% with the n-gram)"
     return (
-        f"test error {result.error:.2f}% at epoch {result.epochs}{groups}, "
+        f"test error {result.error:.2f}% at epoch {result.epochs}{beside}{groups}, "
         f"complexity weight {result.complexity_weight:.4g}"
     )
 

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from vinn_cli.config import Flat, Settings
 from vinn_cli.errors import UserError
+from vinn_cli.experiments.results import score_test_set
 from vinn_cli.files import replace_file
-from vinn_cli.recognition.evaluation import evaluate, utterance_rows
+from vinn_cli.recognition.evaluation import utterance_rows
 from vinn_cli.recognition.storage import as_model, load_recogniser
 from vinn_cli.runs.folder import DECODED, HISTORY, RunFolder
 from vinn_cli.runs.identity import deciding_settings, run_id
 from vinn_cli.runs.records import Result
-from vinn_cli.speech.scoring import totals
 from vinn_cli.training.dataset import Dataset
 
 
@@ -33,9 +33,9 @@ def scored_again(
         if place.is_whole(stored := place.finished_result()):
             return place, stored
     recogniser = load_recogniser(folder, asked, trust_code=True)
-    scores = evaluate(recogniser, dataset.test)
+    figures, scores = score_test_set(recogniser, dataset)
     result = result.updated(
-        **totals(scores),
+        **figures,
         id=identity,
         settings=result.settings | {"decoding": decoding},
         changed=sorted(typed),

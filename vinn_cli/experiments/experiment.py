@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vinn_cli import config
 from vinn_cli.console import details, logging_to
@@ -27,9 +27,10 @@ from vinn_cli.runs.folder import (
 )
 from vinn_cli.runs.identity import LIMITS, find_run
 from vinn_cli.runs.records import Epoch, Result
-from vinn_cli.speech.prepared import PreparedCorpus, prepare
+from vinn_cli.speech.prepared import PreparedCorpus, count_hours, prepare
 from vinn_cli.training.dataset import build_dataset
 from vinn_cli.training.loop import Diverged, Training
+from vinn_cli.training.sizing import sized
 from vinn_cli.variational.posteriors import UNIFORM_SIGMA_CAP
 
 log = logging.getLogger(__name__)
@@ -43,9 +44,9 @@ def run_experiment(
     """`submission` is the same for all jobs of one command, and when one of them is requeued."""
     with computing(settings.trainer.threads):
         start = checked_start(settings)
-        asked = start.settings
-        corpus = _prepared_once(submission, asked.data, asked.features)
-        recogniser = start.recogniser(corpus)
+        corpus = _prepared_once(submission, settings.data, settings.features)
+        asked = _for_corpus(start.settings, corpus)
+        recogniser = replace(start, settings=asked).recogniser(corpus)
         dataset = build_dataset(recogniser, corpus)
         folder, identity = find_run(asked, corpus.corpus.name, corpus.digest)
         with locked(folder.path):
@@ -58,6 +59,16 @@ def run_experiment(
             if result.status != "finished" or recogniser.settings.decoding == asked.decoding:
                 return folder, result
             return scored_again(folder, result, asked, typed, dataset)
+
+
+def _for_corpus(settings: config.Settings, corpus: PreparedCorpus) -> config.Settings:
+    train = corpus.splits["train"]
+    hours = count_hours(train)
+    if settings.protocol.name == "quick" and hours > 1:
+        log.info(
+            "With %.1f hours of speech, protocol=modern makes far fewer errors than quick", hours
+        )
+    return sized(settings, len(train), hours)
 
 
 @functools.lru_cache(maxsize=1)

@@ -5,10 +5,12 @@ import platform
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
+from vinn_cli.experiments.language_model import fit_language_model, lacks_language_model
 from vinn_cli.recognition.evaluation import (
     complexity_loss,
     evaluate,
@@ -21,7 +23,7 @@ from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import METHOD_VERSION, deciding_settings
 from vinn_cli.runs.records import Histogram, History, Result
 from vinn_cli.speech.prepared import PreparedCorpus, count_phones
-from vinn_cli.speech.scoring import totals
+from vinn_cli.speech.scoring import Scored, error_rate, totals
 from vinn_cli.training.dataset import Dataset
 from vinn_cli.variational.base import BY_MAGNITUDE, Posterior
 
@@ -75,18 +77,31 @@ def opening_result(
     )
 
 
+def score_test_set(recogniser: Recogniser, dataset: Dataset) -> tuple[dict[str, Any], list[Scored]]:
+    decoding = recogniser.settings.decoding
+    figures: dict[str, Any] = {"lm_weight": None, "ngram_error": None}
+    if decoding.method == "beam" or decoding.lm_beside:
+        if lacks_language_model(recogniser):
+            fit_language_model(recogniser, dataset)
+        figures["lm_weight"] = recogniser.lm_weight()
+    if decoding.method != "beam" and decoding.lm_beside:
+        figures["ngram_error"] = error_rate(evaluate(recogniser, dataset.test, method="beam"))
+    scores = evaluate(recogniser, dataset.test)
+    return figures | totals(scores), scores
+
+
 @torch.no_grad()
 def publish_finished(
     folder: RunFolder, result: Result, recogniser: Recogniser, dataset: Dataset, history: History
 ) -> Result:
     """Score the test set and the description length, and write them with the model."""
-    posterior, scores = recogniser.posterior, evaluate(recogniser, dataset.test)
+    posterior, (figures, scores) = recogniser.posterior, score_test_set(recogniser, dataset)
     error_nats = sampled_error_loss(recogniser, dataset.train)
     complexity_nats = complexity_loss(recogniser)
     uniform_code = count_phones(dataset.train) * math.log(len(recogniser.alphabet))
     has_ratio = posterior.has_description_length and uniform_code > 0
     result = result.updated(
-        **totals(scores),
+        **figures,
         status="finished",
         error_nats=error_nats,
         complexity_nats=complexity_nats,

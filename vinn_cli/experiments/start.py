@@ -19,6 +19,7 @@ from vinn_cli.runs.folder import MODEL, Arrays, RunFolder
 from vinn_cli.speech.features import feature_width
 from vinn_cli.speech.prepared import PreparedCorpus
 from vinn_cli.training.dataset import alphabet_of, new_recogniser
+from vinn_cli.training.sizing import sized
 from vinn_cli.training.update import Objective
 
 _NO_PART_OF_A_NETWORK = ("model.init_std", "model.gradient_clip")
@@ -52,9 +53,10 @@ def checked_start(settings: Settings) -> Start:
             "trainer.tensorboard needs an extra: pip install '.[tensorboard]' in a clone"
         )
     sources, origin = source_digests(settings), None
-    building.device_of(settings.trainer, building.network_of(settings, outputs=2))
+    provisional = sized(settings, utterances=1000, hours=1)
+    building.device_of(provisional.trainer, building.network_of(settings, outputs=2))
     if settings.customs:
-        _try_one_gradient(settings)
+        _try_one_gradient(provisional)
     if settings.trainer.init_from:
         origin = _origin(settings.trainer.init_from, settings)
         sources["init_from"] = origin.checksum()[:10]

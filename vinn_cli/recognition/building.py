@@ -127,7 +127,10 @@ def device_of(trainer: config.Trainer, network: Network) -> torch.device:
             )
         return torch.device(trainer.device)
     # Our networks are small, so wherever a kernel serves, a card would wait on launches.
-    if Twins(True, batch_size=trainer.batch_size).serves(network) or not torch.cuda.is_available():
+    if (
+        Twins(True, batch_size=config.settled(trainer.batch_size)).serves(network)
+        or not torch.cuda.is_available()
+    ):
         return torch.device("cpu")
     if problem := _card_problem("cuda"):
         log.warning("using the CPU, because %s", problem)

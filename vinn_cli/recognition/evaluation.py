@@ -29,11 +29,14 @@ def score_all(examples: Sequence[Example], hypotheses: Sequence[Sequence[str]]) 
 
 
 def evaluate(
-    recogniser: Recogniser, examples: Sequence[Example], weights: Tensor | None = None
+    recogniser: Recogniser,
+    examples: Sequence[Example],
+    weights: Tensor | None = None,
+    method: str | None = None,
 ) -> list[Scored]:
     weights = recogniser.mean_weights() if weights is None else weights
-    outputs = recogniser.logits(weights, features_of(examples))
-    return score_all(examples, [recogniser.phones(recogniser.decode(logits)) for logits in outputs])
+    outputs, decode = recogniser.logits(weights, features_of(examples)), recogniser.decoder(method)
+    return score_all(examples, [recogniser.phones(decode(logits)) for logits in outputs])
 
 
 def monitor(

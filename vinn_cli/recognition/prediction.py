@@ -10,6 +10,7 @@ from vinn_cli.errors import UserError
 from vinn_cli.recognition.evaluation import UNCERTAINTY
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.speech.alignment import peaks, spans_of
+from vinn_cli.speech.decoding import Labels
 from vinn_cli.speech.scoring import consensus
 
 _VALUES_AT_ONCE = 20_000_000  # bounds the memory of many draws; results do not depend on it
@@ -32,7 +33,7 @@ def predictions(
             "--samples needs a posterior with a spread, and this run's is a delta: leave it out"
         )
     longest = max(map(len, features)) * (len(recogniser.alphabet) + 1) * (samples or 1)
-    together = max(1, _VALUES_AT_ONCE // longest)
+    together, decode = max(1, _VALUES_AT_ONCE // longest), recogniser.decoder()
     for first in range(0, len(features), together):
         noise, utterances = recogniser.noise(UNCERTAINTY), features[first : first + together]
         draws = (
@@ -40,7 +41,7 @@ def predictions(
             for _ in range(samples or 1)
         )
         for logits in zip(*[list(recogniser.logits(w, utterances)) for w in draws], strict=True):
-            yield _predict(recogniser, np.stack(logits))
+            yield _predict(recogniser, np.stack(logits), list(map(decode, logits)))
 
 
 def averaged(log_probs: np.ndarray) -> np.ndarray:
@@ -48,8 +49,8 @@ def averaged(log_probs: np.ndarray) -> np.ndarray:
     return logsumexp(log_probs, axis=0) - np.log(len(log_probs), dtype=log_probs.dtype)
 
 
-def _predict(recogniser: Recogniser, logits: np.ndarray) -> Prediction:
-    labels, agreement = consensus([recogniser.decode(draw) for draw in logits])
+def _predict(recogniser: Recogniser, logits: np.ndarray, decoded: list[Labels]) -> Prediction:
+    labels, agreement = consensus(decoded)
     log_probs = log_softmax(logits, axis=2)
     spans = spans_of(labels, averaged(log_probs))
     confidences = np.exp(peaks(labels, spans, log_probs)).mean(axis=0, dtype=np.float64)

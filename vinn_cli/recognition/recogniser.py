@@ -1,8 +1,8 @@
 """A network, its posterior, and what turns features into phones."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,13 +15,20 @@ from vinn_cli.networks.engine import Batch
 from vinn_cli.networks.module import ModuleNetwork
 from vinn_cli.recognition import building
 from vinn_cli.speech.augmentation import Augmenter
+from vinn_cli.speech.beam_search import BeamSearch
 from vinn_cli.speech.decoding import Labels, best_path, prefix_search
 from vinn_cli.speech.inputs import InputStage
+from vinn_cli.speech.ngram import NGram
 from vinn_cli.speech.prepared import Example
 from vinn_cli.variational.noise import Noise
 
 NETWORK = "network."
 _VALUES_PER_PASS = 100_000  # bounds the memory of scoring; results do not depend on it
+
+
+class LanguageModel(NamedTuple):
+    ngram: NGram
+    weight: float  # the one that validation data chose
 
 
 class Recogniser:
@@ -45,8 +52,9 @@ class Recogniser:
         if isinstance(network, ModuleNetwork):
             network.flat.module.to(self.device)
         compiled = self.device.type == "cpu" and trainer.kernels == "compiled"
-        self.twins = Twins(compiled, trainer.threads, trainer.batch_size)
+        self.twins = Twins(compiled, trainer.threads, config.settled(trainer.batch_size))
         self.engine = self.twins.engine(network, standardiser.shape[1])
+        self.language_model: LanguageModel | None = None
         self._classes = {phone: index for index, phone in enumerate(alphabet, start=1)}
 
     def labels(self, example: Example) -> np.ndarray:
@@ -84,11 +92,21 @@ class Recogniser:
                 yield from self.engine.logits(weights, waiting)
                 waiting, values = [], 0
 
-    def decode(self, logits: np.ndarray) -> Labels:
+    def decoder(self, method: str | None = None) -> Callable[[np.ndarray], Labels]:
+        """From logits to labels, by the settings' method unless another is named."""
         decoding = self.settings.decoding
-        if decoding.method == "prefix_search":
-            return prefix_search(logits, decoding.blank_threshold)
-        return best_path(logits)
+        match method or decoding.method:
+            case "prefix_search":
+                return partial(prefix_search, blank_threshold=decoding.blank_threshold)
+            case "beam":
+                assert self.language_model
+                return BeamSearch(self.language_model.ngram, self.lm_weight(), decoding.beam_width)
+        return best_path
+
+    def lm_weight(self) -> float:
+        assert self.language_model
+        typed = self.settings.decoding.lm_weight
+        return self.language_model.weight if typed == "auto" else typed
 
     def phones(self, labels: Iterable[int]) -> list[str]:
         return [self.alphabet[label - 1] for label in labels]
@@ -120,4 +138,5 @@ class Recogniser:
         """A copy that can be trained without touching this one."""
         twin = type(self)(self.settings, self.alphabet, self.inputs.standardiser)
         twin.load_state_dict(self.state_dict())
+        twin.language_model = self.language_model
         return twin

@@ -1,5 +1,7 @@
 """A recogniser as the arrays of a model file."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,8 +9,9 @@ from torch import Tensor
 from vinn_cli.config import Settings
 from vinn_cli.errors import UserError
 from vinn_cli.recognition.own_code import check_stored
-from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.recognition.recogniser import LanguageModel, Recogniser
 from vinn_cli.runs.folder import MODEL, Arrays, RunFolder
+from vinn_cli.speech.ngram import NGram
 
 
 @torch.no_grad()
@@ -22,7 +25,11 @@ def as_model(recogniser: Recogniser) -> Arrays:
         values["cost_nats"] = spread_out.half().cpu().numpy()
     if recogniser.settings.customs:
         values["weights"] = recogniser.mean_weights().cpu().numpy()
-    return Arrays(values, {"alphabet": recogniser.alphabet, "blocks": blocks})
+    notes: dict[str, Any] = {"alphabet": recogniser.alphabet, "blocks": blocks}
+    if recogniser.language_model:
+        ngram, notes["lm_weight"] = recogniser.language_model
+        values["ngram"] = ngram.table
+    return Arrays(values, notes)
 
 
 def load_recogniser(folder: RunFolder, settings: Settings, trust_code: bool = False) -> Recogniser:
@@ -33,6 +40,9 @@ def load_recogniser(folder: RunFolder, settings: Settings, trust_code: bool = Fa
         recogniser.load_state_dict(from_arrays("posterior", values))
     except RuntimeError:
         raise UserError(f"{folder.path}: the model does not match the config beside it") from None
+    if "ngram" in values:
+        ngram = NGram(values["ngram"], classes=len(recogniser.alphabet) + 1)
+        recogniser.language_model = LanguageModel(ngram, notes["lm_weight"])
     return recogniser
 
 

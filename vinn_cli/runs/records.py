@@ -88,6 +88,8 @@ class Result(BaseModel):
     insertions: int | None = None
     groups_off: float | None = None
     snr_histogram: Histogram | None = None
+    ngram_error: float | None = None
+    lm_weight: float | None = None
     pruned_from: str | None = None
     folder: str | None = None  # the name that it was trained under
 

@@ -77,6 +77,10 @@ def count_phones(examples: Sequence[Example]) -> int:
     return sum(len(example.utterance.phones) for example in examples)
 
 
+def count_hours(examples: Sequence[Example]) -> float:
+    return sum(example.recording.seconds for example in examples) / 3600
+
+
 def _phone_set(examples: Sequence[Example]) -> set[str]:
     return {phone for example in examples for phone in example.utterance.phones}
 

@@ -16,7 +16,8 @@ from vinn_cli.files import replace_file
 from vinn_cli.reporting.paper import ROWS
 from vinn_cli.runs.records import Epoch, Result
 
-_OPEN_ENDED_EPOCHS = 400
+# Guesses, for the order of the jobs and the time to go.
+_OPEN_ENDED_EPOCHS, _AUTO_EPOCHS = 400, 100
 
 
 class Outcome(NamedTuple):
@@ -46,10 +47,11 @@ class Job:
 
     def expected_epochs(self) -> int:
         trainer, paper = self.settings.trainer, ROWS.get(self.settings.row or "")
-        if trainer.schedule_epochs and trainer.max_epochs:
-            return trainer.max_epochs
+        limit = _AUTO_EPOCHS if trainer.max_epochs == "auto" else trainer.max_epochs
+        if trainer.schedule_epochs and limit:
+            return limit
         epochs = (paper.epochs if paper else _OPEN_ENDED_EPOCHS) + trainer.patience
-        return min(epochs, trainer.max_epochs or epochs)
+        return min(epochs, limit or epochs)
 
     def expected_work(self) -> float:
         """Only to order the jobs."""

@@ -136,7 +136,7 @@ class Watch:
             limit = job.settings.trainer.max_epochs
             jobs.add_row(
                 Text(printable(_name(job))),
-                f"{status.epoch}/{limit}" if limit else str(status.epoch),
+                f"{status.epoch}/{limit}" if isinstance(limit, int) else str(status.epoch),
                 "" if status.valid_error is None else f"{status.valid_error:.1f}",
             )
         failed = f", {self._failed} failed" * bool(self._failed)

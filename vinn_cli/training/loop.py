@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from vinn_cli.config import SpeechAugment
+from vinn_cli.config import SpeechAugment, settled
 from vinn_cli.console import progress
 from vinn_cli.kernels.selection import warn_of_kernel
 from vinn_cli.recognition.evaluation import AUGMENTATION, EPOCH, complexity_loss, monitor, score_all
@@ -36,12 +36,14 @@ class Training:
     ) -> None:
         """Weights that are already good retrain over the schedule's falling half."""
         trainer = recogniser.settings.trainer
-        schedule = Schedule(trainer.schedule_epochs, trainer.complexity_warmup)
+        schedule = Schedule(
+            trainer.schedule_epochs and settled(trainer.schedule_epochs), trainer.complexity_warmup
+        )
         if is_retraining and (length := schedule.length):
             schedule = schedule._replace(warmup=0, skipped=length // 2)
             rest = length - schedule.skipped
             trainer = trainer.model_copy(
-                update={"max_epochs": min(rest, trainer.max_epochs or rest)}
+                update={"max_epochs": min(rest, settled(trainer.max_epochs or rest))}
             )
         self.recogniser, self.dataset = recogniser, dataset
         self.history: History = []
@@ -81,7 +83,7 @@ class Training:
 
     def _train_epoch(self, update: Update, epoch: int) -> tuple[float, list[Scored]]:
         """L^E, and the errors made on the way if they are wanted."""
-        size, noise = self._trainer.batch_size, self.recogniser.noise(EPOCH, epoch)
+        size, noise = settled(self._trainer.batch_size), self.recogniser.noise(EPOCH, epoch)
         count, device = len(self.dataset.train), self.recogniser.device
         order = torch.randperm(count, generator=noise.generator, device=device).tolist()
         update.begin(noise, self._schedule.rate_share(epoch), self._schedule.weight_share(epoch))

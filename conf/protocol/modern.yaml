@@ -1,0 +1,46 @@
+# @package _global_
+defaults:
+  - override /augment: speech
+
+protocol:
+  name: modern
+  estimator: reparam
+  timit_split: kaldi
+  brings:
+    - when: {features: [fbank, mfcc, spectrogram]}
+      values: {features.normalise: utterance}
+    - when: {features: fbank}
+      values: {features.bins: 40}
+    - when: {model: [lstm, rnn]}
+      values: {model.size: 128, model.layers: 3, model.init_std: 0.06}
+    - when: {optimizer: adam}
+      values: {optimizer.lr: 0.002, optimizer.sigma_lr: 0.001}
+    # Each method's own values.
+    - when: {posterior: gauss, posterior.sigma: null}
+      values: {posterior.init_sigma: 0.03}
+    - when: {posterior: gauss, posterior.sigma: fixed}
+      values: {posterior.sigma: 0.04}
+    - when: {posterior: dropout}
+      values: {posterior.p: 0.1}
+    - when: {posterior: ivon}
+      values: {posterior.init_sigma: 0.03, optimizer.lr: 0.01}
+
+trainer:
+  batch_size: auto
+  complexity_weight: auto
+  phones_per_weight: 2.5
+  schedule_epochs: auto
+  max_epochs: ${trainer.schedule_epochs}
+  patience: 200
+  select: error
+  gauss_trains_on_valid: false
+  stop_on: any
+  rescore_train: true
+  max_gradient_norm: 25
+  max_weight_gradient: null
+  max_fisher_gradient: null
+  max_sigma_fall: null
+
+decoding:
+  method: best_path
+  lm_beside: true

@@ -1,0 +1,53 @@
+"""An n-gram of labels, with interpolated Kneser-Ney smoothing. Label 0 is a sequence's edge."""
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+
+_DISCOUNT = 0.75
+
+Context = tuple[int, ...]
+
+
+class NGram:
+    def __init__(self, table: np.ndarray, classes: int) -> None:
+        """A row of `table` is `order` labels, and then how often they occur."""
+        self.table, self.order, self._classes = table, table.shape[1] - 1, classes
+        self._followers: dict[Context, Counter[int]] = defaultdict(Counter)
+        counts = Counter({tuple(gram): count for *gram, count in table.tolist()})
+        for _ in range(self.order):
+            for gram, count in counts.items():
+                self._followers[gram[:-1]][gram[-1]] = count
+            # A shorter gram counts the distinct labels that precede it.
+            counts = Counter(gram[1:] for gram in counts)
+        self._known: dict[Context, np.ndarray] = {}
+
+    @classmethod
+    def counted(cls, sequences: Iterable[Sequence[int]], order: int, classes: int) -> Self:
+        counts: Counter[Context] = Counter()
+        for sequence in sequences:
+            edged = (0,) * (order - 1) + (*sequence, 0)
+            counts.update(edged[first : first + order] for first in range(len(sequence) + 1))
+        return cls(np.array([(*gram, n) for gram, n in sorted(counts.items())], np.int32), classes)
+
+    def probabilities(self, context: Context) -> np.ndarray:
+        """Of each label that may follow, the first of which is the end."""
+        if context not in self._followers:
+            return self.probabilities(context[1:])
+        if context not in self._known:
+            followers, uniform = self._followers[context], np.full(self._classes, 1 / self._classes)
+            shorter = self.probabilities(context[1:]) if context else uniform
+            masses = _DISCOUNT * len(followers) * shorter
+            masses[list(followers)] += np.array(list(followers.values())) - _DISCOUNT
+            self._known[context] = masses / followers.total()
+        return self._known[context]
+
+    @functools.cached_property
+    def nats_a_label(self) -> float:
+        """The mean cost of the labels that it counted."""
+        grams = self.table[:, :-1].tolist()
+        chances = [self.probabilities(tuple(context))[label] for *context, label in grams]
+        return float(np.average(-np.log(chances), weights=self.table[:, -1]))
