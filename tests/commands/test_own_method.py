@@ -66,7 +66,9 @@ def test_a_network_a_prior_and_a_row_work_like_ours(vinn, words, tmp_path):
     assert not np.allclose(variance, 1)
 
 
-@pytest.mark.parametrize("own", [OWN, ["posterior=shared_sigma", "model.size=8"]])
+@pytest.mark.parametrize(
+    "own", [OWN, [*OWN, "protocol=modern"], ["posterior=shared_sigma", "model.size=8"]]
+)
 def test_a_resumed_run_equals_a_whole_one(vinn, words, tmp_path, own):
     vinn(*words, *own)
     assert "Resuming after epoch 2" in vinn(*words, *own, "trainer.max_epochs=4").err
@@ -163,3 +165,11 @@ def test_the_first_run_enters_by_content_and_must_fit(train, trained, tmp_path):
         "other phones; only one of the two has: q"
         in train("trainer.init_from=link", f"data.path={other}").err
     )
+
+
+def test_a_stored_folder_joins_the_path_only_for_trusted_code(vinn, words, lab, tmp_path):
+    (lab / "prior/ours.yaml").write_text("_target_: vinn_cli.variational.GaussPrior\nvar: 0.5\n")
+    vinn(*words, "prior=ours", "model.size=8")
+    sys.path[:] = [folder for folder in sys.path if not folder.startswith(str(tmp_path))]
+    assert vinn("evaluate", only_run(tmp_path / "runs")).status == 0
+    assert not any(folder.startswith(str(tmp_path)) for folder in sys.path)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from vinn_cli.kernels import compiler, functions
+from vinn_cli.kernels import compiler, functions, programs
 from vinn_cli.kernels.compiler import Kernel
-from vinn_cli.kernels.ir import Floats
+from vinn_cli.kernels.ir import Floats, Value, when
 from vinn_cli.kernels.matrices import vectors
-from vinn_cli.kernels.programs import run
+from vinn_cli.kernels.programs import Program, run
 from vinn_cli.recognition.runtime import working_clock
 
 
@@ -68,3 +68,43 @@ def test_a_timing_leaves_compilation_out(monkeypatch):
     started = working_clock()
     monkeypatch.setattr(Kernel, "seconds_spent", Kernel.seconds_spent + 1e6)
     assert working_clock() < started
+
+
+@Kernel
+def mark(_, number: Value, marks: Floats):
+    with when(number == 0):
+        marks[0] = 1.0
+    with when(number != 0):
+        marks[number] = 2.0
+
+
+@pytest.mark.parametrize(("number", "expected"), [(0, [1, 0]), (1, [0, 2])])
+def test_equality_is_decided_when_the_kernel_runs(guards, number, expected):
+    run(mark(None, number, marks := guards.zeros(2)))
+    assert marks.tolist() == expected
+
+
+def test_a_write_past_a_buffer_is_noticed(guards):
+    run(mark(None, 2, guards.zeros(2)))
+    with pytest.raises(AssertionError, match="outside its buffer"):
+        guards.check()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [(0, np.zeros(4)), (0, np.zeros(4, np.float32)[::2]), (0, 7), (0.5, np.zeros(4, np.float32))],
+)
+def test_a_call_refuses_what_the_kernel_would_misread(arguments):
+    with pytest.raises(TypeError):
+        mark(None, *arguments)
+
+
+def test_one_switch_prints_the_code_and_the_times(monkeypatch, capsys):
+    monkeypatch.setenv("VINN_DEBUG_KERNEL", "elementwise")
+    monkeypatch.setattr(programs, "_phase_seconds", programs.defaultdict(list))
+    values = np.zeros(8, np.float32)
+    Program([[Kernel(elementwise)(("exp", 8), values)]])()
+    programs._print_phase_times()
+    printed = capsys.readouterr().err
+    assert "fmul" in printed and "phase 1 of 1, test_compiler.elementwise" in printed
+    assert (values == 1).all()

@@ -7,29 +7,23 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import small_run
+from helpers import fingerprint, only_run, small_run
 from hypothesis import given
 from hypothesis import strategies as st
 
 from vinn_cli.kernels import laplace
-from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.kernels.fused_step import FusedStep
+from vinn_cli.kernels.selection import Twins
+from vinn_cli.networks.engine import Batch
+from vinn_cli.recognition.building import first_weights, network_of, posterior_of
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.runs.rows import row_definitions
-from vinn_cli.speech.cache import Recording
-from vinn_cli.speech.corpus import Utterance
-from vinn_cli.speech.prepared import Example
-from vinn_cli.training.dataset import Dataset
-from vinn_cli.training.loop import Training
-from vinn_cli.training.update import FusedUpdate
+from vinn_cli.training.optimizers import build_optimizer
+from vinn_cli.training.rehearsal import kernel_follows_equations
+from vinn_cli.training.update import FusedUpdate, Objective, build_update
+from vinn_cli.variational import Noise
 
-RANDOM = np.random.default_rng(0)
-EXAMPLES = [
-    Example(
-        Utterance(str(frames), None, "", tuple(RANDOM.choice(list("abcd"), 3)), "train"),
-        Recording(RANDOM.standard_normal((frames, 69), np.float32), "", 1, "", 8000, None),
-    )
-    for frames in (9, 14, 7, 12, 25, 6)
-]
+ONE = np.zeros((1, 1), np.float32)
 # An odd number of weights, and limits so low that each of them acts.
 SMALL = {"model": "lstm", "features": "fbank", "model.size": 8, "trainer.device": "cpu"}
 PROTOCOLS = {
@@ -43,30 +37,55 @@ PROTOCOLS = {
 }
 
 
-def after_some_updates(overrides, kernels, pruned=False):
-    settings = resolve(SMALL | overrides | {"trainer.kernels": kernels})
-    recogniser = Recogniser(settings, "abcd", np.array([[0] * 69, [1] * 69], np.float32))
+class Scripted:
+    """Both twins get the same gradients, none so near zero that rounding could flip its sign."""
+
+    def __init__(self):
+        self.random, self.draws = np.random.default_rng(0), []
+
+    def loss_and_gradient(self, weights, batch):
+        self.draws.append(weights.clone())
+        signs = self.random.choice([-1, 1], len(weights))
+        gradient = signs * self.random.uniform(0.05, 2, len(weights))
+        return torch.zeros(()), torch.tensor(gradient, dtype=torch.float32), []
+
+
+def after_some_updates(overrides, compiled, pruned, guards):
+    """Every draw, and how far each parameter has moved."""
+    settings = resolve(SMALL | overrides)
+    trainer, network = settings.trainer, network_of(settings, outputs=5)
+    posterior = posterior_of(settings, network, first_weights(settings, network))
     if pruned:
-        recogniser.posterior.prune(torch.arange(len(recogniser.posterior.mean)) % 3 > 0)
-    dataset = Dataset(EXAMPLES, [], [], 0, 0.05)
-    update = Training(recogniser, dataset).build_update()
-    assert isinstance(update, FusedUpdate) == (kernels == "compiled")
-    update.begin(recogniser.noise(0), 0.5)
-    size, start = settings.trainer.batch_size, torch.cat([*recogniser.posterior.parameters()])
-    losses = [float(update(recogniser.batch(EXAMPLES[i : i + size]))[0]) for i in range(0, 6, size)]
-    return losses, (torch.cat([*recogniser.posterior.parameters()]) - start).detach()
+        posterior.prune(torch.arange(len(posterior.mean)) % 3 > 0)
+    for parameter in posterior.parameters():
+        guards.surround(parameter)
+    optimizer, engine = build_optimizer(settings, posterior), Scripted()
+    for moments in optimizer.moments:
+        guards.surround(moments)
+    objective = Objective(engine, posterior, 6, 0.05, 1, trainer.max_weight_gradient)
+    update = build_update(objective, optimizer, trainer, Twins(compiled))
+    assert isinstance(update, FusedUpdate) == compiled
+    update.begin(Noise(torch.Generator().manual_seed(0)), rate_share=0.5, weight_share=0.8)
+    start = torch.cat([*posterior.parameters()])
+    for _ in range(4):
+        update(Batch([ONE] * trainer.batch_size, [ONE] * trainer.batch_size))
+    return torch.stack(engine.draws), (torch.cat([*posterior.parameters()]) - start).detach()
 
 
-def assert_twins_agree(overrides, pruned=False):
-    fast, plain = (after_some_updates(overrides, k, pruned) for k in ("compiled", "plain"))
-    assert fast[0] == pytest.approx(plain[0], rel=1e-4)
-    # Adam's first step, and a Laplace prior's pull, turn on signs that rounding can flip.
-    assert (fast[1] - plain[1]).abs().gt(1e-6 + 1e-3 * plain[1].abs()).float().mean() < 0.002
+@pytest.fixture
+def assert_twins_agree(guards):
+    def check(overrides, pruned=False):
+        fast, plain = (after_some_updates(overrides, c, pruned, guards) for c in (True, False))
+        torch.testing.assert_close(fast[0], plain[0], rtol=1e-4, atol=2e-5)
+        torch.testing.assert_close(fast[1], plain[1], rtol=1e-3, atol=2e-6)
+        assert kernel_follows_equations(resolve(SMALL | overrides), pruned)
+
+    return check
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("row", row_definitions())
-def test_each_row_makes_the_same_update_as_its_kernel(row, protocol):
+def test_each_row_makes_the_same_update_as_its_kernel(assert_twins_agree, row, protocol):
     assert_twins_agree({"protocol": protocol, "row": row, **PROTOCOLS[protocol]})
 
 
@@ -87,8 +106,25 @@ def test_each_row_makes_the_same_update_as_its_kernel(row, protocol):
         ({"posterior.estimator": "fisher", "trainer.batch_size": 1, "prior.var": 0.1}, True),
     ],
 )
-def test_other_settings_make_the_same_update(overrides, pruned):
+def test_other_settings_make_the_same_update(assert_twins_agree, overrides, pruned):
     assert_twins_agree(overrides, pruned)
+
+
+@pytest.mark.parametrize("fault", [lambda before: before, lambda before: np.nan])
+def test_one_weight_that_a_kernel_leaves_or_spoils_is_noticed(
+    assert_twins_agree, monkeypatch, fault
+):
+    original = FusedStep.__call__
+
+    def faulty(step, *arguments, **numbers):
+        mean = step._posterior.mean.data
+        before, output = mean[-1].item(), original(step, *arguments, **numbers)
+        mean[-1] = fault(before)
+        return output
+
+    monkeypatch.setattr(FusedStep, "__call__", faulty)
+    with pytest.raises(AssertionError, match="not close"):
+        assert_twins_agree({"row": "maximum_likelihood"})
 
 
 @given(st.lists(st.integers(-5, 5), min_size=1), st.integers(-6, 6), st.integers(0, 4))
@@ -97,9 +133,10 @@ def test_the_median_is_exact_wherever_it_is_first_looked_for(values, low, width)
     assert found == statistics.median_low(values)
 
 
-def test_two_threads_make_the_bits_that_one_makes():
-    one, two = (after_some_updates({"trainer.threads": n}, "compiled") for n in (1, 2))
-    assert one[0] == two[0] and one[1].equal(two[1])
+def test_two_threads_make_the_bits_that_one_makes(train, tmp_path):
+    for threads in (1, 2):
+        train(f"trainer.threads={threads}", "trainer.max_epochs=1", runs=str(threads))
+    assert fingerprint(only_run(tmp_path / "1"))[1:] == fingerprint(only_run(tmp_path / "2"))[1:]
 
 
 def test_a_plain_run_loads_no_compiler(manifest, tmp_path):

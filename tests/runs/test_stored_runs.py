@@ -8,9 +8,14 @@ import pytest
 import yaml
 from helpers import read_history, read_result
 
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.resolving.words import expand
 from vinn_cli.runs.folder import FORMAT
+from vinn_cli.runs.identity import run_id
 
 STORED = sorted((Path(__file__).parent / "stored").glob("format*/*"))
+# Commands as typed to that release, with the folders and the hashes that it gave them.
+RELEASE = json.loads((Path(__file__).parent / "stored/4ee801a.json").read_text())
 
 
 @pytest.fixture(params=STORED, ids=lambda path: path.name)
@@ -59,3 +64,28 @@ def test_a_newer_format_is_refused_and_left_alone(vinn, stored):
         outcome = vinn(*words)
         assert outcome.status == 1 and "upgrade vinn" in outcome.err
     assert (stored / "result.json").read_text() == text
+
+
+@pytest.mark.parametrize(("command", "expected"), RELEASE["hashes"].items())
+def test_a_released_command_resolves_to_the_values_that_it_had(command, expected):
+    assert run_id(resolve(expand(command.split())[0]), "corpus") == expected
+
+
+@pytest.mark.parametrize(("command", "name"), RELEASE["runs"].items())
+def test_a_released_command_finds_its_run(vinn, tmp_path, command, name):
+    shutil.copytree(
+        Path(__file__).parent / "stored/format1" / name, tmp_path / "results/runs" / name
+    )
+    outcome = vinn("train", *command.split())
+    assert "Already finished" in outcome.err and outcome.out.endswith(f"{name}\n")
+
+
+def test_the_two_prefix_searches_do_not_average(vinn, tmp_path):
+    (name,) = (name for command, name in RELEASE["runs"].items() if "prefix_search" in command)
+    for copy in ("newer", "older"):
+        shutil.copytree(Path(__file__).parent / "stored/format1" / name, tmp_path / "runs" / copy)
+    result = read_result(tmp_path / "runs/older") | {"seed": 1, "id": "another"}
+    result["versions"]["numba"] = "0.68.1"
+    (tmp_path / "runs/older/result.json").write_text(json.dumps(result))
+    lines = vinn("report", "runs", "--format", "json").json()
+    assert [line["name"] for line in lines if line["seeds"]] == ["L2", "L2 (decoder=older)"]

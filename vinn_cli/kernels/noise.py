@@ -8,14 +8,14 @@ from vinn_cli.kernels import compiler
 from vinn_cli.kernels.compiler import Kernel
 from vinn_cli.kernels.functions import cosine_and_sine, log
 from vinn_cli.kernels.ir import FLOAT, WORD, Floats, Integers, Number, Value, constant, index, loop
-from vinn_cli.kernels.matrices import LINE, rounded_up
+from vinn_cli.kernels.matrices import LINE, rounded_up, zeros
 from vinn_cli.kernels.programs import run
 from vinn_cli.variational.noise import KEY_PARITY, ROTATIONS, ROUNDS, Key, Noise
 
 
 class CompiledNoise(Noise):
     def _normal_pairs(self, key: Key, count: int) -> np.ndarray:
-        pairs = np.empty((2, rounded_up(count, 2 * LINE)), np.float32)
+        pairs = zeros(2 * rounded_up(count, 2 * LINE)).reshape(2, -1)
         run(_normal_pairs(None, np.array(key, np.int64), count, *pairs))
         return pairs[:, :count]
 

@@ -1,0 +1,80 @@
+"""Training happens once, and a decoder is a way to score it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import only_run, read_result, snapshot, speak, write_audio, write_corpus
+
+import vinn_cli
+from vinn_cli.runs.folder import MODEL, RunFolder
+from vinn_cli.training.loop import Training
+
+BEAM = "decoding.method=beam"
+
+
+def printed_folder(outcome):
+    assert outcome.status == 0, outcome.err
+    return Path(outcome.out.strip().rpartition(": ")[2])
+
+
+@pytest.mark.parametrize("decoder", ["decoding.method=prefix_search", BEAM])
+def test_another_decoder_trains_nothing_and_loses_nothing(
+    train, vinn, tmp_path, monkeypatch, decoder
+):
+    train(decoder, runs="apart")
+    first = printed_folder(train())
+    before = snapshot(first)
+    monkeypatch.setattr(Training, "epochs", None)
+    second = printed_folder(train(decoder))
+    assert only_run(tmp_path / "runs") == first and second.is_relative_to(first)
+    del before[first / "train.log"]
+    assert before.items() <= snapshot(first).items()
+    apart = only_run(tmp_path / "apart")
+    assert (second / "test.tsv").read_bytes() == (apart / "test.tsv").read_bytes()
+    assert (
+        vinn("evaluate", second, "--format", "json").json()["error"] == read_result(apart)["error"]
+    )
+    names = [line["name"] for line in vinn("report", "runs", "--format", "json").json()]
+    assert names[-2:] == ["Adaptive weight noise", f"Adaptive weight noise ({decoder})"]
+
+
+def test_an_extended_run_keeps_no_stale_score(train):
+    first = printed_folder(train())
+    train(BEAM)
+    assert read_result(printed_folder(train(BEAM, "trainer.max_epochs=5")))["epochs_run"] == 5
+    result = read_result(first)
+    assert (result["epochs_run"], result["settings"]["decoding"]["method"]) == (5, "best_path")
+    assert "decoding.method" not in result["departures"]
+
+
+def test_the_ngram_is_of_the_training_phones_alone_and_goes_with_the_run(vinn, tmp_path):
+    manifest = write_corpus(tmp_path / "corpus")
+    rows = [line.split("\t") for line in manifest.read_text().splitlines()[1:]]
+    training = [row[1].split() for row in rows if row[3] == "train"]
+    words = ["data=manifest", f"data.path={manifest}", "model.size=8", "trainer.max_epochs=2"]
+    run = printed_folder(vinn("train", *words, "decoding.lm_beside=true", "decoding.lm_order=1"))
+    counted = dict(RunFolder(run).read_arrays(MODEL).values["ngram"].tolist())
+    expected = [len(training), *(sum(one.count(phone) for one in training) for phone in "abcd")]
+    assert counted == dict(enumerate(expected))
+    beam = vinn("evaluate", run, BEAM, "--format", "json").json()
+    assert beam["error"] == read_result(run)["ngram_error"] != read_result(run)["error"]
+    shutil.rmtree(manifest.parent)
+    audio = write_audio(tmp_path / "one.wav", speak("cab"))
+    assert vinn("transcribe", run, audio, BEAM).status == 0
+    outcome = vinn("transcribe", run, audio, BEAM, "decoding.lm_order=3")
+    assert "holds no 3-gram, and counting one needs the corpus" in outcome.err
+
+
+def test_a_run_without_an_ngram_counts_one_on_its_corpus(vinn, trained, tmp_path):
+    audio = write_audio(tmp_path / "one.wav", speak("cab"))
+    assert vinn("transcribe", trained["gauss"], audio, BEAM).out.endswith("\tc a b\n")
+
+
+def test_results_gives_a_line_for_each_run(train, tmp_path):
+    assert vinn_cli.results(tmp_path).empty
+    train("-m", "row=l2,later/dropout", "seed=0,1", "trainer.max_epochs=1")
+    frame = vinn_cli.results(tmp_path / "runs")
+    assert frame.groupby("row")["seed"].sum().to_dict() == {"l2": 1, "later/dropout": 1}
+    assert list(frame["error"]) == [read_result(Path(path))["error"] for path in frame["path"]]
+    assert set(frame["optimizer.lr"]) == {0.003, 0.00181}
