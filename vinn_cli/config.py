@@ -336,7 +336,8 @@ class Settings(Section):
     config_dir: Path | None = None
     own_row: str | None = None  # the name of a row in `config_dir`
     sources: dict[str, str] = {}  # digests of the user's code, and of `trainer.init_from`
-    # These two go into the result, and not into config.yaml.
+    # These go into the result, and not into config.yaml.
+    origin: str | None = Field(None, exclude=True)
     row: str | None = Field(None, exclude=True)
     departures: Flat = Field({}, exclude=True)  # the values that are not the method's defaults
 

@@ -20,6 +20,19 @@ def cache_root() -> Path:
     return Path(os.environ.get("VINN_CACHE_DIR") or user_cache_path("vinn")).expanduser()
 
 
+def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder once, through links, with its files; hidden files and macOS litter left out."""
+    seen = set()
+    for folder, subfolders, files in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(n for n in subfolders if not n.startswith((".", "__MACOSX")))
+        yield Path(folder), sorted(name for name in files if not name.startswith("."))
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Hold the folder's lock: the draft's name is fixed, so a killed writer leaves no litter."""

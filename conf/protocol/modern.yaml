@@ -9,12 +9,14 @@ protocol:
   brings:
     - when: {features: [fbank, mfcc, spectrogram]}
       values: {features.normalise: utterance}
+    - when: {features: [fbank, mfcc]}
+      values: {features.stack: 4}
     - when: {features: fbank}
       values: {features.bins: 40}
     - when: {model: [lstm, rnn]}
       values: {model.size: 128, model.layers: 3, model.init_std: 0.06}
     - when: {optimizer: adam}
-      values: {optimizer.lr: 0.002, optimizer.sigma_lr: 0.001}
+      values: {optimizer.lr: 0.003, optimizer.sigma_lr: 0.001}
     # Each method's own values.
     - when: {posterior: gauss, posterior.sigma: null}
       values: {posterior.init_sigma: 0.03}

@@ -45,7 +45,7 @@ def test_the_result_agrees_with_the_files_beside_it(trained, manifest):
         split: sum(len(row["phones"].split()) for row in rows if row["split"] == split)
         for split in ("train", "test")
     }
-    _, errors, labels = RunFolder(trained["gauss"]).read_test_errors()
+    _, errors, labels, _ = RunFolder(trained["gauss"]).read_test_errors()
     assert result["error"] == pytest.approx(100 * errors.sum() / phones["test"])
     assert result["test_labels"] == labels.sum() == phones["test"]
     assert result["utterances"] == {"train": 24, "valid": 6, "test": 8}
@@ -119,7 +119,7 @@ def test_short_utterances_are_skipped_in_training_and_scored_in_testing(vinn, tm
     assert "phones that training lacks, scored as errors: novel" in outcome.err
     folder = only_run(tmp_path / "results/runs")
     assert read_result(folder)["utterances"] == {"train": 24, "valid": 6, "test": 9}
-    names, errors, labels = RunFolder(folder).read_test_errors()
+    names, errors, labels, _ = RunFolder(folder).read_test_errors()
     assert labels[names.index("brief.wav")] == 5 and errors[names.index("brief.wav")] >= 3
 
 

@@ -14,7 +14,7 @@ from scipy import stats
 from vinn_cli.main import main
 from vinn_cli.reporting.choosing import best_variants
 from vinn_cli.reporting.comparison import compare
-from vinn_cli.reporting.figures.errors import beside_the_papers
+from vinn_cli.reporting.figures.errors import differences
 from vinn_cli.reporting.loading import load_runs
 from vinn_cli.reporting.statistics import paired_interval
 
@@ -226,20 +226,18 @@ def test_best_chooses_on_validation_error_alone(train, vinn, tmp_path):
     ]
     assert [(line["tried"], line["valid_error"]) for line in unjudged] == [(None, None)] * 2
     (comparison,) = compare(load_runs(tmp_path / "runs"))
-    chosen = [line for line in best_variants(comparison).lines if line.tried]
-    assert [bar.get_width() for bar in beside_the_papers(chosen).axes[1].patches] == [27.4]
+    comparison = best_variants(comparison)
+    (axes,) = differences(comparison, [line for line in comparison.lines if line.tried]).axes
+    assert axes.lines[-1].get_xdata()[0] == 27.4
     assert "no validation set" in outcome.err
     assert "no validation set" in vinn("report", "runs", "--best", "--format", "markdown").out
 
 
-def test_one_seed_is_drawn_without_an_interval_and_on_one_scale(train, vinn, tmp_path):
+def test_one_seed_is_drawn_without_an_interval(train, vinn, tmp_path):
     train("data.title=a_$b$ <c>")
     assert vinn("report", "runs", "--plots", "figures", "--plot-format", "svg").status == 0
     (file,) = tmp_path.glob("figures/*-errors.svg")
     assert "interval" not in file.read_text() and "a_$b$ &lt;c&gt;" in file.read_text()
-    (comparison,) = compare(load_runs(tmp_path / "runs"))
-    ours, papers = beside_the_papers([line for line in comparison.lines if line.runs]).axes
-    assert ours.get_xlim() == papers.get_xlim()
 
 
 def test_latex_has_rules_mathematics_and_the_best_value(vinn, runs):
@@ -261,3 +259,9 @@ def test_latex_compiles_alone_and_inside_a_paper(train, vinn, runs, tmp_path):
         done = subprocess.run(["pdflatex", "-halt-on-error", name], capture_output=True, input=b"")
         assert done.returncode == 0, done.stdout[-900:]
         assert b"Overfull" not in done.stdout
+
+
+def test_a_folder_that_links_to_its_parent_is_read_once(vinn, runs):
+    for name in ("up", "up_again"):
+        (runs / name).symlink_to(runs.parent)
+    assert lines_of(vinn)["Maximum likelihood"]["seeds"] == 3

@@ -26,7 +26,7 @@ def test_errors_are_the_edit_distance(reference, hypothesis):
 
 
 def test_the_rate_is_pooled_over_phones():
-    assert score("", "abcdef", "axcef")[3:] == (1, 1, 0)
+    assert score("", "abcdef", "axcef")[3:6] == (1, 1, 0)
     assert error_rate([score("", "a", "b"), score("", "abc", "abc")]) == 25
 
 

@@ -27,6 +27,7 @@ from vinn_cli.spreadsheet import table_text
 
 _COLUMNS = [
     Column("utterances", "Utterances", "d"),
+    Column("speakers", "Speakers", "d"),
     Column("labels", "Phones", "d"),
     Column("error", "Error", ".2f"),
     Column("substitutions", "Substitutions", "d"),

@@ -3,6 +3,7 @@
 examples:
   vinn report
   vinn report --best
+  vinn report --against weight_noise --by speaker
   vinn report RUNS_DIR --format latex --plots figures --plot-format pdf
 """
 
@@ -25,15 +26,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--best", action="store_true", help="keep each method's variant of least validation error"
     )
+    parser.add_argument(
+        "--against",
+        metavar="ROW",
+        help="the baseline, however it was trained (default: maximum likelihood, trained alike)",
+    )
+    parser.add_argument("--by", choices=["speaker"], help="a line for each test speaker")
+    parser.add_argument(
+        "--no-paper", action="store_true", help="leave out the paper's figures and its missing rows"
+    )
     add_format(parser)
     add_plots(parser, "the figures")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from vinn_cli.reporting.choosing import best_variants, lacks_validation
+    from vinn_cli.reporting.choosing import against, best_variants, lacks_validation, without_paper
     from vinn_cli.reporting.comparison import compare
     from vinn_cli.reporting.loading import load_runs
-    from vinn_cli.reporting.presentation import as_tables, flat_table
+    from vinn_cli.reporting.presentation import as_tables, speaker_table
 
     # `vinn train` takes the same folder as runs_dir=DIR.
     folder = absolute(arguments.runs_dir.removeprefix("runs_dir="))
@@ -51,8 +61,15 @@ def run(arguments: argparse.Namespace) -> None:
             log.warning(
                 "%s has runs with no validation set: none of them is chosen or left out", name
             )
-    for_programs = arguments.format in ("csv", "json")
-    tables = [flat_table(comparisons)] if for_programs else as_tables(comparisons, arguments.best)
+    if arguments.against and comparisons:
+        comparisons = against(comparisons, arguments.against)
+    if arguments.no_paper:
+        comparisons = [without_paper(comparison) for comparison in comparisons]
+    if arguments.by:
+        tables = [table for table in map(speaker_table, comparisons) if table.records]
+    else:
+        for_programs = arguments.format in ("csv", "json")
+        tables = [t for one in comparisons for t in as_tables(one, arguments.best, for_programs)]
     print_records(tables, arguments.format)
     if arguments.plots and comparisons:
         from vinn_cli.reporting.figures.report import draw_all

@@ -61,6 +61,7 @@ def assess(
         "nll": nats / labels if labels else None,
         "nll_labels": labels,
         "ece": calibration.calibration_error(bins),
+        "speakers": len({scored.speaker for scored in scores} - {""}) or None,
     }
     if samples:
         figures |= {"samples": samples, **calibration.confidence_ranking(scores, by_utterance)}

@@ -158,6 +158,7 @@ class _Run:
 
     def _train(self, seconds: float, shows_history: bool) -> Result:
         training, opening, started = self.training, self.opening, time.perf_counter() - seconds
+        method = opening.row or f"{opening.posterior}/{opening.prior}"
         self._introduce()
         with self._curves() as draw:
             for line in training.epochs():
@@ -165,7 +166,7 @@ class _Run:
                 self.folder.write_arrays(CHECKPOINT, checkpoint)
                 if shows_history:
                     self.folder.write_history(training.history)
-                details.info("%s  [%s, seed %d]", line, opening.row or opening.id, opening.seed)
+                details.info("%s  [%s, seed %d]", line, method, opening.seed)
                 draw(line)
                 self.watch(line)
         training.restore_best()

@@ -71,6 +71,7 @@ def opening_result(
             "threads": settings.trainer.threads,
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         },
+        origin=settings.origin,
         changed=sorted(typed),
         departures=dict(sorted(settings.departures.items())),
         folder=folder.path.name,

@@ -16,6 +16,8 @@ from vinn_cli.recognition.own_code import source_digests
 from vinn_cli.recognition.recogniser import NETWORK, Recogniser
 from vinn_cli.recognition.storage import from_arrays, load_recogniser
 from vinn_cli.runs.folder import MODEL, Arrays, RunFolder
+from vinn_cli.runs.identity import short_digest
+from vinn_cli.runs.records import Result
 from vinn_cli.speech.features import feature_width
 from vinn_cli.speech.prepared import PreparedCorpus
 from vinn_cli.training.dataset import alphabet_of, new_recogniser
@@ -60,7 +62,15 @@ def checked_start(settings: Settings) -> Start:
     if settings.trainer.init_from:
         origin = _origin(settings.trainer.init_from, settings)
         sources["init_from"] = origin.checksum()[:10]
+        line = _line_digest(RunFolder(settings.trainer.init_from).read_result())
+        settings = settings.model_copy(update={"origin": line})
     return Start(settings.model_copy(update={"sources": sources}), origin)
+
+
+def _line_digest(result: Result) -> str:
+    values = flattened(result.settings) | {"seed": None}
+    values["sources.init_from"] = result.origin or values.get("sources.init_from")
+    return short_digest([result.corpus_digest, values])
 
 
 def _try_one_gradient(settings: Settings) -> None:

@@ -23,8 +23,8 @@ def features_of(examples: Sequence[Example]) -> list[np.ndarray]:
 
 def score_all(examples: Sequence[Example], hypotheses: Sequence[Sequence[str]]) -> list[Scored]:
     return [
-        score(example.utterance.id, example.utterance.phones, hypothesis)
-        for example, hypothesis in zip(examples, hypotheses, strict=True)
+        score(utterance.id, utterance.phones, hypothesis)._replace(speaker=utterance.speaker)
+        for (utterance, _), hypothesis in zip(examples, hypotheses, strict=True)
     ]
 
 
@@ -91,4 +91,5 @@ def utterance_rows(
     ]
     if confidences:
         rows = [row | {"confidence": c} for row, c in zip(rows, confidences, strict=True)]
+    rows = [row | {"speaker": scored.speaker} for row, scored in zip(rows, scores, strict=True)]
     return sorted(rows, key=lambda row: row["id"])

@@ -1,12 +1,33 @@
-"""Each method's best variant. Only validation errors are looked at."""
+"""What the report's flags keep, and what they set it against."""
 
 from dataclasses import replace
 from itertools import groupby
 
+from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Comparison, Line
+from vinn_cli.reporting.naming import LATER_METHODS
+
+
+def against(comparisons: list[Comparison], row: str) -> list[Comparison]:
+    """With this row as the baseline. A method's key in the report's JSON will do too."""
+    lines = [line for comparison in comparisons for line in comparison.lines if line.finished]
+    methods = {line.method.key: line.method.key for line in lines}
+    methods |= {name: key for name, key in LATER_METHODS.items() if key in methods}
+    if row not in methods:
+        raise UserError(
+            f"--against {row}: no finished run is of that row; choose from {', '.join(methods)}"
+        )
+    return [replace(comparison, against=methods[row]) for comparison in comparisons]
+
+
+def without_paper(comparison: Comparison) -> Comparison:
+    return replace(
+        comparison, lines=[line for line in comparison.lines if line.runs], shows_paper=False
+    )
 
 
 def best_variants(comparison: Comparison) -> Comparison:
+    """Only validation errors are looked at."""
     methods = groupby(comparison.lines, key=lambda line: line.method)
     return replace(comparison, lines=[line for _, lines in methods for line in _kept(list(lines))])
 

@@ -1,6 +1,7 @@
 """Runs grouped into lines, and lines into one comparison for each corpus, model and protocol."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 from vinn_cli.config import Flat
 from vinn_cli.reporting import naming
 from vinn_cli.reporting.loading import Run, frame_of
-from vinn_cli.reporting.paper import ROWS
+from vinn_cli.reporting.paper import BASELINE, ROWS
 from vinn_cli.runs.identity import filled_in
 from vinn_cli.runs.records import Result
 
@@ -23,6 +24,7 @@ _FIGURES = [
     "complexity_nats",
     "weights",
     "ratio",
+    "ngram_error",
     "groups_off",
 ]
 # They are a table's heading or a line's name already.
@@ -68,6 +70,13 @@ class Comparison:
     corpus: str
     changes: dict[str, str]  # from the defaults, in every line
     lines: list[Line]
+    against: str | None = None  # the method that was named as the baseline
+    shows_paper: bool = True
+
+    @cached_property
+    def baselines(self) -> list[Line]:
+        method = self.against or BASELINE
+        return [line for line in self.lines if line.finished and line.method.key == method]
 
     @property
     def heading(self) -> str:
@@ -76,6 +85,7 @@ class Comparison:
 
 def compare(runs: list[Run]) -> list[Comparison]:
     settings = [_shared_settings(run.result) for run in runs]
+    _join_warm_starts(runs, settings)
     frame = frame_of(runs).assign(shared=[json.dumps(one, sort_keys=True) for one in settings])
     frame = frame.sort_values(["corpus", "model", "protocol", "seed"], kind="stable")
     frame["finished"] = frame["status"] == "finished"
@@ -108,6 +118,20 @@ def _shared_settings(result: Result) -> Flat:
     if values.get("decoding.method") == "prefix_search" and result.versions.get("numba"):
         values["decoder"] = "older"
     return values
+
+
+def _join_warm_starts(runs: list[Run], settings: list[Flat]) -> None:
+    """Runs that each start from another seed of one line are seeds of one line too."""
+    families = defaultdict(list)
+    for run, values in zip(runs, settings, strict=True):
+        if origin := run.result.origin:
+            family = json.dumps(values | {"sources.init_from": origin}, sort_keys=True)
+            families[run.result.corpus_digest, origin, family].append((run.result.seed, values))
+    for (_, origin, _), members in families.items():
+        starts = {(seed, values["sources.init_from"]) for seed, values in members}
+        if len(dict(starts)) == len(starts) and len({start for _, start in starts}) > 1:
+            for _, values in members:
+                values["sources.init_from"] = origin
 
 
 def _comparison(lines: list[Line], has_namesake: bool) -> Comparison:

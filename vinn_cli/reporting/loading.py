@@ -2,13 +2,13 @@
 
 import json
 import logging
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from vinn_cli.errors import UserError
+from vinn_cli.files import walk
 from vinn_cli.runs.folder import CONFIG, RESULT, RunFolder
 from vinn_cli.runs.identity import filled_in
 from vinn_cli.runs.records import Result
@@ -47,12 +47,11 @@ def load_runs(runs_dir: Path) -> list[Run]:
     if runs_dir.is_file():
         raise UserError(f"{runs_dir} is a file, not a folder of runs")
     runs: dict[str, Run] = {}
-    for path, subfolders, files in os.walk(runs_dir, followlinks=True):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+    for path, files in walk(runs_dir):
         if RESULT not in files and CONFIG not in files:
             continue
         try:
-            result = (folder := RunFolder(Path(path))).read_result()
+            result = (folder := RunFolder(path)).read_result()
         except UserError as error:
             log.warning("left out: %s", error)
             continue

@@ -11,7 +11,12 @@ _SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
 _SYMBOLS = {"mean": "μ", "var": f"{_SIGMA}²", "sigma": _SIGMA}
 # How a sigma is learned makes a variant of a row, not another pairing.
 _UNSHOWN = ("name", "_target_", "init_sigma", "estimator", "groups", "sigma_lr_share")
-_LATER = ("spike_slab", "dropout", "ivon")
+LATER_METHODS = {
+    "later/spike_slab": "spike_slab",
+    "later/dropout": "dropout",
+    "later/ivon": "ivon",
+    "later/layer_prior": "adaptive_weight_noise_by_layer",
+}
 
 
 class Method(NamedTuple):
@@ -37,7 +42,7 @@ def method_of(result: Result) -> Method:
     if row in ROWS:
         method = row_method(row)
     elif row:
-        method = Method(100 + _LATER.index(result.posterior), result.posterior, _title(posterior))
+        method = Method(100 + list(LATER_METHODS).index(row), LATER_METHODS[row], _title(posterior))
     else:
         method = Method(
             400, " ".join(pattern_of(pairing)), f"{_title(posterior)} / {_title(prior)}"

@@ -1,8 +1,8 @@
-"""The report's columns, captions and notes."""
+"""The report's columns and captions."""
 
-from vinn_cli.reporting.choosing import lacks_validation
 from vinn_cli.reporting.comparison import Comparison
-from vinn_cli.reporting.summary import Record, records_of
+from vinn_cli.reporting.notes import against_title, error_note
+from vinn_cli.reporting.summary import Record, records_of, speaker_records
 from vinn_cli.reporting.table import Column, Table
 
 _PAIRING_COLUMNS = [
@@ -10,12 +10,7 @@ _PAIRING_COLUMNS = [
     Column("prior", "Prior", math=True),
 ]
 _CHOICE_COLUMNS = [Column("chosen_text", "Chosen"), Column("tried", "Tried", "d")]
-_ERROR_COLUMNS = [
-    Column("valid_error", "Valid", ".1f", least="valid_error"),
-    Column("error_text", "Error", "", least="error"),
-    Column("epochs_text", "Epochs", ""),
-    Column("seeds_text", "Seeds", ""),
-    Column("difference_text", "Against ML", ""),
+_PAPER_COLUMNS = [
     Column("paper_error", "Paper's error", ".1f", least="paper_error"),
     Column("paper_epochs", "Paper's epochs", "d"),
 ]
@@ -29,32 +24,50 @@ _LENGTH_COLUMNS = [
 _GROUPS_OFF = Column("groups_off", "Groups off", ".1%")
 
 
-def flat_table(comparisons: list[Comparison]) -> Table:
-    return Table("", [], [record for each in comparisons for record in records_of(each)])
-
-
-def as_tables(comparisons: list[Comparison], best: bool) -> list[Table]:
-    tables = []
-    for comparison in comparisons:
-        records = records_of(comparison)
-        shown = [record | _texts(record) for record in records]
-        columns = [
-            Column("name", "Name"),
-            *(_CHOICE_COLUMNS if best else _PAIRING_COLUMNS),
-            *_ERROR_COLUMNS,
-        ]
-        tables.append(Table(_caption(comparison), columns, shown, _note(comparison, records, best)))
-        if coded := [record for record in records if record["ratio"] is not None]:
-            has_groups = any(record["groups_off"] is not None for record in coded)
-            tables.append(
-                Table(
-                    f"{comparison.heading}: description length, unweighted.",
-                    _LENGTH_COLUMNS + [_GROUPS_OFF] * has_groups,
-                    coded,
-                    "Ratio: L^E + L^C over the cost of the training phones in a uniform code.",
-                )
+def as_tables(comparison: Comparison, best: bool, for_programs: bool) -> list[Table]:
+    records = records_of(comparison)
+    if for_programs:
+        return [Table("", [], records)]
+    shown, note = (
+        [record | _texts(record) for record in records],
+        error_note(comparison, records, best),
+    )
+    tables = [Table(_caption(comparison), _error_columns(comparison, records, best), shown, note)]
+    if coded := [record for record in records if record["ratio"] is not None]:
+        caption = f"{comparison.heading}: description length, unweighted."
+        has_groups = any(record["groups_off"] is not None for record in coded)
+        note = "Ratio: L^E + L^C over the cost of the training phones in a uniform code."
+        if any("pruning" in line.settings for line in comparison.lines):
+            note += (
+                " As in the paper, a pruned run is not charged for saying which weights are left."
             )
+        tables.append(Table(caption, _LENGTH_COLUMNS + [_GROUPS_OFF] * has_groups, coded, note))
     return tables
+
+
+def speaker_table(comparison: Comparison) -> Table:
+    columns = [
+        Column("name", "Name"),
+        Column("speaker", "Speaker"),
+        Column("labels", "Phones", "d"),
+        Column("error", "Error", ".1f"),
+        Column("difference", against_title(comparison), "+.1f"),
+    ]
+    note = "Each figure is the mean over a line's seeds, for one test speaker."
+    return Table(_caption(comparison), columns, speaker_records(comparison), note)
+
+
+def _error_columns(comparison: Comparison, records: list[Record], best: bool) -> list[Column]:
+    columns = [Column("name", "Name")] + (_CHOICE_COLUMNS if best else _PAIRING_COLUMNS)
+    columns.append(Column("valid_error", "Valid", ".1f", least="valid_error"))
+    columns.append(Column("error_text", "Error", "", least="error"))
+    if any(record["ngram_error"] is not None for record in records):
+        columns.append(Column("ngram_error", "With n-gram", ".1f", least="ngram_error"))
+    columns += [Column("epochs_text", "Epochs", ""), Column("seeds_text", "Seeds", "")]
+    columns.append(Column("difference_text", against_title(comparison), ""))
+    if len({record["interval_over"] for record in records} - {None}) > 1:
+        columns.append(Column("interval_over", "Interval over"))
+    return columns + _PAPER_COLUMNS * comparison.shows_paper
 
 
 def _caption(comparison: Comparison) -> str:
@@ -72,38 +85,13 @@ def _caption(comparison: Comparison) -> str:
     return f"{', '.join(parts)}: test phone error, %."
 
 
-def _note(comparison: Comparison, records: list[Record], best: bool) -> str:
-    sentences = ["Valid: the validation error."]
-    if best:
-        sentences = [
-            "Chosen: of the variants tried, the one with the least validation error (Valid)."
-        ]
-    if any(map(lacks_validation, comparison.lines)):
-        sentences.append(
-            "A line without one has no validation set" + ", so nothing is chosen" * best + "."
-        )
-    if any(record["capped"] for record in records):
-        sentences.append("†: stopped by the cap on epochs.")
-    if any(record["error_low"] is not None for record in records):
-        sentences.append("±: the 95% interval of the mean over seeds.")
-    if any(record["difference"] is not None for record in records):
-        sentences.append(
-            "Against ML: the difference from maximum likelihood, with a 95% paired bootstrap "
-            "interval over test utterances."
-        )
-    sentences.append("The paper's figures are from Graves (2011), on TIMIT's core test set.")
-    if not comparison.example.standard_timit:
-        sentences.append("These runs used other test data, and are not comparable with the paper.")
-    return " ".join(sentences)
-
-
-def error_texts(record: Record) -> dict[str, str]:
+def _error_texts(record: Record) -> dict[str, str]:
     error = record["status"] if record["error"] is None else f"{record['error']:.1f}"
     if record["error_low"] is not None:
         error += f" ± {record['error'] - record['error_low']:.1f}"
     difference = "" if record["difference"] is None else f"{record['difference']:+.1f}"
-    if record["difference_low"] is not None:
-        difference += f" ({record['difference_low']:+.1f}, {record['difference_high']:+.1f})"
+    if record["interval_over"]:
+        difference += f" ({record['interval_low']:+.1f}, {record['interval_high']:+.1f})"
     return {"error_text": error, "difference_text": difference}
 
 
@@ -116,4 +104,8 @@ def _texts(record: Record) -> dict[str, str]:
     chosen = (record["variant"] or "the defaults") if record["tried"] else ""
     if record["error"] is not None and record["valid_error"] is None:
         chosen = "no validation set"
-    return error_texts(record) | {"epochs_text": epochs, "seeds_text": seeds, "chosen_text": chosen}
+    return _error_texts(record) | {
+        "epochs_text": epochs,
+        "seeds_text": seeds,
+        "chosen_text": chosen,
+    }

@@ -1,6 +1,5 @@
 """A line's figures. They are the keys of the report's JSON and CSV."""
 
-import functools
 import logging
 import math
 import statistics
@@ -9,11 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Comparison, Line
+from vinn_cli.reporting.differences import (
+    KEYS,
+    Scores,
+    baseline_of,
+    difference_figures,
+    is_comparable,
+    scores_of,
+)
 from vinn_cli.reporting.naming import distribution_text
-from vinn_cli.reporting.paper import BASELINE, ROWS, PaperRow
-from vinn_cli.reporting.statistics import paired_interval, seed_interval
+from vinn_cli.reporting.paper import ROWS, PaperRow
+from vinn_cli.reporting.statistics import seed_interval
 from vinn_cli.runs.records import Result
 from vinn_cli.runs.rows import row_definitions
 
@@ -21,36 +27,55 @@ log = logging.getLogger(__name__)
 
 Record = dict[str, Any]
 
-# These bear on a cost or a noise that maximum likelihood lacks, so its baseline stays the same.
-_NO_EFFECT_ON_BASELINE = (
-    "posterior",
-    "prior",
-    "sources.posterior",
-    "sources.prior",
-    "optimizer.sigma_",
-    "trainer.complexity_",
-    "trainer.phones_per_weight",
-    "pruning",
-    "repeat",
-)
+_OF_A_LINE = ("corpus", "model", "protocol", "row", "method", "name", "variant", "seeds")
 
 
 def records_of(comparison: Comparison) -> list[Record]:
-    baselines: dict[str, Line] = {}
-    for line in comparison.lines:
-        if line.method.key == BASELINE and line.finished:
-            baselines.setdefault(_training(line), line)
-    return [
-        _record(comparison, line) | _difference(line, baselines.get(_training(line)))
+    records = [
+        _record(comparison, line) | difference_figures(line, comparison)
         for line in comparison.lines
     ]
+    if not comparison.shows_paper:
+        return [
+            {k: v for k, v in record.items() if not k.startswith("paper_")} for record in records
+        ]
+    return records
+
+
+def speaker_records(comparison: Comparison) -> list[Record]:
+    """One for each line and test speaker."""
+    records = []
+    for line in comparison.lines:
+        scores = scores_of(line) if line.finished else None
+        if not (scores and all(scores.speakers)):
+            if scores:
+                log.warning("left out %s: its test.tsv does not name every speaker", line.name)
+            continue
+        ours, baseline = scores.by_speaker(scores.speakers), baseline_of(line, comparison)
+        errors, differences = _rates(ours), [None] * len(ours.names)
+        theirs = baseline and is_comparable(line, baseline, comparison) and scores_of(baseline)
+        if theirs and theirs.names == scores.names:
+            differences = (errors - _rates(theirs.by_speaker(scores.speakers))).tolist()
+        shared = {
+            key: value for key, value in _record(comparison, line).items() if key in _OF_A_LINE
+        }
+        for number, speaker in enumerate(ours.names):
+            figures = {"labels": int(ours.labels[number]), "error": float(errors[number])}
+            records.append(
+                shared | {"speaker": speaker} | figures | {"difference": differences[number]}
+            )
+    return records
+
+
+def _rates(scores: Scores) -> np.ndarray:
+    return 100 * scores.errors.mean(axis=0) / scores.labels
 
 
 def _record(comparison: Comparison, line: Line) -> Record:
     settings = line.example.settings if line.runs else row_definitions()[line.method.key]
     statuses = Counter(run.result.status for run in line.runs)
     status = next((s for s in ("finished", "running", "failed") if statuses[s]), "missing")
-    row, paper = line.example.row if line.runs else line.method.key, papers_row(line)
+    row, paper = line.example.row if line.runs else line.method.key, _papers_row(line)
     return {
         "corpus": comparison.corpus,
         "model": comparison.example.model,
@@ -65,7 +90,7 @@ def _record(comparison: Comparison, line: Line) -> Record:
         "seed_list": line.values("seed"),
         "unfinished": statuses["running"],
         "failed": statuses["failed"],
-        **error_figures(line),
+        **_error_figures(line),
         "epochs": line.means.get("epochs"),
         **dict.fromkeys(["difference", "difference_low", "difference_high"]),
         "complexity_weight": line.example.complexity_weight if line.runs else None,
@@ -78,15 +103,17 @@ def _record(comparison: Comparison, line: Line) -> Record:
         "method": line.method.key,
         "capped": sum(_is_capped(run.result) for run in line.finished),
         "tried": line.tried,
+        "ngram_error": line.means.get("ngram_error"),
+        **dict.fromkeys(KEYS),
     }
 
 
-def papers_row(line: Line) -> PaperRow | None:
+def _papers_row(line: Line) -> PaperRow | None:
     """A variant stands beside the paper's figure only as its method's chosen one."""
     return ROWS.get(line.method.key if line.tried or not line.runs else line.example.row or "")
 
 
-def error_figures(line: Line) -> Record:
+def _error_figures(line: Line) -> Record:
     errors, mean = line.values("error"), line.means.get("error")
     spread = statistics.stdev(errors) if len(errors) > 1 else None
     low, high = (None, None) if spread is None else seed_interval(mean or 0, spread, len(errors))
@@ -112,38 +139,3 @@ def _is_capped(result: Result) -> bool:
     """The end of a schedule is no cap."""
     schedule = result.settings["trainer"].get("schedule_epochs")
     return result.stop_reason == "max_epochs" and (result.epochs_run or 0) < (schedule or math.inf)
-
-
-def _training(line: Line) -> str:
-    """The lines that were chosen are all set against the baseline that was."""
-    bearing = {k: v for k, v in line.settings.items() if not k.startswith(_NO_EFFECT_ON_BASELINE)}
-    return "chosen" if line.tried else str(sorted(bearing.items()))
-
-
-def _difference(line: Line, baseline: Line | None) -> Record:
-    """Against maximum likelihood trained the same way; a line with no such twin gets none."""
-    if not line.finished or baseline is None or baseline is line:
-        return {}
-    figures = {"difference": (line.means.get("error") or 0) - (baseline.means.get("error") or 0)}
-    ours, other = _utterance_errors(line), _utterance_errors(baseline)
-    if ours and other and ours[0] == other[0]:
-        figures["difference_low"], figures["difference_high"] = paired_interval(
-            ours[1] - other[1], ours[2]
-        )
-    return figures
-
-
-@functools.lru_cache(maxsize=64)
-def _utterance_errors(line: Line) -> tuple[tuple[str, ...], np.ndarray, np.ndarray] | None:
-    """Each test utterance's name, errors averaged over the seeds, and length."""
-    try:
-        names, errors, labels = zip(
-            *(run.folder.read_test_errors() for run in line.finished), strict=True
-        )
-    except UserError as error:
-        log.warning("no interval for %s: %s", line.name, error)
-        return None
-    if len(set(names)) > 1:
-        log.warning("no interval for %s: its runs list different test utterances", line.name)
-        return None
-    return names[0], np.mean(errors, axis=0), labels[0]

@@ -47,6 +47,13 @@ class Arrays(NamedTuple):
         return digest.hexdigest()
 
 
+class UtteranceErrors(NamedTuple):
+    names: tuple[str, ...]
+    errors: np.ndarray
+    labels: np.ndarray  # how many phones each reference has
+    speakers: tuple[str, ...]  # empty where unknown, as in a released run
+
+
 class NewerFormat(UserError):
     pass
 
@@ -108,12 +115,16 @@ class RunFolder:
             header, *rows = csv.reader(file, delimiter="\t" if name == TEST else ",")
             return dict(zip(header, zip(*rows, strict=True), strict=True))
 
-    def read_test_errors(self) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
-        """Each test utterance's name, number of errors and number of reference phones."""
+    def read_test_errors(self) -> UtteranceErrors:
         columns = self.read_columns(TEST)
         with self._reading(TEST):
-            errors, labels = (np.array(columns[name], np.int64) for name in ("errors", "labels"))
-            return tuple(map(as_typed, columns["id"])), errors, labels
+            speakers = columns.get("speaker", [""] * len(columns["id"]))
+            return UtteranceErrors(
+                names=tuple(map(as_typed, columns["id"])),
+                errors=np.array(columns["errors"], np.int64),
+                labels=np.array(columns["labels"], np.int64),
+                speakers=tuple(map(as_typed, speakers)),
+            )
 
     def read_arrays(self, name: str) -> Arrays:
         with self._reading(name), safetensors.safe_open(self.path / name, "numpy") as file:
@@ -130,7 +141,7 @@ class RunFolder:
         try:
             self.read_settings()
             self.read_arrays(MODEL)
-            lines = len(self.read_columns(HISTORY)["epoch"]), len(self.read_test_errors()[0])
+            lines = len(self.read_columns(HISTORY)["epoch"]), len(self.read_test_errors().names)
             texts = [(self.path / name).read_bytes() for name in (HISTORY, TEST)]
         except NewerFormat:
             raise

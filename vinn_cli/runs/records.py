@@ -90,6 +90,7 @@ class Result(BaseModel):
     snr_histogram: Histogram | None = None
     ngram_error: float | None = None
     lm_weight: float | None = None
+    origin: str | None = None  # a digest of `init_from`'s run that is the same for all its seeds
     pruned_from: str | None = None
     folder: str | None = None  # the name that it was trained under
 

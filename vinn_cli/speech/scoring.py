@@ -14,6 +14,7 @@ class Scored(NamedTuple):
     substitutions: int
     deletions: int
     insertions: int
+    speaker: str = ""  # empty when unknown
 
     @property
     def errors(self) -> int:

@@ -2,15 +2,19 @@
 
 import logging
 from collections import Counter
+from typing import Any
 
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from vinn_cli.errors import UserError
-from vinn_cli.reporting.comparison import Line
-from vinn_cli.reporting.figures.style import FIRST, GREY, GUIDE, WIDTH, single, wrapped
-from vinn_cli.reporting.paper import BASELINE
-from vinn_cli.reporting.summary import error_figures, papers_row
+from vinn_cli.reporting.comparison import Comparison, Line
+from vinn_cli.reporting.figures.style import FIRST, GUIDE, single, wrapped
+from vinn_cli.reporting.notes import baseline_name
+from vinn_cli.reporting.paper import BASELINE, ROWS
+from vinn_cli.reporting.summary import Record, records_of
 from vinn_cli.runs.folder import TEST
 from vinn_cli.speech.scoring import edits
 from vinn_cli.spreadsheet import as_typed
@@ -18,44 +22,93 @@ from vinn_cli.spreadsheet import as_typed
 log = logging.getLogger(__name__)
 
 _CONFUSIONS = 15
+_LEAST_REACH = 10  # points from the middle row that are always on the scale
+
+Point = tuple[float, float, float]  # a value, and its interval's ends
 
 
-def beside_the_papers(lines: list[Line]) -> Figure:
-    labels = [wrapped(line.name, 26) for line in lines]
-    height = 0.12 * max(label.count("\n") + 1.6 for label in labels) * len(lines)
-    figure = Figure((WIDTH, height + 1.3), layout="constrained")
-    ours, papers = figure.subplots(1, 2, sharex=True, sharey=True)
-    has_interval, has_baseline, largest = False, False, 1.0
-    for place, line in enumerate(lines):
-        figures, paper = error_figures(line), papers_row(line)
-        half = None if figures["error_low"] is None else figures["error"] - figures["error_low"]
-        is_baseline = line.method.key == BASELINE and line.name == line.method.name
-        has_interval, has_baseline = has_interval or half is not None, has_baseline or is_baseline
-        bars = [(ours, figures["error"], half, FIRST["color"], "white")]
-        bars += [(papers, paper.error, None, GREY, "black")] if paper else []
-        for axes, value, spread, colour, ink in bars:
-            largest = max(largest, value)
-            axes.barh(place, value, 0.8, xerr=spread, color=colour, error_kw={"linewidth": 0.8})
-            box = {"facecolor": colour, "linewidth": 0, "pad": 0.5}
-            axes.annotate(
-                f"{value:.1f}",
-                (0, place),
-                (2, 0),
-                textcoords="offset points",
-                va="center_baseline",
-                color=ink,
-                bbox=box,
-                fontsize=6,
-            )
-            if is_baseline:
-                axes.axvline(value, **GUIDE)
-    ours.set_yticks(range(len(lines)), labels)
-    ours.set(ylim=(len(lines) - 0.4, -0.6), xlim=(0, 1.15 * largest))
-    ours.set_title("These runs" + ", with\n95% intervals" * has_interval)
-    papers.set_title("Graves (2011),\non TIMIT")
-    papers.tick_params(left=False)
-    figure.supxlabel("Test phone error, %" + ". Dotted: maximum likelihood" * has_baseline)
+def differences(comparison: Comparison, lines: list[Line]) -> Figure:
+    """From the baseline, with their intervals. Without a baseline, the errors themselves."""
+    by_line = dict(zip(comparison.lines, records_of(comparison), strict=True))
+    records = [by_line[line] for line in lines]
+    is_relative = any(record["difference"] is not None for record in records)
+    points = [_point(by_line[line], line in comparison.baselines, is_relative) for line in lines]
+    papers = [_papers_figure(record, comparison, is_relative) for record in records]
+    labels = [wrapped(line.name, 22) for line in lines]
+    height = 0.11 * max(label.count("\n") + 1.7 for label in labels) * len(lines)
+    figure, axes = single(height + 1.5)
+    left, right = _limits(
+        [point for point in points if point] + [(x, x, x) for x in papers if x is not None]
+    )
+    for place, (point, paper) in enumerate(zip(points, papers, strict=True)):
+        if point:
+            axes.plot(point[1:], [place, place], **FIRST)
+            _mark(axes, point[0], place, (left, right), FIRST["color"], filled=True)
+        if paper is not None:
+            _mark(axes, paper, place + 0.3, (left, right), "#666666", filled=False)
+    axes.set_yticks(range(len(lines)), labels)
+    axes.set(xlim=(left, right), ylim=(len(lines) - 0.3, -0.6), xlabel="Test phone error, %")
+    if is_relative:
+        axes.axvline(0, **GUIDE)
+        axes.set_xlabel(wrapped(f"Points of test error above {baseline_name(comparison)}", 32))
+        errors = axes.secondary_yaxis("right")
+        errors.set_yticks(range(len(lines)), [f"{record['error']:.1f}%" for record in records])
+        errors.tick_params(length=0)
+    overs = sorted({record["interval_over"] for record in records} - {None})
+    has_bars = any(point[1] < point[2] for point in points if point)
+    meaning = (
+        "Filled: these runs"
+        + f", with 95% intervals over {', or '.join(overs) or 'seeds'}" * has_bars
+    )
+    meaning += ". Hollow: Graves (2011), on TIMIT" * any(x is not None for x in papers)
+    figure.supxlabel(wrapped(f"{meaning}.", 60))
     return figure
+
+
+def _point(record: Record, is_baseline: bool, is_relative: bool) -> Point | None:
+    keys = (
+        ("difference", "interval_low", "interval_high")
+        if is_relative
+        else ("error", "error_low", "error_high")
+    )
+    value, low, high = (record[key] for key in keys)
+    if value is None:
+        return (0, 0, 0) if is_baseline and record["variant"] is None else None
+    return (value, value, value) if low is None else (value, low, high)
+
+
+def _papers_figure(record: Record, comparison: Comparison, is_relative: bool) -> float | None:
+    error, baseline = record.get("paper_error"), ROWS.get(comparison.against or BASELINE)
+    if error is None or not is_relative:
+        return error
+    return error - baseline.error if baseline and record["difference"] is not None else None
+
+
+def _limits(points: list[Point]) -> tuple[float, float]:
+    """A row that has collapsed lies off the scale, so that it cannot flatten the others."""
+    values, lows, highs = np.array(points).T
+    middle = np.quantile(values, 0.5, method="lower")
+    reach = max(_LEAST_REACH, 4 * float(np.quantile(np.abs(values - middle), 0.5, method="lower")))
+    is_near = np.abs(values - middle) <= reach
+    left, right = lows[is_near].min(), highs[is_near].max()
+    margin = 0.12 * (right - left) or 1
+    return left - margin, right + margin
+
+
+def _mark(
+    axes: Axes, value: float, place: float, limits: tuple[float, float], colour: str, filled: bool
+) -> None:
+    """A value off the scale is an arrow at its edge, with the number."""
+    shown = float(np.clip(value, *limits))
+    marker = "o" if shown == value else ">" if value > shown else "<"
+    face = colour if filled else "white"
+    axes.plot(
+        shown, place, marker, color=colour, markerfacecolor=face, markeredgewidth=0.6, clip_on=False
+    )
+    if shown != value:
+        offset, side = ((-3, 0), "right") if value > shown else ((3, 0), "left")
+        style: dict[str, Any] = {"ha": side, "va": "center", "fontsize": 5.5, "color": colour}
+        axes.annotate(f"{value:.1f}", (shown, place), offset, textcoords="offset points", **style)
 
 
 def confusions(line: Line) -> Figure | None:

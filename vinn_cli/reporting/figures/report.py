@@ -28,7 +28,7 @@ def draw_all(comparisons: list[Comparison], folder: Path, format_name: str) -> N
             # The paper's best row stands for the table, or else the best on validation data.
             leading = sorted(lines, key=_prominence)
             for name, figure in {
-                "errors": errors.beside_the_papers(lines),
+                "errors": errors.differences(comparison, lines),
                 "curves": training.curves(histories),
                 "description-length": training.description_length(histories),
                 "signal-to-noise": weights.signal_to_noise(lines),

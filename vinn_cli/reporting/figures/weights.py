@@ -16,7 +16,7 @@ from vinn_cli.runs.folder import MODEL
 
 log = logging.getLogger(__name__)
 
-_MOST_BLOCKS = 32
+_MOST_BLOCKS = 200
 
 
 def signal_to_noise(lines: list[Line]) -> Figure | None:
@@ -52,18 +52,22 @@ def cost_in_bits(lines: list[Line]) -> Figure | None:
 
 
 def _cost_map(name: str, bits: np.ndarray, shapes: dict[str, list[int]]) -> Figure:
+    if len(shapes) > _MOST_BLOCKS:
+        shapes = {f"{len(shapes)} blocks, end to end": [len(bits)]}
     ends = list(itertools.accumulate(map(math.prod, shapes.values())))
-    blocks = list(zip(shapes.items(), np.split(bits, ends[:-1]), strict=True))[:_MOST_BLOCKS]
-    rows = math.ceil(len(blocks) / 2)
-    figure = Figure((WIDTH, 0.72 * rows + 1.1), layout="constrained")
-    grid = figure.subplots(rows, 2, squeeze=False).ravel()
+    blocks = list(zip(shapes.items(), np.split(bits, ends[:-1]), strict=True))
+    columns = 2 if len(blocks) <= 12 else 4
+    rows = math.ceil(len(blocks) / columns)
+    figure = Figure((WIDTH, (0.72 if columns == 2 else 0.55) * rows + 1.1), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False).ravel()
     scale = Normalize(0, max(1e-3, float(np.quantile(bits, 0.995))))
     for axes in grid:
         axes.set_axis_off()
     for axes, ((block, shape), block_bits) in zip(grid, blocks, strict=False):
         matrix = block_bits.reshape(-1, shape[-1] if shape else 1)
-        image = axes.imshow(matrix, aspect="auto", norm=scale, cmap="gray", interpolation="auto")
-        axes.set_title(wrapped(f"{block}: {block_bits.mean():.2g}", 30), fontsize=6, pad=2)
+        image = axes.imshow(matrix, aspect="auto", norm=scale, cmap="gray")
+        title = wrapped(f"{block}: {block_bits.mean():.2g}", 30 if columns == 2 else 19)
+        axes.set_title(title, fontsize=6 if columns == 2 else 5, pad=2)
     meaning = f"{wrapped(name, 50)}\nBits for each weight; beside a block's name, its mean"
     figure.colorbar(
         image,

@@ -2,26 +2,17 @@
 
 import io
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from vinn_cli import files
 from vinn_cli.errors import UserError
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder once, through links, with its files; hidden files and macOS litter left out."""
     if not root.is_dir():
         raise UserError(f"data.root: {root} is not a folder")
-    seen = set()
-    for folder, subfolders, files in os.walk(root, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
-        subfolders[:] = sorted(n for n in subfolders if not n.startswith((".", "__MACOSX")))
-        yield Path(folder), sorted(name for name in files if not name.startswith("."))
+    return files.walk(root)
 
 
 def contents(root: Path) -> str:

@@ -1,0 +1,161 @@
+"""Each line against its baseline."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import only_run, read_result
+from scipy import stats
+
+from vinn_cli.reporting.comparison import compare
+from vinn_cli.reporting.figures import errors, weights
+from vinn_cli.reporting.loading import load_runs
+from vinn_cli.reporting.statistics import crossed_interval
+
+PAPER = Path(__file__).parents[2] / "results/minilibri-paper"
+ML = "row=maximum_likelihood"
+
+
+@pytest.fixture
+def first_seeds(tmp_path):
+    """The paper's ten rows on six test speakers."""
+    for run in PAPER.glob("*-seed0-*"):
+        shutil.copytree(run, tmp_path / "results/runs" / run.name)
+    return tmp_path / "results/runs"
+
+
+def lines_of(vinn, *words):
+    return {line["name"]: line for line in vinn("report", "--format", "json", *words).json()}
+
+
+def text_of(vinn, *words):
+    return " ".join(vinn("report", *words).out.split())
+
+
+def speaker_errors(runs, row):
+    (file,) = runs.glob(f"*-mdlstm-{row}-*/test.tsv")
+    sums = pd.read_csv(file, sep="\t").groupby("speaker")[["errors", "labels"]].sum()
+    return 100 * sums["errors"] / sums["labels"]
+
+
+@pytest.mark.parametrize(("by_speaker", "by_seed"), [(1, 0.5), (2, 0.2), (0.3, 1), (0.5, 0.5)])
+def test_with_no_true_difference_the_interval_covers_zero_95_times_in_100(by_speaker, by_seed):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(2000):
+        labels, hardness = random.integers(1500, 6000, 6), random.normal(34, 4, 6)
+        effects = random.normal(0, by_speaker, (2, 1, 6)) + random.normal(0, by_seed, (2, 3, 1))
+        rates = hardness + effects + random.normal(0, 0.3, (2, 3, 6))
+        low, high = crossed_interval(*random.binomial(labels, rates / 100), labels)
+        covered.append(low <= 0 <= high)
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.02)
+
+
+def test_one_seed_gives_the_paired_t_and_like_speakers_give_welchs():
+    ours, theirs = np.random.default_rng(0).integers(20, 40, (2, 1, 6))
+    expected = stats.ttest_rel(ours[0], theirs[0]).confidence_interval()
+    assert crossed_interval(ours, theirs, np.full(6, 100)) == pytest.approx(tuple(expected))
+    expected = stats.ttest_ind(ours[0], theirs[0], equal_var=False).confidence_interval()
+    by_seed = [np.tile(errors.T, 4) for errors in (ours, theirs)]
+    assert crossed_interval(*by_seed, np.full(4, 100)) == pytest.approx(tuple(expected))
+
+
+def test_the_table_shows_the_interval_over_speakers_and_its_verdict(vinn, first_seeds):
+    l1, text = lines_of(vinn)["L1"], text_of(vinn)
+    assert l1["speaker_low"] < l1["difference_low"] < l1["difference_high"] < 0 < l1["speaker_high"]
+    assert f"({l1['speaker_low']:+.1f}, {l1['speaker_high']:+.1f})" in text
+    assert "fewer errors for L2, Adaptive mean L1, Weight noise," in text
+    assert "more errors for Adaptive L1, Adaptive L2, though with one seed" in text
+    assert "95% interval over speakers." in text
+
+
+def test_a_released_run_without_speakers_still_reports(vinn, first_seeds):
+    for file in first_seeds.glob("*/test.tsv"):
+        pd.read_csv(file, sep="\t").drop(columns="speaker").to_csv(file, sep="\t", index=False)
+    l1 = lines_of(vinn)["L1"]
+    assert (l1["speaker_low"], l1["interval_over"]) == (None, "utterances")
+    assert "An interval over speakers needs 3 or more" in text_of(vinn)
+    assert "does not name every speaker" in vinn("report", "--by", "speaker").err
+
+
+def test_another_baseline_by_speaker(vinn, first_seeds):
+    words = ["--against", "weight_noise", "--by", "speaker"]
+    records = vinn("report", *words, "--format", "json").json()
+    assert len(records) == 10 * 6
+    ours = {int(r["speaker"]): r for r in records if r["row"] == "l2"}
+    l2, baseline = (speaker_errors(first_seeds, row) for row in ("l2", "weight_noise"))
+    assert {s: r["error"] for s, r in ours.items()} == pytest.approx(dict(l2))
+    assert {s: r["difference"] for s, r in ours.items()} == pytest.approx(dict(l2 - baseline))
+    for format_name in ("table", "markdown", "latex", "csv"):
+        assert "7312" in text_of(vinn, *words, "--format", format_name)
+    assert "choose from adaptive_l1" in vinn("report", "--against", "later/ivon").err
+
+
+def test_a_collapsed_row_does_not_flatten_the_figure_and_every_weight_is_drawn(first_seeds):
+    (comparison,) = compare(load_runs(first_seeds))
+    axes = errors.differences(comparison, comparison.lines).axes[0]
+    assert axes.get_xlim()[1] < 12 and "51.9" in [text.get_text() for text in axes.texts]
+    figure = weights.cost_in_bits(comparison.lines[-1:])
+    assert sum(image.get_array().size for a in figure.axes for image in a.images) == 139_536
+
+
+def test_a_fair_pair_is_known_by_its_stored_values(train, vinn):
+    for words in ([ML], ["posterior=dropout"], ["posterior=dropout", "optimizer.lr=0.003"]):
+        train(*words, runs="results/runs")
+    lines = lines_of(vinn)
+    assert lines["Dropout (optimizer.lr=0.003)"]["speaker_low"] is not None
+    assert lines["Dropout"]["difference"] is None
+    assert "Trained otherwise than the baseline (optimizer.lr): Dropout." in text_of(vinn)
+    assert lines_of(vinn, "--against", "maximum_likelihood")["Dropout"]["difference"] is not None
+    assert (
+        lines_of(vinn, "--against", "later/dropout")["Maximum likelihood"]["difference"] is not None
+    )
+
+
+def test_equal_rows_are_said_not_to_differ(train, vinn):
+    train("-m", f"{ML},l2", "seed=0,1", "optimizer.lr=1e-9", runs="results/runs")
+    assert "No row differs from maximum likelihood beyond noise." in text_of(vinn)
+    assert "95% interval over speakers and seeds." in text_of(vinn)
+
+
+@pytest.mark.parametrize("format_name", ["table", "markdown", "latex", "csv", "json"])
+def test_no_paper_leaves_out_its_rows_and_its_figures(train, vinn, format_name):
+    assert "[gauss/laplace, seed 0]" in train("prior=laplace", runs="results/runs").err
+    text = text_of(vinn, "--no-paper", "--format", format_name)
+    assert "Laplace" in text
+    assert not any(word in text for word in ("missing", "Paper's", "paper_", "TIMIT", "23.8"))
+
+
+def test_warm_starts_from_one_lines_seeds_are_one_line(train, vinn, tmp_path):
+    for seed, source in enumerate([ML, ML, "row=l2"]):
+        train(source, f"seed={seed}", runs=f"first{seed}")
+        start = f"trainer.init_from={only_run(tmp_path / f'first{seed}')}"
+        train(start, f"seed={seed}", runs="results/runs")
+    assert sorted(line["seed_list"] for line in lines_of(vinn, "--no-paper").values()) == [
+        [0, 1],
+        [2],
+    ]
+
+
+def test_a_pruned_ratio_is_marked_as_the_papers_convention(vinn, trained):
+    vinn("prune", trained["gauss"], "--thresholds", "0.5", "--save", "results/runs/pruned")
+    assert "not charged for saying which weights are left" in text_of(vinn)
+
+
+def test_a_released_run_is_named_by_what_was_typed(train, vinn, tmp_path):
+    train(ML, runs="results/runs")
+    train(
+        "posterior=delta",
+        "prior=laplace",
+        "prior.mean=0",
+        "prior.b=1/12",
+        "trainer.samples=2",
+        runs="results/runs",
+    )
+    for run in (tmp_path / "results/runs").iterdir():
+        result = read_result(run)
+        del result["departures"]
+        (run / "result.json").write_text(json.dumps(result))
+    assert list(lines_of(vinn, "--no-paper")) == ["Maximum likelihood", "L1 (trainer.samples=2)"]

@@ -1,0 +1,109 @@
+"""Each line against a baseline: which one, by how much, and how surely."""
+
+import functools
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from vinn_cli.errors import UserError
+from vinn_cli.reporting.comparison import Comparison, Line
+from vinn_cli.reporting.statistics import crossed_interval, paired_interval
+
+log = logging.getLogger(__name__)
+
+LEAST_SPEAKERS = 3
+KEYS = (
+    "speaker_low",
+    "speaker_high",
+    "interval_low",
+    "interval_high",
+    "interval_over",
+    "trained_otherwise",
+)
+# These make a method, or bear only on its cost or its noise, so they may differ in a fair pair.
+_OF_THE_METHOD = (
+    "posterior",
+    "prior",
+    "sources.posterior",
+    "sources.prior",
+    "optimizer.sigma_",
+    "trainer.complexity_",
+    "trainer.phones_per_weight",
+    "pruning",
+    "repeat",
+)
+
+
+class Scores(NamedTuple):
+    """Of a line's runs, on each test utterance."""
+
+    names: tuple[str, ...]
+    errors: np.ndarray  # [seeds, utterances]
+    labels: np.ndarray
+    speakers: tuple[str, ...]
+
+    def by_speaker(self, speakers: tuple[str, ...]) -> "Scores":
+        sums = pd.DataFrame([*self.errors, self.labels]).T.groupby(list(speakers)).sum()
+        names, values = tuple(sums.index), sums.to_numpy().T
+        return Scores(names, values[:-1], values[-1], names)
+
+
+def baseline_of(line: Line, comparison: Comparison) -> Line | None:
+    """The baseline's line that was trained most like this one. A chosen line gets the chosen."""
+    lines = [other for other in comparison.baselines if bool(other.tried) == bool(line.tried)]
+    lines = lines or comparison.baselines
+    nearest = min(lines, key=lambda o: (len(_unlike(line, o)), len(o.variant)), default=None)
+    return None if nearest is line or not line.finished else nearest
+
+
+def is_comparable(line: Line, baseline: Line, comparison: Comparison) -> bool:
+    were_chosen = bool(line.tried and baseline.tried)
+    return were_chosen or bool(comparison.against) or not _unlike(line, baseline)
+
+
+def _unlike(line: Line, other: Line) -> list[str]:
+    """The settings of training and scoring in which their stored values differ."""
+    keys = [key for key in line.settings | other.settings if not key.startswith(_OF_THE_METHOD)]
+    keys = [key for key in keys if line.settings.get(key) != other.settings.get(key)]
+    return [key for key in keys if "." not in key or key.partition(".")[0] not in keys]
+
+
+def difference_figures(line: Line, comparison: Comparison) -> dict[str, Any]:
+    if not (baseline := baseline_of(line, comparison)):
+        return {}
+    figures: dict[str, Any] = {"trained_otherwise": _unlike(line, baseline) or None}
+    if not is_comparable(line, baseline, comparison):
+        return figures
+    figures["difference"] = line.means["error"] - baseline.means["error"]
+    ours, theirs = scores_of(line), scores_of(baseline)
+    if not (ours and theirs and ours.names == theirs.names):
+        return figures
+    extra = ours.errors.mean(axis=0) - theirs.errors.mean(axis=0)
+    figures["difference_low"], figures["difference_high"] = paired_interval(extra, ours.labels)
+    speakers, units = max(ours.speakers, theirs.speakers, key=all), "utterances"
+    if all(speakers) and len(set(speakers)) >= LEAST_SPEAKERS:
+        ours, theirs, units = ours.by_speaker(speakers), theirs.by_speaker(speakers), "speakers"
+    if len(ours.labels) > 1:
+        low, high = crossed_interval(ours.errors, theirs.errors, ours.labels)
+        has_seeds = min(len(ours.errors), len(theirs.errors)) > 1
+        over = f"{units} and seeds" if has_seeds else units
+        figures |= {"interval_low": low, "interval_high": high, "interval_over": over}
+        if units == "speakers":
+            figures |= {"speaker_low": low, "speaker_high": high}
+    return figures
+
+
+@functools.lru_cache(maxsize=64)
+def scores_of(line: Line) -> Scores | None:
+    try:
+        runs = [run.folder.read_test_errors() for run in line.finished]
+    except UserError as error:
+        log.warning("no interval for %s: %s", line.name, error)
+        return None
+    if len({run.names for run in runs}) > 1:
+        log.warning("no interval for %s: its runs list different test utterances", line.name)
+        return None
+    speakers = max((run.speakers for run in runs), key=all)
+    return Scores(runs[0].names, np.array([run.errors for run in runs]), runs[0].labels, speakers)
