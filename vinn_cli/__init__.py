@@ -13,18 +13,18 @@ __all__ = ["load", "results"]
 
 
 def load(run: str | os.PathLike[str], *, trust_code: bool = False) -> "Trained":
-    """Open a finished run, on the CPU. `trust_code` lets it import the classes that it names."""
+    """Open a finished run or a .vinn file. `trust_code` lets it import the classes it names."""
     # Imported here, because torch takes seconds.
     from vinn_cli.recognition.runtime import computing
     from vinn_cli.recognition.storage import load_recogniser
     from vinn_cli.recognition.trained import Trained
-    from vinn_cli.runs.folder import RunFolder
+    from vinn_cli.runs.exported import open_stored
 
-    folder = RunFolder(Path(run).expanduser())
-    folder.finished_result()
-    settings = folder.read_settings().with_trainer(device="cpu", threads=1)
+    source = open_stored(Path(run).expanduser())
+    source.corpus_digest()  # refuses a run that has not finished
+    settings = source.read_settings().with_trainer(device="cpu", threads=1)
     with computing(threads=1):
-        return Trained(load_recogniser(folder, settings, trust_code))
+        return Trained(load_recogniser(source, settings, trust_code))
 
 
 def results(runs_dir: str | os.PathLike[str] = "results/runs") -> "pd.DataFrame":

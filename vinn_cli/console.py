@@ -50,8 +50,8 @@ def shows_progress() -> bool:
     return _terminal in _package_log.handlers and sys.stderr.isatty()
 
 
-def progress(items: Iterable[Item], label: str) -> Iterable[Item]:
-    return tqdm(items, label, leave=False, delay=0.5) if shows_progress() else items
+def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
+    return tqdm(items, label, total, leave=False, delay=0.5) if shows_progress() else items
 
 
 @contextmanager

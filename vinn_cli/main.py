@@ -20,6 +20,7 @@ COMMANDS = {
     "prepare": "check a corpus, cache its features and summarise it",
     "evaluate": "score a finished run again, or on another corpus",
     "transcribe": "print the phones of recordings",
+    "export": "write a finished run as one small file, or as ONNX",
     "prune": "remove the weights that a run's posterior finds useless",
     "cache": "show or clear the cached features and kernels",
 }

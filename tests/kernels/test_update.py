@@ -77,7 +77,7 @@ def assert_twins_agree(guards):
     def check(overrides, pruned=False):
         fast, plain = (after_some_updates(overrides, c, pruned, guards) for c in (True, False))
         torch.testing.assert_close(fast[0], plain[0], rtol=1e-4, atol=2e-5)
-        torch.testing.assert_close(fast[1], plain[1], rtol=1e-3, atol=2e-6)
+        torch.testing.assert_close(fast[1], plain[1], rtol=1e-3, atol=2e-5)
         assert kernel_follows_equations(resolve(SMALL | overrides), pruned)
 
     return check

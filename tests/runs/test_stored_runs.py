@@ -45,7 +45,7 @@ def test_a_stored_run_reports_evaluates_and_prunes(vinn, stored):
     # Another processor's rounding may tip a phone or two.
     again = vinn("evaluate", stored, "--format", "json").json()["error"]
     assert again == pytest.approx(error, abs=0.3) and again < 90
-    assert vinn("prune", stored, "--thresholds", "0.5").status == 0
+    assert vinn("prune", stored, "--thresholds", "0.5", "decoding.method=best_path").status == 0
 
 
 def test_a_stored_run_keeps_its_identity_and_extends(vinn, stored):

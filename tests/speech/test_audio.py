@@ -5,7 +5,7 @@ import pytest
 import soundfile
 from helpers import speak, write_audio
 
-from vinn_cli.speech.audio import LONGEST_SECONDS, BadAudio, check_audio, read_audio, read_whole
+from vinn_cli.speech.audio import LONGEST_SECONDS, BadAudio, check_audio, read_audio, read_in_turn
 from vinn_cli.speech.corpus import Source, Span
 
 FORMATS = [
@@ -16,6 +16,15 @@ FORMATS = [
     {"format": "OGG", "subtype": "OPUS"},
     {"format": "OGG", "subtype": "VORBIS"},
 ]
+
+
+def read_whole(path):
+    """Both as a corpus is read and as a recording is transcribed."""
+    check_audio(path)
+    sound = read_audio(Source(path))
+    pieces = [piece.samples for piece in read_in_turn(path, 0.3)]
+    np.testing.assert_allclose(np.concatenate(pieces), sound.samples, atol=1e-6)
+    return sound
 
 
 @pytest.mark.parametrize("options", FORMATS)

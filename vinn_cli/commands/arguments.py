@@ -11,8 +11,7 @@ from vinn_cli.reporting.printing import FORMATS
 from vinn_cli.resolving.groups import Groups
 from vinn_cli.resolving.overrides import amend
 from vinn_cli.resolving.words import absolute
-from vinn_cli.runs.folder import RunFolder
-from vinn_cli.runs.records import Result
+from vinn_cli.runs.exported import Stored, open_stored
 
 if TYPE_CHECKING:
     from vinn_cli.recognition.recogniser import Recogniser
@@ -42,7 +41,7 @@ def add_plots(parser: argparse.ArgumentParser, what: str) -> None:
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a finished run's folder")
+    parser.add_argument("run", metavar="RUN", help="a finished run's folder, or a .vinn file")
     parser.add_argument(
         "--trust-code", action="store_true", help="import the classes that it names"
     )
@@ -72,8 +71,8 @@ def add_samples(parser: argparse.ArgumentParser) -> None:
 
 
 class StoredRun(NamedTuple):
-    folder: RunFolder
-    result: Result
+    source: Stored
+    corpus_digest: str
     settings: Settings
     trusted: bool
 
@@ -84,15 +83,15 @@ class StoredRun(NamedTuple):
         from vinn_cli.recognition.storage import load_recogniser
 
         with computing(self.settings.trainer.threads):
-            recogniser = load_recogniser(self.folder, self.settings, self.trusted)
+            recogniser = load_recogniser(self.source, self.settings, self.trusted)
             if self.settings.decoding.method == "beam" and lacks_language_model(recogniser):
-                places = [self.folder.read_settings().data, self.settings.data]
-                fit_on_its_corpus(recogniser, self.result.corpus_digest, places)
+                places = [self.source.read_settings().data, self.settings.data]
+                fit_on_its_corpus(recogniser, self.corpus_digest, places)
             yield recogniser
 
 
 def open_run(arguments: argparse.Namespace, overrides: Sequence[str]) -> StoredRun:
-    folder = RunFolder(absolute(arguments.run))
-    result = folder.finished_result()
-    settings = amend(folder.read_settings(), overrides, groups_of(arguments))
-    return StoredRun(folder, result, settings, arguments.trust_code)
+    source = open_stored(absolute(arguments.run))
+    corpus_digest = source.corpus_digest()
+    settings = amend(source.read_settings(), overrides, groups_of(arguments))
+    return StoredRun(source, corpus_digest, settings, arguments.trust_code)

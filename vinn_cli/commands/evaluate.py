@@ -63,7 +63,9 @@ def run(arguments: argparse.Namespace) -> None:
     from vinn_cli.experiments.assessment import assess
 
     with stored.loaded() as recogniser:
-        figures, bins, rows = assess(recogniser, stored.result, arguments.split, arguments.samples)
+        figures, bins, rows = assess(
+            recogniser, stored.corpus_digest, arguments.split, arguments.samples
+        )
     caption, columns = f"{figures['corpus']}, {figures['split']} set", _COLUMNS
     if arguments.samples:
         caption, columns = f"{caption}, {arguments.samples} draws", columns + _CONFIDENCE_COLUMNS

@@ -13,7 +13,6 @@ import logging
 from pathlib import Path
 
 from vinn_cli.commands.arguments import (
-    StoredRun,
     add_format,
     add_overrides,
     add_plots,
@@ -70,20 +69,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_plots(parser, "the error against the weights left")
 
 
-def _check_destination(path: Path, source: StoredRun, several: bool) -> None:
+def _check_destination(path: Path, source: RunFolder, several: bool) -> None:
     if path.exists() and (not path.is_dir() or not all(map(is_litter, path.iterdir()))):
         raise UserError(f"--save needs a new or empty folder, and {path} is not one")
-    if path.is_relative_to(source.folder.path):
+    if path.is_relative_to(source.path):
         raise UserError("--save needs a folder outside the original run")
-    if several and source.result.valid_error is None:
+    if several and source.read_result().valid_error is None:
         raise UserError("this run has no validation set to choose on: give --save one threshold")
 
 
 def run(arguments: argparse.Namespace) -> None:
     stored = open_run(arguments, arguments.overrides)
+    if not isinstance(folder := stored.source, RunFolder):
+        raise UserError("pruning needs the posterior, which a .vinn file lacks: use its run")
+    result = folder.read_result()
     if arguments.save:
         several = len(arguments.thresholds or []) != 1
-        _check_destination(absolute(arguments.save), stored, several)
+        _check_destination(absolute(arguments.save), folder, several)
 
     from vinn_cli.experiments.pruning import Pruning
 
@@ -92,7 +94,7 @@ def run(arguments: argparse.Namespace) -> None:
         thresholds = [float(threshold) for threshold in arguments.thresholds or rule.thresholds]
         if max(thresholds) > rule.most:
             raise UserError("spike-and-slab thresholds are probabilities, from 0 to 1")
-        pruning = Pruning(recogniser, stored.result)
+        pruning = Pruning(recogniser, result)
         candidates = []
         for threshold in thresholds:
             log.info("Scoring threshold %g", threshold)
@@ -101,14 +103,14 @@ def run(arguments: argparse.Namespace) -> None:
         records = [one.record() | {"chosen": one is chosen} for one in candidates]
         columns = _COLUMNS + _RETRAINED_COLUMNS * arguments.retrain
         choice = f"Chosen on validation data: {chosen.threshold:g}." if chosen else ""
-        name = stored.folder.path.name
+        name = folder.path.name
         caption = f"{name}: phone error, %, after removing {rule.removes} the threshold."
         print_records([Table(caption, columns, records, choice)], arguments.format)
         if arguments.plots:
             from vinn_cli.reporting.figures import diagnostics, style
 
             with style.Gallery(absolute(arguments.plots), arguments.plot_format) as gallery:
-                title = f"{stored.result.corpus}, {stored.result.model}"
+                title = f"{result.corpus}, {result.model}"
                 gallery.save("pruning", title, diagnostics.pruning(records))
         if arguments.save:
             saved = candidates[0] if len(candidates) == 1 else chosen

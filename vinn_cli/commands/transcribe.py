@@ -2,18 +2,26 @@
 
 examples:
   vinn transcribe RUN one.wav two.flac
+  vinn transcribe model.vinn FOLDER
   vinn transcribe RUN one.wav --samples 16
   vinn transcribe RUN one.wav --format ctm decoding.method=prefix_search
 """
 
 import argparse
 import json
+import logging
 import re
+from collections import Counter
 from pathlib import Path
 
 from vinn_cli.commands.arguments import add_run, add_samples, open_run
 from vinn_cli.console import printable
 from vinn_cli.errors import UserError, listed
+from vinn_cli.files import walk
+
+log = logging.getLogger(__name__)
+
+_AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".opus", ".ogg", ".oga", ".mp3", ".aiff", ".aif", ".au")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "audio",
         nargs="+",
         metavar="AUDIO",
-        help="WAV, FLAC, SPHERE, Opus and more; or key=value, for another decoder or device",
+        help="a recording of any length, a folder of them, or key=value for another decoder",
     )
     add_samples(parser)
     parser.add_argument(
@@ -35,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     overrides = [word for word in arguments.audio if _is_setting(word)]
-    names = [word for word in arguments.audio if word not in overrides]
+    names = [name for word in arguments.audio if word not in overrides for name in _files(word)]
     if not names:
         raise UserError("name at least one recording; see `vinn transcribe --help`")
     stored = open_run(arguments, overrides)
@@ -44,6 +52,9 @@ def run(arguments: argparse.Namespace) -> None:
     from vinn_cli.speech.audio import BadAudio
 
     problems, records = [], []
+    if arguments.format == "ctm":
+        ctm_names = _ctm_names(names)
+        names = sorted(ctm_names, key=ctm_names.__getitem__)  # sclite wants them in this order
     with stored.loaded() as recogniser:
         for name in names:
             try:
@@ -55,11 +66,9 @@ def run(arguments: argparse.Namespace) -> None:
                 each = [phone._asdict() for phone in phones]
                 records.append({"path": name, "confidence": confidence, "phones": each})
             elif arguments.format == "ctm":
-                # A blank would start another field, and a semicolon a comment.
-                recording = printable(re.sub(r"\s|^;", "_", Path(name).stem))
                 for phone, start, end, sureness in phones:
                     times = f"{start:.3f} {end - start:.3f}"
-                    print(f"{recording} 1 {times} {printable(phone)} {sureness:.3f}")
+                    print(f"{ctm_names[name]} 1 {times} {printable(phone)} {sureness:.3f}")
             else:
                 fields = [name, " ".join(phone.phone for phone in phones)]
                 fields += [f"{confidence:.3f}"] if arguments.samples else []
@@ -68,6 +77,38 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(records, indent=1, allow_nan=False))
     if problems:
         raise UserError(f"{len(problems)} file(s) not transcribed:{listed(problems)}")
+
+
+def _files(word: str) -> list[str]:
+    if not (folder := Path(word).expanduser()).is_dir():
+        return [word]
+    files = [place / name for place, names in walk(folder) for name in names]
+    recordings = [str(file) for file in files if file.suffix.lower() in _AUDIO_SUFFIXES]
+    if not recordings:
+        raise UserError(f"{word} holds no file that ends in {', '.join(_AUDIO_SUFFIXES)}")
+    if len(recordings) < len(files):
+        log.info("%s: left out %d file(s) not named as audio", word, len(files) - len(recordings))
+    return recordings
+
+
+def _ctm_names(names: list[str]) -> dict[str, str]:
+    """Each file's stem, behind as many of its folders as tell it apart, or else with a number."""
+    paths = {name: Path(name).absolute().with_suffix("").parts for name in names}
+    chosen: dict[str, str] = {}
+    taken: Counter[str] = Counter()
+    for depth in range(1, max(map(len, paths.values())) + 1):
+        # A blank would start another field, and a semicolon a comment.
+        ends = {
+            name: printable(re.sub(r"\s|^;", "_", "_".join(parts[-depth:])))
+            for name, parts in paths.items()
+            if name not in chosen
+        }
+        distinct = Counter(end for end, _ in {(ends[name], paths[name]) for name in ends})
+        chosen |= {name: end for name, end in ends.items() if distinct[end] == 1}
+    for name in paths:
+        taken[end := chosen.get(name, "recording")] += 1
+        chosen[name] = end if taken[end] == 1 else f"{end}#{taken[end]}"
+    return chosen
 
 
 def _is_setting(word: str) -> bool:

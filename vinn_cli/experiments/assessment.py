@@ -9,9 +9,8 @@ import numpy as np
 from vinn_cli.config import Settings
 from vinn_cli.errors import UserError
 from vinn_cli.recognition import evaluation
-from vinn_cli.recognition.prediction import averaged, predictions
+from vinn_cli.recognition.prediction import averaged, drawn_logits, predict
 from vinn_cli.recognition.recogniser import Recogniser
-from vinn_cli.runs.records import Result
 from vinn_cli.speech import calibration
 from vinn_cli.speech.corpus import with_all_splits
 from vinn_cli.speech.prepared import (
@@ -33,15 +32,15 @@ class Assessment(NamedTuple):
 
 
 def assess(
-    recogniser: Recogniser, result: Result, split: str | None, samples: int | None
+    recogniser: Recogniser, corpus_digest: str, split: str | None, samples: int | None
 ) -> Assessment:
-    corpus, split, examples = _choose_examples(recogniser.settings, result, split)
+    corpus, split, examples = _choose_examples(recogniser.settings, corpus_digest, split)
     warn_of_unknown_phones(recogniser.alphabet, split, examples)
     hypotheses, by_phone, by_utterance, nats, labels = [], [], [], 0.0, 0
-    features = evaluation.features_of(examples)
-    for example, prediction in zip(
-        examples, predictions(recogniser, features, samples), strict=True
-    ):
+    outputs = drawn_logits(recogniser, evaluation.features_of(examples), samples)
+    decode = recogniser.decoder()
+    for example, logits in zip(examples, outputs, strict=True):
+        prediction = predict(recogniser, logits, decode)
         hypotheses.append(prediction.phones)
         by_phone.append(prediction.confidences)
         by_utterance.append(prediction.confidence)
@@ -71,7 +70,7 @@ def assess(
 
 
 def _choose_examples(
-    settings: Settings, result: Result, split: str | None
+    settings: Settings, corpus_digest: str, split: str | None
 ) -> tuple[str, str, Sequence[Example]]:
     corpus = checked_corpus(settings.data)
     named = {utterance.split for utterance in corpus.utterances}
@@ -80,7 +79,7 @@ def _choose_examples(
     except UserError:  # too small to train on, or test data only
         utterances = corpus.utterances
     prepared = with_features(corpus, utterances, settings.features)
-    is_its_corpus = prepared.digest == result.corpus_digest
+    is_its_corpus = prepared.digest == corpus_digest
     is_unsplit = settings.data.name in ("manifest", "kaldi") and named == {"train"}
     split = split or ("all" if is_unsplit and not is_its_corpus else "test")
     if not is_its_corpus:

@@ -3,7 +3,7 @@
 import logging
 
 from vinn_cli.config import Data
-from vinn_cli.errors import UserError
+from vinn_cli.errors import UserError, explain
 from vinn_cli.recognition.evaluation import features_of, score_all
 from vinn_cli.recognition.recogniser import LanguageModel, Recogniser
 from vinn_cli.speech.beam_search import BeamSearch
@@ -48,12 +48,12 @@ def fit_on_its_corpus(recogniser: Recogniser, digest: str, places: list[Data]) -
     for data in dict.fromkeys(places):
         try:
             corpus = prepare(data, recogniser.settings.features)
-        except UserError as error:
-            reason = str(error)
+        except (UserError, OSError) as error:
+            reason = explain(error)
             continue
         if corpus.digest == digest:
             return fit_language_model(recogniser, build_dataset(recogniser, corpus))
     raise UserError(
         f"this run holds no {recogniser.settings.decoding.lm_order}-gram, and counting one needs "
-        f"the corpus that it was trained on, but {reason}"
+        f"the corpus that it was trained on ({reason})"
     )

@@ -15,7 +15,8 @@ from vinn_cli.recognition import building
 from vinn_cli.recognition.own_code import source_digests
 from vinn_cli.recognition.recogniser import NETWORK, Recogniser
 from vinn_cli.recognition.storage import from_arrays, load_recogniser
-from vinn_cli.runs.folder import MODEL, Arrays, RunFolder
+from vinn_cli.runs.exported import open_stored
+from vinn_cli.runs.folder import Arrays, RunFolder
 from vinn_cli.runs.identity import short_digest
 from vinn_cli.runs.records import Result
 from vinn_cli.speech.features import feature_width
@@ -62,8 +63,9 @@ def checked_start(settings: Settings) -> Start:
     if settings.trainer.init_from:
         origin = _origin(settings.trainer.init_from, settings)
         sources["init_from"] = origin.checksum()[:10]
-        line = _line_digest(RunFolder(settings.trainer.init_from).read_result())
-        settings = settings.model_copy(update={"origin": line})
+        if settings.trainer.init_from.is_dir():
+            line = _line_digest(RunFolder(settings.trainer.init_from).read_result())
+            settings = settings.model_copy(update={"origin": line})
     return Start(settings.model_copy(update={"sources": sources}), origin)
 
 
@@ -87,10 +89,10 @@ def _try_one_gradient(settings: Settings) -> None:
 
 
 def _origin(path: Path, settings: Settings) -> Arrays:
-    folder = RunFolder(path)
+    source = open_stored(path)
     try:
-        folder.finished_result()
-        theirs, (values, notes) = folder.read_settings(), folder.read_arrays(MODEL)
+        source.corpus_digest()
+        theirs, (values, notes) = source.read_settings(), source.read_model()
     except UserError as error:
         raise UserError(f"trainer.init_from: {error}") from None
     here, there = _network_keys(settings), _network_keys(theirs)
@@ -98,7 +100,7 @@ def _origin(path: Path, settings: Settings) -> Arrays:
         pairs = ", ".join(f"{key}={there[key]} there and {here[key]} here" for key in different)
         raise UserError(f"{_ANOTHER_NETWORK}: {pairs}")
     if not theirs.customs:
-        recogniser = load_recogniser(folder, theirs.with_trainer(device="cpu", kernels="plain"))
+        recogniser = load_recogniser(source, theirs.with_trainer(device="cpu", kernels="plain"))
         values["weights"] = recogniser.mean_weights().numpy()
     size = building.network_of(settings, len(notes["alphabet"]) + 1).layout.size
     if size != len(values["weights"]):

@@ -1,6 +1,6 @@
 """Phones with their times and confidences, from the mean weights or from several draws."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,24 +24,26 @@ class Prediction(NamedTuple):
     log_probs: np.ndarray  # [draws, frames, outputs]
 
 
-def predictions(
+def drawn_logits(
     recogniser: Recogniser, features: Sequence[np.ndarray], samples: int | None
-) -> Iterator[Prediction]:
-    """Every utterance meets the same draws."""
+) -> Iterator[np.ndarray]:
+    """[draws, frames, outputs] for each utterance. Every utterance meets the same draws."""
+    if samples:
+        recogniser.require_posterior("--samples")
     if samples and not recogniser.posterior.is_random:
         raise UserError(
             "--samples needs a posterior with a spread, and this run's is a delta: leave it out"
         )
     longest = max(map(len, features)) * (len(recogniser.alphabet) + 1) * (samples or 1)
-    together, decode = max(1, _VALUES_AT_ONCE // longest), recogniser.decoder()
+    together = max(1, _VALUES_AT_ONCE // longest)
     for first in range(0, len(features), together):
         noise, utterances = recogniser.noise(UNCERTAINTY), features[first : first + together]
         draws = (
             recogniser.drawn_weights(noise) if samples else recogniser.mean_weights()
             for _ in range(samples or 1)
         )
-        for logits in zip(*[list(recogniser.logits(w, utterances)) for w in draws], strict=True):
-            yield _predict(recogniser, np.stack(logits), list(map(decode, logits)))
+        outputs = [list(recogniser.logits(weights, utterances)) for weights in draws]
+        yield from map(np.stack, zip(*outputs, strict=True))
 
 
 def averaged(log_probs: np.ndarray) -> np.ndarray:
@@ -49,8 +51,10 @@ def averaged(log_probs: np.ndarray) -> np.ndarray:
     return logsumexp(log_probs, axis=0) - np.log(len(log_probs), dtype=log_probs.dtype)
 
 
-def _predict(recogniser: Recogniser, logits: np.ndarray, decoded: list[Labels]) -> Prediction:
-    labels, agreement = consensus(decoded)
+def predict(
+    recogniser: Recogniser, logits: np.ndarray, decode: Callable[[np.ndarray], Labels]
+) -> Prediction:
+    labels, agreement = consensus([decode(draw) for draw in logits])
     log_probs = log_softmax(logits, axis=2)
     spans = spans_of(labels, averaged(log_probs))
     confidences = np.exp(peaks(labels, spans, log_probs)).mean(axis=0, dtype=np.float64)

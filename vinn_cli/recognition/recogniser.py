@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from vinn_cli import config
+from vinn_cli.errors import UserError
 from vinn_cli.kernels.selection import Twins
 from vinn_cli.networks.ctc import frames_needed
 from vinn_cli.networks.engine import Batch
@@ -55,6 +56,7 @@ class Recogniser:
         self.twins = Twins(compiled, trainer.threads, config.settled(trainer.batch_size))
         self.engine = self.twins.engine(network, standardiser.shape[1])
         self.language_model: LanguageModel | None = None
+        self.is_exported = False
         self._classes = {phone: index for index, phone in enumerate(alphabet, start=1)}
 
     def labels(self, example: Example) -> np.ndarray:
@@ -75,6 +77,10 @@ class Recogniser:
             augment = partial(augmenter, is_long_enough=is_long_enough) if augmenter else None
             features.append(self.inputs(example.recording.features, augment))
         return Batch(features, labels)
+
+    def require_posterior(self, purpose: str) -> None:
+        if self.is_exported:
+            raise UserError(f"{purpose} needs the posterior, which a .vinn file lacks: use its run")
 
     def mean_weights(self) -> Tensor:
         return self.posterior.mean_weights().detach()

@@ -8,9 +8,12 @@ from torch import Tensor
 
 from vinn_cli.config import Settings
 from vinn_cli.errors import UserError
+from vinn_cli.recognition.building import network_of
 from vinn_cli.recognition.own_code import check_stored
 from vinn_cli.recognition.recogniser import LanguageModel, Recogniser
-from vinn_cli.runs.folder import MODEL, Arrays, RunFolder
+from vinn_cli.runs.exported import ExportedFile, Stored
+from vinn_cli.runs.folder import Arrays
+from vinn_cli.speech.features import feature_width
 from vinn_cli.speech.ngram import NGram
 
 
@@ -32,14 +35,25 @@ def as_model(recogniser: Recogniser) -> Arrays:
     return Arrays(values, notes)
 
 
-def load_recogniser(folder: RunFolder, settings: Settings, trust_code: bool = False) -> Recogniser:
+def load_recogniser(source: Stored, settings: Settings, trust_code: bool = False) -> Recogniser:
     check_stored(settings, trust_code)
-    values, notes = folder.read_arrays(MODEL)
-    recogniser = Recogniser(settings, notes["alphabet"], values["standardiser"])
+    values, notes = source.read_model()
+    mismatch = UserError(f"{source.path}: the model does not match its settings")
+    # The sizes come first, as the settings alone could claim any amount of memory.
+    network, standardiser = (
+        network_of(settings, len(notes["alphabet"]) + 1),
+        values.get("standardiser", ()),
+    )
+    if np.shape(standardiser) != (2, feature_width(settings.features)):
+        raise mismatch
+    if np.size(values.get("posterior/mean", ())) != network.layout.size:
+        raise mismatch
+    recogniser = Recogniser(settings, notes["alphabet"], values["standardiser"].astype(np.float32))
+    recogniser.is_exported = isinstance(source, ExportedFile)
     try:
         recogniser.load_state_dict(from_arrays("posterior", values))
     except RuntimeError:
-        raise UserError(f"{folder.path}: the model does not match the config beside it") from None
+        raise mismatch from None
     if "ngram" in values:
         ngram = NGram(values["ngram"], classes=len(recogniser.alphabet) + 1)
         recogniser.language_model = LanguageModel(ngram, notes["lm_weight"])

@@ -1,22 +1,31 @@
 """A finished run, for recordings of one's own. `vinn_cli.load` returns one."""
 
+import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import log_softmax
 from torch import Tensor
 
 from vinn_cli.config import MOST_DRAWS
+from vinn_cli.console import printable, progress
 from vinn_cli.errors import UserError
-from vinn_cli.recognition.prediction import Prediction, averaged, predictions
+from vinn_cli.recognition.prediction import averaged, drawn_logits, predict
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.runtime import computing
-from vinn_cli.speech.audio import from_array, read_whole
+from vinn_cli.recognition.stitching import Stretch, stitched
+from vinn_cli.speech.audio import duration, from_array, read_in_turn
 from vinn_cli.speech.features import compute_features, frame_seconds
+from vinn_cli.speech.oddities import noting_oddities
+from vinn_cli.speech.windows import windows_of
 
 Audio = str | os.PathLike[str] | np.ndarray | Tensor
+
+_PIECE_SECONDS = 30  # read at a time
 
 
 class Phone(NamedTuple):
@@ -51,6 +60,7 @@ class Trained:
     @torch.no_grad()
     def sigma(self) -> dict[str, np.ndarray]:
         """Zero for a pruned weight, and under a delta posterior."""
+        self._recogniser.require_posterior("sigma")
         posterior = self._recogniser.posterior
         sigma = posterior.standard_deviation()
         return self._blocks(
@@ -60,41 +70,45 @@ class Trained:
     def transcribe(
         self, audio: Audio, rate: int | None = None, samples: int | None = None
     ) -> list[str]:
-        return self._predict(audio, rate, samples)[0].phones
+        return [phone.phone for phone in self.align(audio, rate, samples).phones]
 
     def log_probs(
         self, audio: Audio, rate: int | None = None, samples: int | None = None
     ) -> np.ndarray:
         """[frames, outputs]."""
-        return averaged(self._predict(audio, rate, samples)[0].log_probs)
+        with computing(self._recogniser.settings.trainer.threads):
+            stretches = stitched(self._windows(audio, rate, samples))
+            return np.concatenate([averaged(log_softmax(s.logits, axis=2)) for s in stretches])
 
     def align(
         self, audio: Audio, rate: int | None = None, samples: int | None = None
     ) -> Transcription:
         """Each phone with its time and confidence."""
-        prediction, edges = self._predict(audio, rate, samples)
-        starts, ends = edges[prediction.spans].T.tolist()
-        phones = list(map(Phone, prediction.phones, starts, ends, prediction.confidences.tolist()))
-        return Transcription(phones, prediction.confidence)
+        phones: list[Phone] = []
+        confidence, decode = 0.0, self._recogniser.decoder()
+        with computing(self._recogniser.settings.trainer.threads):
+            for logits, edges in stitched(self._windows(audio, rate, samples)):
+                heard = predict(self._recogniser, logits, decode)
+                starts, ends = edges[heard.spans].T.tolist()
+                phones += map(Phone, heard.phones, starts, ends, heard.confidences.tolist())
+                confidence += heard.confidence * len(heard.phones)
+        return Transcription(phones, confidence / max(1, len(phones)))
 
-    def _predict(
-        self, audio: Any, rate: int | None, samples: int | None
-    ) -> tuple[Prediction, np.ndarray]:
-        """With the times at which the output frames meet."""
+    def _windows(self, audio: Any, rate: int | None, samples: int | None) -> Iterator[Stretch]:
         if samples is not None and not 2 <= samples <= MOST_DRAWS:
             raise UserError(f"samples must be from 2 to {MOST_DRAWS}, not {samples}")
-        settings = self._recogniser.settings
-        sound = (
-            read_whole(Path(audio).expanduser())
-            if isinstance(audio, str | os.PathLike)
-            else from_array(np.asarray(audio), rate or self.sample_rate)
-        )
-        with computing(settings.trainer.threads):
-            features = compute_features(sound.samples, sound.rate, settings.features)
-            (prediction,) = predictions(self._recogniser, [features], samples)
-        frames = prediction.log_probs.shape[1]
-        seconds = len(features) * frame_seconds(settings.features)
-        return prediction, np.linspace(0, seconds, frames + 1).clip(max=sound.seconds)
+        settings = self._recogniser.settings.features
+        if isinstance(audio, str | os.PathLike):
+            name, path = str(audio), Path(audio).expanduser()
+            count = math.ceil(duration(path) / _PIECE_SECONDS)
+            pieces = progress(read_in_turn(path, _PIECE_SECONDS), printable(path.name), count)
+        else:
+            name, pieces = "the array", [from_array(np.asarray(audio), rate or self.sample_rate)]
+        for window in windows_of(noting_oddities(name, pieces, self.sample_rate)):
+            features = compute_features(window.samples, window.rate, settings)
+            (logits,) = drawn_logits(self._recogniser, [features], samples)
+            edges = np.linspace(0, len(features) * frame_seconds(settings), logits.shape[1] + 1)
+            yield Stretch(logits, window.start + edges.clip(max=len(window.samples) / window.rate))
 
     def _blocks(self, values: Tensor) -> dict[str, np.ndarray]:
         named = self._recogniser.network.layout.split(values.detach().cpu())

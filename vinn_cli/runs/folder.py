@@ -105,6 +105,12 @@ class RunFolder:
             raise UserError(f"{self.path} is not a finished run: {state}")
         return result
 
+    def corpus_digest(self) -> str:
+        return self.finished_result().corpus_digest
+
+    def read_model(self) -> Arrays:
+        return self.read_arrays(MODEL)
+
     def read_settings(self) -> Settings:
         with self._reading(CONFIG):
             return parse_settings(yaml.safe_load((self.path / CONFIG).read_bytes()))

@@ -1,10 +1,9 @@
 """Reading recordings by their content, and noticing the damage that libsndfile lets pass."""
 
-import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -15,9 +14,8 @@ from vinn_cli.errors import UserError
 from vinn_cli.signals import signals_deferred
 from vinn_cli.speech.corpus import Source, Span
 
-log = logging.getLogger(__name__)
-
 LONGEST_SECONDS = 120
+SILENCE = "digital silence"
 _RATES = range(1000, 768_001)
 # A writer that could not seek back puts a length near 2^31 or 2^32 in the header.
 _UNKNOWN_LENGTH = 0x7FFF0000
@@ -51,10 +49,17 @@ class _Stream(soundfile.SoundFile):
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[BinaryIO, soundfile.SoundFile]]:
+    with signals_deferred(), _opened_for_long(path) as opened:
+        yield opened
+
+
+@contextmanager
+def _opened_for_long(path: Path) -> Iterator[tuple[BinaryIO, soundfile.SoundFile]]:
+    """The caller defers signals around each read."""
     try:
         # Nameless, because soundfile would take a name that ends in .raw at its word.
         flags = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-        with signals_deferred(), os.fdopen(os.open(path, flags), "rb") as file:
+        with os.fdopen(os.open(path, flags), "rb") as file:
             _check_container(path, file)
             file.seek(0)
             with _Stream(file) as sound:
@@ -181,8 +186,7 @@ def read_audio(source: Source) -> Sound:
         samples = np.concatenate(
             [np.zeros((0, sound.channels), np.float32), *_blocks(sound, count)]
         )
-        is_a_guess = sound.format == "MP3" or sound.frames == _UNKNOWN_FRAMES
-        if len(samples) < count and not is_a_guess:
+        if len(samples) < count and not _length_is_a_guess(sound):
             raise BadAudio(source, f"truncated: {len(samples)} of {count} samples")
         exact = sound.subtype.startswith("PCM")
     return _mono(
@@ -190,25 +194,45 @@ def read_audio(source: Source) -> Sound:
     )
 
 
-def _mono(name: Source | str, samples: np.ndarray, rate: int, exact: bool) -> Sound:
+def _mono(name: Path | Source | str, samples: np.ndarray, rate: int, exact: bool) -> Sound:
     if not samples.size:
         raise BadAudio(name, "no samples")
     if not np.isfinite(samples).all():
         raise BadAudio(name, "some samples are not finite numbers")
     mono, oddity = samples.mean(axis=1), None
     if not np.ptp(samples):
-        oddity = "digital silence"
+        oddity = SILENCE
     elif samples.shape[1] > 1 and np.square(mono).mean() < 0.01 * np.square(samples).mean():
         oddity = "channels that cancel each other when mixed"
     return Sound(mono, rate, exact, oddity)
 
 
-def read_whole(path: Path) -> Sound:
-    check_audio(path)
-    sound = read_audio(Source(path))
-    if sound.oddity:
-        log.warning("%s has %s", path, sound.oddity)
-    return sound
+def duration(path: Path) -> float:
+    """In seconds, of a recording of any length."""
+    with _opened(path) as (file, sound):
+        _check_rate(path, sound.samplerate)
+        return _checked_frames(path, file, sound) / sound.samplerate
+
+
+def read_in_turn(path: Path, seconds: float) -> Iterator[Sound]:
+    """Pieces of this length, one after another."""
+    with ExitStack() as stack:
+        with signals_deferred():
+            _, sound = stack.enter_context(_opened_for_long(path))
+        rate, done = sound.samplerate, 0
+        while True:
+            with signals_deferred():
+                blocks = list(_blocks(sound, min(round(seconds * rate), sound.frames - done)))
+            if not blocks:
+                break
+            done += sum(map(len, blocks))
+            yield _mono(path, np.concatenate(blocks), rate, exact=False)
+        if done < sound.frames and not _length_is_a_guess(sound):
+            raise BadAudio(path, f"truncated: {done} of {sound.frames} samples")
+
+
+def _length_is_a_guess(sound: soundfile.SoundFile) -> bool:
+    return sound.format == "MP3" or sound.frames == _UNKNOWN_FRAMES
 
 
 def from_array(array: np.ndarray, rate: int) -> Sound:
@@ -223,7 +247,6 @@ def from_array(array: np.ndarray, rate: int) -> Sound:
             f"not {array.dtype} of shape {list(array.shape)}",
         )
     _check_rate(name, rate)
-    _check_seconds(name, max(array.shape) / rate)
     full_scale = 1 if array.dtype.kind == "f" else np.iinfo(array.dtype).max + 1
     samples = np.atleast_2d(array / full_scale).astype(np.float32)
     return _mono(name, samples.T if len(samples) < samples.shape[1] else samples, int(rate), True)

@@ -11,9 +11,9 @@ import torch
 from vinn_cli.config import Features, Mfcc, Spectrogram
 from vinn_cli.errors import UserError
 
-_KALDI_WINDOW_SECONDS, _KALDI_HOP_SECONDS = 0.025, 0.01
+KALDI_WINDOW_SECONDS, KALDI_HOP_SECONDS = 0.025, 0.01
 _MOST_TAPS = 2_000_000
-_SIXTEEN_BITS = 32768
+SIXTEEN_BITS = 32768
 # Far below the quantisation noise of 16-bit audio; it keeps digital silence finite.
 _POWER_FLOOR = 1e-2
 
@@ -67,13 +67,13 @@ def feature_width(settings: Features) -> int:
 
 def frame_seconds(settings: Features) -> float:
     rate = settings.sample_rate
-    hop = settings.hop if isinstance(settings, Spectrogram) else int(rate * _KALDI_HOP_SECONDS)
+    hop = settings.hop if isinstance(settings, Spectrogram) else int(rate * KALDI_HOP_SECONDS)
     return hop * settings.stack / rate
 
 
 def compute_features(samples: np.ndarray, rate: int, settings: Features) -> np.ndarray:
     """float32 [frames, width], with at least one frame."""
-    signal = torch.from_numpy(samples)[None] * _SIXTEEN_BITS
+    signal = torch.from_numpy(samples)[None] * SIXTEEN_BITS
     if rate != settings.sample_rate:
         signal = _resampler(rate, settings.sample_rate)(signal)
     orders = [_frames(signal, settings)]
@@ -104,7 +104,7 @@ def _frames(signal: torch.Tensor, settings: Features) -> torch.Tensor:
             settings.window, hop_length=settings.hop, window_fn=torch.hamming_window, center=False
         )(_at_least(signal, settings.window))
         return power[0].T.clamp(min=_POWER_FLOOR).log().contiguous()
-    signal = _at_least(signal, int(rate * _KALDI_WINDOW_SECONDS) + 1)
+    signal = _at_least(signal, int(rate * KALDI_WINDOW_SECONDS) + 1)
     kaldi = torchaudio.compliance.kaldi
     common = {"num_mel_bins": settings.bins, "dither": 0.0, "use_energy": settings.energy}
     if isinstance(settings, Mfcc):

@@ -10,7 +10,7 @@ from vinn_cli.config import Features
 from vinn_cli.speech.features import spectra_of
 
 # 80 dB, in nats. Digital silence is the same at any level, so it is raised to this below the peak.
-_DYNAMIC_RANGE = 18.42
+DYNAMIC_RANGE = 18.42
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,6 @@ def normalised(features: np.ndarray, settings: Features) -> np.ndarray:
     frames = features.reshape(len(features) * settings.stack, -1).copy()
     if (spectra := spectra_of(frames, settings)) is not None:
         static = spectra[:, 0]
-        np.maximum(static, static.max() - _DYNAMIC_RANGE, out=static)
+        np.maximum(static, static.max() - DYNAMIC_RANGE, out=static)
     frames -= frames.mean(axis=0)
     return frames.reshape(features.shape)

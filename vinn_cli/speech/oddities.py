@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from vinn_cli.speech.audio import SILENCE, Sound
 from vinn_cli.speech.corpus import Utterance
 
 if TYPE_CHECKING:  # it brings torch, which reading a corpus does without
@@ -33,11 +34,26 @@ def warn_of_odd_audio(pairs: Pairs, sample_rate: int) -> None:
     for utterance, recording in pairs:
         if recording.oddity:
             odd[recording.oddity].append(str(utterance.source))
-        if recording.rate < sample_rate:
-            band = f"a rate of {recording.rate} Hz, below the features' {sample_rate} Hz"
+        if band := _narrow_band(recording.rate, sample_rate):
             odd[band].append(str(utterance.path))
     for oddity, names in odd.items():
         _warn(f"recording(s) have {oddity}", names)
+
+
+def noting_oddities(name: str, pieces: Iterable[Sound], sample_rate: int) -> Iterator[Sound]:
+    """The pieces of one recording. A silent piece is odd only if all are."""
+    oddities = set()
+    for piece in pieces:
+        oddities.add(piece.oddity or _narrow_band(piece.rate, sample_rate))
+        yield piece
+    for oddity in oddities - {None, SILENCE} if len(oddities) > 1 else oddities - {None}:
+        log.warning("%s has %s", name, oddity)
+
+
+def _narrow_band(rate: int, sample_rate: int) -> str | None:
+    return (
+        f"a rate of {rate} Hz, below the features' {sample_rate} Hz" if rate < sample_rate else None
+    )
 
 
 def warn_of_shared_audio(pairs: Pairs) -> None:

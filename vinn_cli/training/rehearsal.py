@@ -20,7 +20,7 @@ _NETWORK = SequenceNetwork("rnn", inputs=5, outputs=3, size=6, layers=1, bidirec
 _ONE_EXAMPLE = Batch([np.zeros(0)], [np.zeros(0)])
 _RATES = {"lr": 0.01, "sigma_lr": 0.01, "curvature_rate": 0.1}
 # With no gradient from the data the costs show alone, and a large one meets the guards.
-_GRADIENT_SCALES = (0, 1, 100)
+_GRADIENT_SCALES = (0, 1, 10, 100)
 
 
 class _ScriptedEngine:
@@ -48,7 +48,7 @@ def _rehearse(settings: Settings, is_pruned: bool, twins: Twins) -> list[Tensor]
         posterior.prune(torch.arange(size) % 5 > 0)
     first, engine = [p.detach().clone() for p in posterior.parameters()], _ScriptedEngine()
     limit, optimizer = settings.trainer.max_weight_gradient, build_optimizer(settings, posterior)
-    objective = Objective(engine, posterior, 1, complexity_weight=1, max_weight_gradient=limit)
+    objective = Objective(engine, posterior, 1, complexity_weight=0.02, max_weight_gradient=limit)
     update = build_update(objective, optimizer, settings.trainer, twins)
     gradients, seen = torch.randn(len(_GRADIENT_SCALES), size, generator=random), []
     update.begin(Noise(random), rate_share=1)

@@ -1,0 +1,183 @@
+"""A .vinn file: all that transcribing needs. docs/export.md describes its bytes.
+
+People send these to each other, so nothing in one is trusted, even under a right checksum.
+"""
+
+import hashlib
+import json
+import lzma
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, Field
+
+from vinn_cli.config import MOST_WEIGHTS, Count, Positive, Settings
+from vinn_cli.errors import UserError, first_line
+from vinn_cli.runs import weight_code
+from vinn_cli.runs.folder import Arrays, NewerFormat, RunFolder
+from vinn_cli.runs.weight_code import Grid
+from vinn_cli.validation import parse_settings
+
+SUFFIX, FORMAT = ".vinn", 1
+_MAGIC, _CHECKSUM_BYTES = b"VINN", 8
+# Both limits keep a small file from claiming much memory; a writer pads its file to meet them.
+_MOST_WEIGHTS_A_BYTE = _MOST_UNPACKED_A_BYTE = 256
+_LARGEST_FILE = 2**30
+_LZMA = [{"id": lzma.FILTER_LZMA2, "preset": 9, "dict_size": 2**20, "lc": 0, "pb": 0}]
+_DAMAGE = (ValueError, KeyError, TypeError, IndexError, AssertionError, RecursionError)
+
+
+class _Header(BaseModel):
+    settings: dict[str, Any]
+    corpus_digest: str
+    alphabet: Annotated[list[str], Field(min_length=1)]
+    shapes: list[tuple[Count, Count]]
+    steps: list[Positive]
+    lm_weight: Annotated[float, Field(ge=0, le=10)] | None = None
+
+
+class Contents(NamedTuple):
+    settings: Settings
+    corpus_digest: str
+    model: Arrays  # as in a run's model file, less the weights
+    grids: list[Grid]
+    code: np.ndarray
+
+
+def file_bytes(contents: Contents) -> bytes:
+    (values, notes), grids = contents.model, contents.grids
+    header = _Header(
+        settings=contents.settings.as_plain(),
+        corpus_digest=contents.corpus_digest,
+        alphabet=notes["alphabet"],
+        shapes=[grid.shape for grid in grids],
+        steps=[grid.step for grid in grids],
+        lm_weight=notes.get("lm_weight"),
+    )
+    levels = [levels for grid in grids for levels in (grid.row_levels, grid.column_levels)]
+    arrays = values | {
+        "header": np.frombuffer(header.model_dump_json().encode(), np.uint8),
+        "levels": np.concatenate(levels).astype(np.int8),
+    }
+    if "ngram" in values:
+        arrays["ngram"] = _packed_table(values["ngram"])
+    unpacked = safetensors.numpy.save(arrays)
+    body = (
+        lzma.compress(unpacked, lzma.FORMAT_RAW, filters=_LZMA)
+        + contents.code.astype("<u4").tobytes()
+    )
+    weights = sum(math.prod(grid.shape) for grid in grids)
+    least = max(weights // _MOST_WEIGHTS_A_BYTE, len(unpacked) // _MOST_UNPACKED_A_BYTE)
+    body += bytes(4 * max(0, (least - len(body)) // 4 + 1))
+    return _MAGIC + bytes([FORMAT]) + _checksum(body) + body
+
+
+@dataclass(frozen=True)
+class ExportedFile:
+    """It answers what a finished run's folder does."""
+
+    path: Path
+
+    def corpus_digest(self) -> str:
+        return self._contents.corpus_digest
+
+    def read_settings(self) -> Settings:
+        return self._contents.settings
+
+    def read_model(self) -> Arrays:
+        (values, notes), grids = self._contents.model, self._contents.grids
+        try:
+            multiples = weight_code.decode(self._contents.code, [grid.shape for grid in grids])
+        except AssertionError as error:
+            raise self._damaged(first_line(error)) from None
+        weights = on_grids(multiples, grids)
+        if not np.isfinite(weights).all():
+            raise self._damaged("some weights are not finite")
+        state = {"posterior/mean": weights, "posterior/kept": np.ones(len(weights), bool)}
+        return Arrays(values | state | {"weights": weights}, notes)
+
+    @cached_property
+    def _contents(self) -> Contents:
+        with self.path.open("rb") as file:
+            magic, version, checksum = (file.read(n) for n in (len(_MAGIC), 1, _CHECKSUM_BYTES))
+            if not _MAGIC.startswith(magic) or self.path.stat().st_size > _LARGEST_FILE:
+                raise UserError(f"{self.path} is neither a run's folder nor a {SUFFIX} file")
+            body = file.read()
+        if version > bytes([FORMAT]):
+            raise NewerFormat(
+                f"{self.path} has format {version[0]}, from a newer vinn: upgrade vinn"
+            )
+        if version != bytes([FORMAT]) or checksum != _checksum(body):
+            raise self._damaged("its checksum does not match")
+        try:
+            return _parsed(body)
+        except (*_DAMAGE, lzma.LZMAError, safetensors.SafetensorError) as error:
+            raise self._damaged(first_line(error)) from None
+
+    def _damaged(self, reason: str) -> UserError:
+        return UserError(f"{self.path} is truncated or altered ({reason})")
+
+
+Stored = RunFolder | ExportedFile
+
+
+def open_stored(path: Path) -> Stored:
+    is_file = path.is_file() or (path.suffix.lower() == SUFFIX and not path.is_dir())
+    return ExportedFile(path) if is_file else RunFolder(path)
+
+
+def on_grids(multiples: list[np.ndarray], grids: list[Grid]) -> np.ndarray:
+    """The flat vector of weights."""
+    with np.errstate(all="ignore"):
+        matrices = [(q * grid.steps()).ravel() for q, grid in zip(multiples, grids, strict=True)]
+        return np.concatenate(matrices).astype(np.float32)
+
+
+def _checksum(body: bytes) -> bytes:
+    return hashlib.sha256(body).digest()[:_CHECKSUM_BYTES]
+
+
+def _parsed(body: bytes) -> Contents:
+    unpacker = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=_LZMA)
+    unpacked = unpacker.decompress(body, max_length=_MOST_UNPACKED_A_BYTE * (len(body) + 1))
+    if not unpacker.eof:
+        raise ValueError("it unpacks to more than a file of its size can hold")
+    values = safetensors.numpy.load(unpacked)
+    header = _Header.model_validate(json.loads(values.pop("header").tobytes()))
+    weights = sum(map(math.prod, header.shapes))
+    if weights > min(MOST_WEIGHTS, _MOST_WEIGHTS_A_BYTE * (len(body) + 1)):
+        raise ValueError(f"it claims {weights:,} weights, more than a file of its size can hold")
+    sides, levels = [side for shape in header.shapes for side in shape], values.pop("levels")
+    if levels.shape != (sum(sides),) or levels.dtype != np.int8:
+        raise ValueError("its steps do not match its matrices")
+    each = np.split(levels, np.cumsum(sides)[:-1])
+    grids = [Grid(*parts) for parts in zip(header.steps, each[::2], each[1::2], strict=True)]
+    notes: dict[str, Any] = {"alphabet": header.alphabet}
+    if "ngram" in values:
+        values["ngram"] = _unpacked_table(values["ngram"], classes=len(header.alphabet) + 1)
+        notes["lm_weight"] = header.lm_weight or 0.0
+    settings = parse_settings(header.settings).with_trainer(threads=1, device="cpu")
+    code = np.frombuffer(unpacker.unused_data, "<u4").astype(np.uint32)
+    return Contents(settings, header.corpus_digest, Arrays(values, notes), grids, code)
+
+
+def _packed_table(table: np.ndarray) -> np.ndarray:
+    """A sorted n-gram table as [bytes, columns, rows] of differences, most of which are zero."""
+    changes = np.c_[np.diff(table[:, :-1], axis=0, prepend=0), table[:, -1]]
+    # Small numbers of either sign, so that only their first byte is used.
+    folded = np.where(changes < 0, -2 * changes - 1, 2 * changes).astype("<u4")
+    return np.ascontiguousarray(folded[..., None].view(np.uint8).T)
+
+
+def _unpacked_table(packed: np.ndarray, classes: int) -> np.ndarray:
+    folded = np.ascontiguousarray(packed.T).view("<u4")[..., 0].astype(np.int64)
+    changes = np.where(folded % 2, -(folded + 1) // 2, folded // 2)
+    grams, counts = changes[:, :-1].cumsum(axis=0), changes[:, -1]
+    if not (grams.shape[1] <= 8 and 0 <= grams.min() <= grams.max() < classes and counts.min() > 0):
+        raise ValueError("its n-gram is not one of its phones")
+    return np.c_[grams, counts].astype(np.int32)
