@@ -1,6 +1,6 @@
 """Which settings go together."""
 
-from vinn_cli.config import MdlstmModel, Settings, Worded
+from vinn_cli.config import Custom, MdlstmModel, Mfcc, Settings, Spectrogram, Worded
 from vinn_cli.errors import UserError
 
 
@@ -37,12 +37,14 @@ def check_parts(settings: Settings) -> None:
         )
     if isinstance(data := settings.data, Worded) and data.lexicon and data.units == "characters":
         raise UserError("data.units=characters has no use for data.lexicon: give one of them")
-    if features.name == "spectrogram" and features.window > 64 * features.hop:
+    if isinstance(features, Spectrogram) and features.window > 64 * features.hop:
         raise UserError("features.window may be at most 64 times features.hop")
-    if features.name == "mfcc" and features.coefficients > features.bins:
+    if isinstance(features, Mfcc) and features.coefficients > features.bins:
         raise UserError("features.coefficients cannot exceed features.bins")
-    if features.name == "mfcc" and (augment.get("warp") or augment.get("frequency_masks")):
+    if isinstance(features, Mfcc | Custom) and (
+        augment.get("warp") or augment.get("frequency_masks")
+    ):
         raise UserError(
-            "features=mfcc has no frequency axis to warp or mask: "
+            f"features={features.name} has no frequency axis to warp or mask: "
             "add augment.warp=0 augment.frequency_masks=0"
         )

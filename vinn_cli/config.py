@@ -29,6 +29,8 @@ Auto = Literal["auto"]  # settled once the corpus has been read
 Scope = Literal["global", "layer"]
 Normalise = Literal["corpus", "utterance"]
 
+OPEN_GROUPS = ("model", "prior", "posterior", "features")  # to classes of the user's
+
 # Limits, far above real use: a slip of the finger must not cost gigabytes.
 MOST_DRAWS, MOST_JOBS, MOST_WEIGHTS = 1000, 10_000, 100_000_000
 Units = Annotated[Count, Field(le=4096)]
@@ -114,6 +116,10 @@ class LaplacePrior(Section):
     mean: Number | None
     b: Positive | None
     scope: Scope = "global"
+
+
+class PreviousPrior(Section):
+    name: Literal["previous"]
 
 
 class SpikeSlabPrior(Section):
@@ -214,6 +220,11 @@ class Spectrogram(Section):
     normalise: Normalise = "corpus"
 
 
+class CustomFeatures(Custom):
+    sample_rate: SampleRate
+    normalise: Normalise = "corpus"
+
+
 class NoAugment(Section):
     name: Literal["none"]
 
@@ -299,7 +310,7 @@ def _kind(section: Any) -> str | None:
 
 
 Data = Prompts | Timit | Minilibri | An4 | Manifest | Folders
-Features = Mfcc | Fbank | Spectrogram
+Features = Mfcc | Fbank | Spectrogram | CustomFeatures
 _Custom = Annotated[Custom, Tag("custom")]
 _Posterior = (
     Annotated[Delta, Tag("delta")]
@@ -314,7 +325,14 @@ _Prior = (
     | Annotated[GaussPrior, Tag("gauss")]
     | Annotated[LaplacePrior, Tag("laplace")]
     | Annotated[SpikeSlabPrior, Tag("spike_slab")]
+    | Annotated[PreviousPrior, Tag("previous")]
     | _Custom
+)
+_Features = (
+    Annotated[Mfcc, Tag("mfcc")]
+    | Annotated[Fbank, Tag("fbank")]
+    | Annotated[Spectrogram, Tag("spectrogram")]
+    | Annotated[CustomFeatures, Tag("custom")]
 )
 _Model = Annotated[SequenceModel, Tag("lstm")] | Annotated[MdlstmModel, Tag("mdlstm")] | _Custom
 
@@ -324,7 +342,7 @@ class Settings(Section):
     prior: Annotated[_Prior, Discriminator(_kind)]
     model: Annotated[_Model, Discriminator(_kind)]
     data: Data = Field(discriminator="name")
-    features: Features = Field(discriminator="name")
+    features: Annotated[_Features, Discriminator(_kind)]
     augment: NoAugment | SpeechAugment = Field(NoAugment(name="none"), discriminator="name")
     optimizer: Adam | Sgd | Ivon = Field(discriminator="name")
     protocol: Protocol
@@ -343,7 +361,7 @@ class Settings(Section):
 
     @property
     def customs(self) -> dict[str, Custom]:
-        sections = {"model": self.model, "prior": self.prior, "posterior": self.posterior}
+        sections = {group: getattr(self, group) for group in OPEN_GROUPS}
         return {group: part for group, part in sections.items() if isinstance(part, Custom)}
 
     @property

@@ -17,6 +17,11 @@ protocol:
       values: {model.size: 128, model.layers: 3, model.init_std: 0.06}
     - when: {optimizer: adam}
       values: {optimizer.lr: 0.003, optimizer.sigma_lr: 0.001}
+    # Weights that are already good need less.
+    - when: {trainer.init_from: fixed}
+      values: {trainer.schedule_epochs: 30}
+    - when: {trainer.init_from: fixed, optimizer: adam}
+      values: {optimizer.lr: 0.001}
     # Each method's own values.
     - when: {posterior: gauss, posterior.sigma: null}
       values: {posterior.init_sigma: 0.03}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import VINN, fingerprint, only_run, read_result, speak, write_audio, write_corpus
+from helpers import VINN, fingerprint, only_run, read_result, speak, write_audio
 
 import vinn_cli
 from vinn_cli.runs.folder import MODEL, RunFolder
@@ -151,7 +151,7 @@ def test_a_run_starts_from_anothers_means(train, trained, tmp_path, source, pair
         np.testing.assert_allclose(ours[block], theirs[block], atol=1e-6)
 
 
-def test_the_first_run_enters_by_content_and_must_fit(train, trained, tmp_path):
+def test_the_first_run_enters_by_content_and_a_typed_conflict_is_named(train, trained, tmp_path):
     train(f"trainer.init_from={trained['delta']}")
     (tmp_path / "link").mkdir()
     for file in trained["delta"].iterdir():
@@ -159,12 +159,6 @@ def test_the_first_run_enters_by_content_and_must_fit(train, trained, tmp_path):
     assert "Already finished" in train("trainer.init_from=link").err
     assert "Already finished" not in train(f"trainer.init_from={trained['gauss']}").err
     assert "model.size=8 there and 9 here" in train("trainer.init_from=link", "model.size=9").err
-    other = write_corpus(tmp_path / "other")
-    other.write_text(other.read_text().replace(" d", " q"))
-    assert (
-        "other phones; only one of the two has: q"
-        in train("trainer.init_from=link", f"data.path={other}").err
-    )
 
 
 def test_a_stored_folder_joins_the_path_only_for_trusted_code(vinn, words, lab, tmp_path):

@@ -24,10 +24,13 @@ def run(arguments: argparse.Namespace) -> None:
     groups = groups_of(arguments)
     settings = resolve(expand(arguments.overrides, groups=groups)[0], groups)
 
+    from vinn_cli.recognition.own_code import import_targets
     from vinn_cli.recognition.runtime import computing
     from vinn_cli.speech.prepared import count_hours, count_phones, prepare, warn_of_unknown_phones
 
     with computing(settings.trainer.threads):
+        if "features" in settings.customs:
+            import_targets(settings)
         prepared = prepare(settings.data, settings.features)
     alphabet = prepared.alphabet(prepared.splits["train"])
     records = []

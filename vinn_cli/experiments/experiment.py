@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from vinn_cli import config
 from vinn_cli.console import details, logging_to
@@ -28,7 +28,7 @@ from vinn_cli.runs.folder import (
 from vinn_cli.runs.identity import LIMITS, find_run
 from vinn_cli.runs.records import Epoch, Result
 from vinn_cli.speech.prepared import PreparedCorpus, count_hours, prepare
-from vinn_cli.training.dataset import build_dataset
+from vinn_cli.training.dataset import alphabet_of, build_dataset, new_recogniser
 from vinn_cli.training.loop import Diverged, Training
 from vinn_cli.training.sizing import sized
 from vinn_cli.variational.posteriors import UNIFORM_SIGMA_CAP
@@ -43,10 +43,13 @@ def run_experiment(
 ) -> tuple[RunFolder, Result]:
     """`submission` is the same for all jobs of one command, and when one of them is requeued."""
     with computing(settings.trainer.threads):
-        start = checked_start(settings)
+        settings, start = checked_start(settings, typed)
         corpus = _prepared_once(submission, settings.data, settings.features)
-        asked = _for_corpus(start.settings, corpus)
-        recogniser = replace(start, settings=asked).recogniser(corpus)
+        asked = _for_corpus(settings, corpus)
+        if start:
+            recogniser = start.recogniser(asked, alphabet_of(asked, corpus))
+        else:
+            recogniser = new_recogniser(asked, corpus)
         dataset = build_dataset(recogniser, corpus)
         folder, identity = find_run(asked, corpus.corpus.name, corpus.digest)
         with locked(folder.path):

@@ -14,11 +14,12 @@ from vinn_cli.networks.engine import Network
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.module import ModuleNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
-from vinn_cli.recognition.own_code import find
 from vinn_cli.speech.features import feature_width
+from vinn_cli.targets import find
 from vinn_cli.variational import Noise, Posterior, Prior
 from vinn_cli.variational.density import Density
 from vinn_cli.variational.pairing import PRIORS, build_posterior
+from vinn_cli.variational.previous import PreviousPrior
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def network_of(settings: config.Settings, outputs: int) -> Network:
     network: Network
     if isinstance(model, config.Custom):
         generator(settings, (), torch.device("cpu"))
-        build, keys = find(model, settings.config_dir), model.options()
+        build, keys = find(model.target), model.options()
         with blaming(f"{model.target}({', '.join(['inputs', 'outputs', *keys])})"):
             module = build(inputs=inputs, outputs=outputs, **keys)
         if not isinstance(module, nn.Module):
@@ -66,10 +67,10 @@ def first_weights(settings: config.Settings, network: Network) -> Tensor:
 
 
 def posterior_of(settings: config.Settings, network: Network, weights: Tensor) -> Posterior:
-    section, prior = settings.posterior, _prior_of(settings)
+    section, prior = settings.posterior, _prior_of(settings, len(weights))
     shapes, options = list(network.layout.shapes.values()), section.options()
     if isinstance(section, config.Custom):
-        kind = find(section, settings.config_dir)
+        kind = find(section.target)
         posterior = _users_posterior(section, kind, weights, prior, shapes)
     else:
         options.pop("sigma_lr_share", None)
@@ -83,11 +84,13 @@ def posterior_of(settings: config.Settings, network: Network, weights: Tensor) -
     return posterior
 
 
-def _prior_of(settings: config.Settings) -> Prior:
+def _prior_of(settings: config.Settings, size: int) -> Prior:
     section = settings.prior
+    if isinstance(section, config.PreviousPrior):
+        return PreviousPrior(size)
     if not isinstance(section, config.Custom):
         return PRIORS[section.name](**section.options())
-    build = find(section, settings.config_dir)
+    build = find(section.target)
     with blaming(f"{section.target}({', '.join(section.options())})"):
         return Density(build(**section.options()), section.target)
 

@@ -13,7 +13,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from vinn_cli.config import flattened
+from vinn_cli.config import OPEN_GROUPS, flattened
 from vinn_cli.errors import UserError
 from vinn_cli.shipped import CONF_DIR
 
@@ -89,8 +89,16 @@ class Groups:
                 file = self.users["row"][chosen["row"]]
                 raise UserError(f"{file} must begin with: # @package _global_")
             for group in GROUPS:
-                if "_target_" in (tree.get(group) or {}):
-                    tree[group]["name"] = chosen[group]
+                if "_target_" not in (tree.get(group) or {}):
+                    continue
+                if group not in OPEN_GROUPS:
+                    raise UserError(
+                        f"{group}={chosen[group]} has a _target_, but that group is closed; "
+                        f"those that take a class of your own: {', '.join(OPEN_GROUPS)}"
+                    )
+                tree[group]["name"] = chosen[group]
+            if "_target_" in tree["features"]:
+                tree["features"].setdefault("normalise", "corpus")
             self._composed[key] = _Composition(tree, chosen)
         return self._composed[key]
 

@@ -52,7 +52,8 @@ def _departures(settings: Settings, overrides: Flat, groups: Groups) -> Flat:
     scope = {"prior.scope": "layer"} if pairing["prior"].pop("scope", None) == "layer" else {}
     method = {"row": row} if (row := row_like(pairing)) else {g: values[g] for g in pairing}
     usual = method | scope | {"protocol": overrides.get("protocol", "quick")}
-    usual["data"], departures = settings.data.name, {}
+    usual |= {"data": settings.data.name, "trainer.init_from": settings.trainer.init_from}
+    departures = {}
     for group in ("model", "features", "augment", "optimizer"):
         if tree_with_defaults(usual, groups)[0][group]["name"] != values[group]:
             usual[group] = departures[group] = values[group]

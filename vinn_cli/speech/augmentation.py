@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vinn_cli.config import Features, SpeechAugment
-from vinn_cli.speech.features import frame_seconds, spectra_of, stacked
+from vinn_cli.speech.features import frame_seconds, spectra_of, stack_of, stacked
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Augmenter:
 
     def __call__(self, features: np.ndarray, is_long_enough: Callable[[int], bool]) -> np.ndarray:
         """`is_long_enough` says whether so many stacked frames can hold the utterance's phones."""
-        stack = self.features.stack
+        stack = stack_of(self.features)
         frames = features.reshape(len(features) * stack, -1)
         times = self._new_times(len(frames))
         if not is_long_enough(math.ceil(len(times) / stack)):
@@ -35,7 +35,7 @@ class Augmenter:
 
     def _new_times(self, count: int) -> np.ndarray:
         """Another tempo, from another first frame, so that other frames share a stack."""
-        first = self.random.integers(self.features.stack) if self.settings.shift else 0
+        first = self.random.integers(stack_of(self.features)) if self.settings.shift else 0
         return np.arange(first, count, self._factor(self.settings.tempo))
 
     def _warp(self, spectra: np.ndarray) -> None:
@@ -50,7 +50,7 @@ class Augmenter:
             band[:] = band.mean(axis=0)
 
     def _mask_times(self, frames: np.ndarray) -> None:
-        hop_seconds = frame_seconds(self.features) / self.features.stack
+        hop_seconds = frame_seconds(self.features) / stack_of(self.features)
         expected = self.settings.time_masks_per_second * len(frames) * hop_seconds
         mean = frames.mean(axis=0)
         for _ in range(int(expected + self.random.random())):

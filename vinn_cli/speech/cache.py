@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vinn_cli.config import Features
+from vinn_cli.config import CustomFeatures, Features
 from vinn_cli.console import progress
 from vinn_cli.errors import UserError, listed
 from vinn_cli.files import cache_root, is_litter, locked, replace_file, replacing
 from vinn_cli.speech.audio import BadAudio, read_audio
 from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.features import compute_features, feature_width
+from vinn_cli.targets import source_of
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,10 @@ def cached_recordings(sources: Sequence[Source], settings: Features) -> list[Rec
     kind = json.dumps(
         [_FEATURES_VERSION, settings.model_dump(exclude={"normalise"})], sort_keys=True
     )
-    folder = cache_root() / "features" / f"{settings.name}-{_digest(kind.encode())[:16]}"
+    name = settings.name
+    if isinstance(settings, CustomFeatures):
+        name, kind = "custom", kind + "".join(source_of(settings.target))
+    folder = cache_root() / "features" / f"{name}-{_digest(kind.encode())[:16]}"
     found, _ = _look_up(folder, width, wanted)
     if len(found) < len(wanted):
         try:
@@ -137,10 +141,12 @@ def _write_shard(
         for key, source in sources:
             try:
                 sound = read_audio(source)
-            except BadAudio as error:
-                problems.append(str(error))
+                features = compute_features(sound.samples, sound.rate, settings)
+            except UserError as error:
+                if not isinstance(error, BadAudio) and not isinstance(settings, CustomFeatures):
+                    raise
+                problems.append(str(error) if isinstance(error, BadAudio) else f"{source}: {error}")
                 continue
-            features = compute_features(sound.samples, sound.rate, settings)
             file.write(content := features.tobytes())
             digest = (
                 _digest(sound.samples.tobytes() + str(sound.rate).encode()) if sound.exact else key

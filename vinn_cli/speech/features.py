@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from vinn_cli.config import Features, Mfcc, Spectrogram
+from vinn_cli.config import CustomFeatures, Fbank, Features, Mfcc, Spectrogram
 from vinn_cli.errors import UserError
+from vinn_cli.speech.own_features import extractor_of
 
 KALDI_WINDOW_SECONDS, KALDI_HOP_SECONDS = 0.025, 0.01
 _MOST_TAPS = 2_000_000
@@ -55,7 +56,13 @@ def polyphase_resampler(up: int, down: int) -> Callable[[torch.Tensor], torch.Te
     )
 
 
+def stack_of(settings: Features) -> int:
+    return 1 if isinstance(settings, CustomFeatures) else settings.stack
+
+
 def feature_width(settings: Features) -> int:
+    if isinstance(settings, CustomFeatures):
+        return extractor_of(settings).width
     if isinstance(settings, Spectrogram):
         return (settings.window // 2 + 1) * settings.stack
     # As in Kaldi, the energy replaces the first cepstral coefficient.
@@ -66,6 +73,8 @@ def feature_width(settings: Features) -> int:
 
 
 def frame_seconds(settings: Features) -> float:
+    if isinstance(settings, CustomFeatures):
+        return extractor_of(settings).frame_seconds
     rate = settings.sample_rate
     hop = settings.hop if isinstance(settings, Spectrogram) else int(rate * KALDI_HOP_SECONDS)
     return hop * settings.stack / rate
@@ -76,6 +85,8 @@ def compute_features(samples: np.ndarray, rate: int, settings: Features) -> np.n
     signal = torch.from_numpy(samples)[None] * SIXTEEN_BITS
     if rate != settings.sample_rate:
         signal = _resampler(rate, settings.sample_rate)(signal)
+    if isinstance(settings, CustomFeatures):
+        return extractor_of(settings)(signal[0] / SIXTEEN_BITS)
     orders = [_frames(signal, settings)]
     for _ in range(0 if isinstance(settings, Spectrogram) else settings.deltas):
         orders.append(_torchaudio().functional.compute_deltas(orders[-1].T).T)
@@ -90,14 +101,14 @@ def stacked(frames: np.ndarray, stack: int) -> np.ndarray:
 
 def spectra_of(frames: np.ndarray, settings: Features) -> np.ndarray | None:
     """A view of unstacked frames as [time, order of delta, frequency], if they have that axis."""
-    if isinstance(settings, Mfcc):
+    if isinstance(settings, Mfcc | CustomFeatures):
         return None
     if isinstance(settings, Spectrogram):
         return frames[:, None]
     return frames.reshape(len(frames), 1 + settings.deltas, -1)[:, :, -settings.bins :]
 
 
-def _frames(signal: torch.Tensor, settings: Features) -> torch.Tensor:
+def _frames(signal: torch.Tensor, settings: Mfcc | Fbank | Spectrogram) -> torch.Tensor:
     torchaudio, rate = _torchaudio(), settings.sample_rate
     if isinstance(settings, Spectrogram):
         power = torchaudio.transforms.Spectrogram(

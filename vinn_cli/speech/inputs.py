@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from vinn_cli.config import Features
-from vinn_cli.speech.features import spectra_of
+from vinn_cli.speech.features import spectra_of, stack_of
 
 # 80 dB, in nats. Digital silence is the same at any level, so it is raised to this below the peak.
 DYNAMIC_RANGE = 18.42
@@ -41,7 +41,7 @@ def normalised(features: np.ndarray, settings: Features) -> np.ndarray:
     """A level or a microphone adds a constant to each log energy, which its mean takes away."""
     if settings.normalise == "corpus":
         return features
-    frames = features.reshape(len(features) * settings.stack, -1).copy()
+    frames = features.reshape(len(features) * stack_of(settings), -1).copy()
     if (spectra := spectra_of(frames, settings)) is not None:
         static = spectra[:, 0]
         np.maximum(static, static.max() - DYNAMIC_RANGE, out=static)

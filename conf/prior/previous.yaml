@@ -1,0 +1,1 @@
+name: previous # the posterior of the run that trainer.init_from names
