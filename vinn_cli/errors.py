@@ -9,6 +9,10 @@ class UserError(ValueError):
     """Shown as its message alone, with no traceback."""
 
 
+class Infeasible(UserError):
+    """Settings that cannot be trained here. A search counts that as a failed trial."""
+
+
 def listed(problems: Sequence[str], most: int = 50) -> str:
     """One indented line for each problem, to follow a heading."""
     lines = list(problems[:most])

@@ -63,9 +63,13 @@ def replace_file(path: Path, content: bytes | str) -> None:
     replace_files({path: content})
 
 
+def is_lock(path: Path) -> bool:
+    return path.name == _LOCK
+
+
 def is_litter(path: Path) -> bool:
     """Whether it is a lock, or a killed writer's draft."""
-    return path.name == _LOCK or path.match(".*.draft")
+    return is_lock(path) or path.match(".*.draft")
 
 
 def _draft(path: Path) -> Path:

@@ -31,6 +31,10 @@ def check_supported(module: nn.Module) -> None:
                 f"{place} is a {type(layer).__name__}, whose replicas would miss the drawn "
                 "weights: give its .module instead"
             )
+        if any(map(nn.parameter.is_lazy, layer.parameters(recurse=False))):
+            raise UserError(
+                f"{place} is a {type(layer).__name__}, which has no weights yet: give its size"
+            )
         if any(isinstance(value, Tensor) and value.grad_fn for value in vars(layer).values()):
             raise UserError(
                 f"{place} keeps a computed tensor, as nn.utils.weight_norm does, and cannot be "

@@ -37,6 +37,8 @@ def _explain(problem: Any, values: Any) -> tuple[str, str]:
         return "", f"{key}={values} should be auto, cpu, cuda or cuda:N"
     if problem["type"] in ("union_tag_invalid", "union_tag_not_found"):
         return "", f"{key} needs a _target_, or the name of one of ours, in its YAML file"
+    if problem["type"] == "int_type" and isinstance(values, float):
+        return f"{key}={values} ", "should be a whole number (in a search, int(interval(A,B)))"
     if problem["type"] == "missing":
         return "", f"{key or 'the config'} lacks {problem['loc'][-1]}"
     return f"{key}={'null' if values is None else values} ", problem["msg"].removeprefix("Input ")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import VINN, fingerprint, only_run, read_result, speak, write_audio
+from helpers import VINN, fingerprint, only_run, read_result, speak, write_audio, write_corpus
 
 import vinn_cli
 from vinn_cli.runs.folder import MODEL, RunFolder
@@ -167,3 +167,42 @@ def test_a_stored_folder_joins_the_path_only_for_trusted_code(vinn, words, lab, 
     sys.path[:] = [folder for folder in sys.path if not folder.startswith(str(tmp_path))]
     assert vinn("evaluate", only_run(tmp_path / "runs")).status == 0
     assert not any(folder.startswith(str(tmp_path)) for folder in sys.path)
+
+
+def edit_network(lab, old, new):
+    (lab / "lab.py").write_text(
+        "import random, numpy\n" + (lab / "lab.py").read_text().replace(old, new)
+    )
+
+
+def test_the_seed_covers_numpys_and_pythons_generators(vinn, words, lab, tmp_path):
+    edit_network(lab, ".relu()", ".relu() * (1 + random.random() + numpy.random.rand())")
+    vinn(*words, *OWN, "augment=speech", "trainer.max_epochs=1")
+    np.random.seed(5)
+    for runs in ("runs", "whole"):
+        assert vinn(*words, *OWN, "augment=speech", f"runs_dir={runs}").status == 0
+    assert fingerprint(only_run(tmp_path / "runs")) == fingerprint(only_run(tmp_path / "whole"))
+
+
+def test_a_short_test_utterance_that_the_network_fails_on_is_named(vinn, words, lab, tmp_path):
+    edit_network(
+        lab,
+        "        hidden =",
+        "        assert features.shape[1] > 3, 'too short'\n        hidden =",
+    )
+    manifest = write_corpus(tmp_path / "corpus")
+    write_audio(manifest.with_name("brief.wav"), speak("b")[:500])
+    manifest.write_text(manifest.read_text() + "brief.wav\tb\ty\ttest\n")
+    outcome = vinn(*words, *OWN, f"data.path={manifest}")
+    assert outcome.status == 0 and re.search(r"brief\.wav: .*too short", outcome.err)
+    run = only_run(tmp_path / "runs")
+    again = vinn("evaluate", run, "--trust-code", "--format", "json").json()
+    assert again["error"] == read_result(run)["error"]
+    assert (
+        "too short" in vinn("transcribe", run, manifest.with_name("brief.wav"), "--trust-code").err
+    )
+
+
+def test_a_lazy_layer_is_refused_by_name(vinn, words, lab):
+    edit_network(lab, "nn.Linear(2 * size, outputs)", "nn.LazyLinear(outputs)")
+    assert "output is a LazyLinear" in vinn(*words, *OWN).err

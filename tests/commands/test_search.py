@@ -38,6 +38,14 @@ def test_test_errors_do_not_steer_it(search, tmp_path):
     assert search(*words).json() == trials
 
 
+def test_an_infeasible_trial_fails_alone(search):
+    trials = search("features.stack=choice(3,128)", "--trials", "4").json()
+    assert {(t["settings"], t["valid_error"] is None) for t in trials} == {
+        ("features.stack=3", False),
+        ("features.stack=128", True),
+    }
+
+
 def test_it_moves_towards_a_low_validation_error():
     search = Search({"x": Interval(0.0, 1.0, False)})
     for _ in range(60):
@@ -67,6 +75,12 @@ def test_given_values_are_tried_first():
         (["optimizer.lr=interval(-1,1)"], "optimizer.lr=-1"),
         (["prior.var=tag(log,interval(0,1))"], "above zero"),
         (["trainer.gauss_trains_on_valid=true", RANGES[1]], "nothing to choose on"),
+        (["trainer.max_epochs=choice(1,3,30)"], "would be one run"),
+        ([RANGES[1], "trainer.patience=1,3"], "would be one run"),
+        (["decoding.lm_weight=interval(0,1)"], "validation is by the best path"),
+        (["optimizer.lr=tag(LOG,interval(0.001,1))"], "the only tag is log"),
+        (["prior.var=choice(null,0.1)"], "cannot hold null"),
+        (["trainer.batch_size=interval(1,8)"], "int(interval(A,B))"),
         ([RANGES[1], "--trials", "99999"], "99,999 jobs"),
     ],
 )

@@ -77,7 +77,7 @@ def test_the_file_has_the_error_that_was_printed(vinn, trained, tmp_path, poster
         words = ["--output", "a.vinn", "--tolerance", tolerance, "--format", "json"]
         return vinn("export", trained[posterior], *words).json()[0]
 
-    loose, exact = export(40), export(0)
+    loose, exact = export(80), export(0)
     assert loose["bytes"] < exact["bytes"] == (tmp_path / "a.vinn").stat().st_size
     assert exact["bytes"] < exact["float32_bytes"] / 3
     again = vinn("evaluate", "a.vinn", "--split", "valid", "--format", "json").json()["error"]

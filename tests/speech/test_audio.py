@@ -104,3 +104,29 @@ def test_a_span_of_a_long_recording_costs_only_itself(tmp_path):
     for span, message in {Span(0, 200): "too long", Span(599, 601): "ends at 600.00 s"}.items():
         with pytest.raises(BadAudio, match=message):
             check_audio(path, [Source(path, span)])
+
+
+@pytest.mark.parametrize(
+    "tag", [b"", b"ID3\x03\0\0\0\0\x40\0" + bytes(8192)], ids=["bare", "tagged"]
+)
+def test_half_of_an_mp3_that_gives_its_length_is_truncated(tmp_path, tag):
+    path = write_audio(tmp_path / "a.mp3", speak("abcd" * 9, 16000), 16000)
+    content = path.read_bytes()
+    path.write_bytes(tag + content)
+    check_audio(path)
+    path.write_bytes(tag + content[: len(content) // 2])
+    with pytest.raises(BadAudio, match=r"a\.mp3: truncated"):
+        check_audio(path)
+
+
+@pytest.mark.parametrize(
+    ("scale", "rate", "message"),
+    [
+        (32768, 8000, "a.wav has float samples far above"),
+        (1e30, 8000, "a.wav: samples as large as"),
+        (1, 1000, "a.wav has a rate of 1000 Hz"),
+    ],
+)
+def test_a_wrong_scale_or_rate_is_named(vinn, trained, tmp_path, scale, rate, message):
+    audio = write_audio(tmp_path / "a.wav", scale * speak("a"), rate, subtype="FLOAT")
+    assert message in vinn("transcribe", trained["gauss"], audio).err

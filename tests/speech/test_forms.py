@@ -1,16 +1,17 @@
 """One corpus in each form that users bring."""
 
 import json
+import re
 import shutil
 from typing import NamedTuple
 
 import numpy as np
 import pytest
+import soundfile
 from helpers import speak, write_audio
 
 from vinn_cli.errors import UserError
 from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech.corpora.labels import read_lexicon
 from vinn_cli.speech.corpora.wav_scp import file_and_channel
 from vinn_cli.speech.prepared import prepare
 
@@ -148,7 +149,7 @@ def write_kaldi(root, pieces, entry=None, saved="clean"):
 
 
 @pytest.mark.parametrize("saved", SAVED)
-@pytest.mark.parametrize("entry", [None, "{}", "/usr/bin/flac -c -d -s {} |"])
+@pytest.mark.parametrize("entry", [None, "{}", "/usr/bin/flac -c -d -s {} |", "sox {} -t wav - |"])
 def test_kaldi_folders(pieces, expected, tmp_path, monkeypatch, entry, saved):
     monkeypatch.chdir(tmp_path / "long")
     assert (
@@ -181,6 +182,10 @@ def test_a_command_in_wav_scp_is_never_run(pieces, tmp_path):
         ("sph2pipe -f wav -t 1:2 a.sph |", None),
         ("sph2pipe -f wav a.sph -t 1:2 |", None),
         ("flac -c -d -s $(ls) |", None),
+        ("sox a.flac -t wav -r 16k -b 16 -e signed -c 1 - |", ("a.flac", None)),
+        ("/usr/bin/sox -t sph 'a b.sph' -r 8000 -t wav - |", ("a b.sph", None)),
+        ("sox a.flac -t wav - speed 0.9 |", None),
+        ("sox --vol 0.5 a.flac -t wav - |", None),
     ],
 )
 def test_only_commands_that_unpack_are_understood(entry, found):
@@ -245,17 +250,83 @@ def test_missing_words_are_counted_and_arpabet_loses_its_stress(vinn, tmp_path):
     }
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        b"ONE W AH1 N\nONE HH W AH1 N\n",
-        b";;; # CMUdict\nD\xc9J\xc0  D EY2 JH AA1\nONE  W AH1 N\nONE(1)  HH W AH1 N\n",
-        b"one W AH1 N # number\none(2) HH W AH1 N\n",
-        b"one\t0.2\tHH W AH1 N\none\t1\tW AH1 N\n",
-        b"one 1.0 0.1 1.2 0.9 W AH1 N\n",
-        b'word,phones\r\n"One","W AH1 N"\r\n',
-    ],
-)
-def test_each_kind_of_lexicon(tmp_path, text):
-    (tmp_path / "lexicon").write_bytes(text)
-    assert read_lexicon(tmp_path / "lexicon")["one"] == ("W", "AH1", "N")
+def write_tables(folder, name, header, row, pieces):
+    for split in ("train", "dev", "test"):
+        rows = [row(piece) for piece in pieces if piece.split == split]
+        (file := folder / name.format(split)).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("\n".join([header, *rows]))
+
+
+def test_common_voice(pieces, expected, tmp_path, vinn):
+    shutil.copytree(tmp_path / "libri", tmp_path / "cv/clips/libri")
+    header = "client_id\tpath\tsentence\tup_votes"
+    write_tables(
+        tmp_path / "cv", "{}.tsv", header, lambda p: f"{p.split}\t{p.file}\t{p.text}.\t2", pieces
+    )
+    shutil.rmtree(tmp_path / "libri")
+    for name in ("validated.tsv", "eval.jsonl", "test.txt"):
+        (tmp_path / "cv" / name).write_text(header)
+    assert content(name="manifest", path=tmp_path / "cv", lexicon="lexicon.txt") == expected
+    outcome = vinn("prepare", "data=manifest", "data.path=cv", "data.lexicon=lexicon.txt")
+    assert "left unread: eval.jsonl, validated.tsv, test.txt" in outcome.err
+    shown = " ".join(outcome.out.split())
+    assert "counts: a 5, b 3, d 3, c 2." in shown.replace("d 3, b 3", "b 3, d 3")
+    assert re.search(r"says (BAD AD|AD CAB)\., and is labelled: (b a d a d|a d c a b)", shown)
+
+
+@pytest.mark.parametrize("column", ["phn", "wrd"])
+def test_speechbrains_tables(pieces, expected, tmp_path, column):
+    def row(p):
+        return (
+            f"{p.name},9.9,{tmp_path / p.file},{p.split},{p.phones if column == 'phn' else p.text}"
+        )
+
+    write_tables(tmp_path / "sb", "{}.csv", f"ID,duration,wav,spk_id,{column}", row, pieces)
+    lexicon = {"lexicon": "lexicon.txt"} if column == "wrd" else {}
+    assert content(name="manifest", path=tmp_path / "sb", **lexicon) == expected
+
+
+def test_an_audio_folder(pieces, expected, tmp_path):
+    header = "file_name,transcription"
+    write_tables(
+        tmp_path / "hf", "{}/metadata.csv", header, lambda p: f"../../{p.file},{p.text}", pieces
+    )
+    assert content(name="manifest", path=tmp_path / "hf", lexicon="lexicon.txt")[0] == expected[0]
+    rows = [json.dumps({"file_name": p.file, "text": p.text}) for p in pieces]
+    (tmp_path / "metadata.jsonl").write_text("\n".join(rows))
+    assert len(content(name="manifest", path=tmp_path, lexicon="lexicon.txt")[1]) == 9
+
+
+@pytest.mark.parametrize("prefix", ["", "~/", "../"])
+def test_nemos_paths(pieces, expected, tmp_path, monkeypatch, prefix):
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+    def row(p):
+        return json.dumps({"audio_filepath": prefix + p.file, "text": p.phones, "speaker": p.split})
+
+    write_tables(tmp_path / "nemo", "{}.json", "", row, pieces)
+    assert content(name="manifest", path=tmp_path / "nemo") == expected
+
+
+def test_a_segments_channel_and_a_little_overshoot(pieces, expected, tmp_path):
+    for split in ("train", "dev", "test"):
+        mono, _ = soundfile.read(tmp_path / f"long/{split}.wav", dtype="int16")
+        write_audio(tmp_path / f"long/{split}.wav", np.c_[mono[::-1], mono])
+    for file in write_kaldi(tmp_path / "data", pieces).glob("*/segments"):
+        text = file.read_text().replace(" -1", f" {pieces[-1].end + 0.45}")
+        file.write_text("".join(f"{line} 1\n" for line in text.splitlines()))
+    assert content(name="kaldi", root=tmp_path / "data") == expected
+
+
+def test_a_tag_is_one_label_and_an_empty_text_is_left_out(pieces, tmp_path, vinn):
+    file = write_kaldi(tmp_path / "data", pieces) / "train/text"
+    file.write_text("train-1-0 İki <UNK>\ntrain-1-1\ntrain-1-2 Il\u0131k [noise] I\n")
+    _, found = content(name="kaldi", root=tmp_path / "data", units="characters")
+    assert {phones for split, _, phones, _ in found if split == "train"} == {
+        (*"iki|", "<unk>"),
+        (*"\u0131l\u0131k|", "[noise]", *"|i"),
+    }
+    assert (
+        "left out 1 utterance(s) with no text"
+        in vinn("prepare", "data=kaldi", "data.root=data").err
+    )

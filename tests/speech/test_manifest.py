@@ -77,6 +77,7 @@ def test_unpaired_quotes_are_stress_marks(tmp_path):
         ("path,phones\n", "no rows"),
         ("path,phones,PATH\n", "two columns are named path"),
         ('path,phones\n1.wav,"a\n2.wav,b\n', "line 2: a quotation mark is not closed"),
+        ('path,x,text\n1.wav,,"Yes he said\n2.wav,,and so on"\n', "line 2: a quotation mark"),
         ("path,text\n1.wav,hello\n", "add data.lexicon=FILE"),
         (b"PK\x03\x04\xff", "workbook"),
         pytest.param("path,phones\n1.wav," + "a " * 70_000, "line 2: too long", id="huge cell"),
@@ -93,6 +94,19 @@ def test_bad_rows_are_collected_with_their_lines(tmp_path):
     problems = [problem.split(", ", 1)[1] for problem in read(tmp_path, rows).problems]
     assert problems[:2] == ["line 2: no phones", "line 3: no path"]
     assert "line 5: the split is 'holdout'" in problems[2] and "line 6: 4 cells" in problems[3]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.csv", "path,phones\n1.wav,\"['y', 'eh']\"", "line 2: ['y', 'eh'] is written as a list"),
+        ("a.tsv", "path\tphones\n1.wav\ty,eh", "line 2: y,eh is written as a list"),
+        ("a.jsonl", '{"path": "1.wav", "text": NaN}', "line 1: no text"),
+    ],
+)
+def test_what_pandas_writes_for_a_list_or_a_gap_is_no_label(vinn, tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    assert cause in vinn("prepare", "data=manifest", f"data.path={name}").err
 
 
 def test_without_splits_speakers_are_held_out_whatever_the_row_order(tmp_path):

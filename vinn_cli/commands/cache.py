@@ -9,10 +9,11 @@ examples:
 import argparse
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from vinn_cli.commands.arguments import add_format
-from vinn_cli.files import cache_root
+from vinn_cli.files import cache_root, is_lock, locked
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
 
@@ -39,15 +40,34 @@ def run(arguments: argparse.Namespace) -> None:
         for path in sorted(root.glob(depth))
     ]
     found = [(kind, name) for kind in kinds for name in names if re.fullmatch(_OURS[kind], name)]
+    found = [(kind, name) for kind, name in found if _contents(root / name)]
     sizes = {name: _megabytes(root / name) for _, name in found}
     records = [{"kind": kind, "folder": name, "megabytes": sizes[name]} for kind, name in found]
     total = sum(sizes.values())
     if arguments.clear is not None:
         for _, name in found:
-            shutil.rmtree(root / name)
+            _empty(root / name)
     caption = f"{root}: {total:,.1f} MB {'cached' if arguments.clear is None else 'cleared'}"
     print_records([Table(caption, _COLUMNS, records)], arguments.format)
 
 
+def _contents(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if not is_lock(path)] if folder.is_dir() else []
+
+
+def _empty(folder: Path) -> None:
+    """After whoever is filling it. The lock stays, or two jobs could each hold one."""
+    is_download = folder.parent.name == "minilibri"
+    with locked(folder.parent if is_download else folder):
+        if is_download:
+            shutil.rmtree(folder, ignore_errors=True)
+        for path in _contents(folder):
+            path.unlink()
+
+
 def _megabytes(folder: Path) -> float:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+    total = 0
+    for file in filter(Path.is_file, folder.rglob("*")):
+        with suppress(FileNotFoundError):  # a job has just renamed its draft
+            total += file.stat().st_size
+    return total / 1e6

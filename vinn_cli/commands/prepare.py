@@ -6,12 +6,17 @@ examples:
 """
 
 import argparse
+import logging
+from collections import Counter
 
 from vinn_cli.commands.arguments import add_config_dir, add_format, add_overrides, groups_of
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
+from vinn_cli.speech.corpus import Utterance
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,4 +59,19 @@ def run(arguments: argparse.Namespace) -> None:
         Column("phones", "Phones", "d"),
     ]
     caption = f"{prepared.corpus.name}: {len(alphabet)} distinct phones"
-    print_records([Table(caption, columns, records)], arguments.format)
+    note = _labels_note([utterance for utterance, _ in prepared.splits["train"]])
+    print_records([Table(caption, columns, records, note)], arguments.format)
+    if arguments.format in ("csv", "json"):
+        log.info("%s", note)
+
+
+def _labels_note(train: list[Utterance]) -> str:
+    """So that a person sees whatever was misread as a label."""
+    counts = Counter(phone for utterance in train for phone in utterance.phones)
+    labels = ", ".join(f"{label} {count}" for label, count in counts.most_common())
+    example = sorted(train, key=lambda utterance: len(utterance.phones))[len(train) // 2]
+    words = f" says {' '.join(example.words)}, and" if example.words else ""
+    return (
+        f"Training labels, with their counts: {labels}. "
+        f"For example, {example.id}{words} is labelled: {' '.join(example.phones)}"
+    )

@@ -10,6 +10,7 @@ examples:
 """
 
 import argparse
+import logging
 import math
 import statistics
 import uuid
@@ -18,7 +19,7 @@ from importlib.util import find_spec
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep
+from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, Sweep
 
 from vinn_cli.commands.arguments import add_config_dir, add_format, add_overrides, groups_of, number
 from vinn_cli.config import Flat
@@ -29,12 +30,15 @@ from vinn_cli.reporting.table import Column, Table
 from vinn_cli.resolving import words
 from vinn_cli.resolving.groups import Groups
 from vinn_cli.resolving.overrides import resolve
+from vinn_cli.runs.identity import LIMITS
 from vinn_cli.sweeps.jobs import Job, Outcome
 from vinn_cli.sweeps.launching import Launcher, is_for_hydra
 from vinn_cli.sweeps.watching import Watch
 
 if TYPE_CHECKING:
     from vinn_cli.experiments.search import Search, Space
+
+log = logging.getLogger(__name__)
 
 _COLUMNS = [
     Column("search", "Search"),
@@ -77,11 +81,18 @@ def run(arguments: argparse.Namespace) -> None:
         _check(base | seeds[0], space, groups)
     searches, labels, watch = [Search(space) for _ in bases], words.labels_of(bases), Watch(total)
 
-    def job(label: str, base: Flat, values: Flat) -> Job:
-        typed = tuple(key for key in base | values if key not in words.PATH_KEYS)
-        return Job(
-            f"{label} {_text(values)}".strip(), resolve(base | values, groups), typed, submission
-        )
+    def jobs_of(label: str, base: Flat, values: Flat) -> list[Job]:
+        """One for each seed; none if these values do not go together."""
+        jobs = []
+        for chosen in (values | seed for seed in seeds):
+            name = f"{label} {_text(chosen)}".strip()
+            typed = tuple(key for key in base | chosen if key not in words.PATH_KEYS)
+            try:
+                jobs.append(Job(name, resolve(base | chosen, groups), typed, submission))
+            except UserError as error:
+                log.warning("failed %s: %s", name, error)
+                return []
+        return jobs
 
     for done in range(0, arguments.trials, arguments.together):
         count = min(arguments.together, arguments.trials - done)
@@ -90,12 +101,11 @@ def run(arguments: argparse.Namespace) -> None:
             for search, label, base in zip(searches, labels, bases, strict=True)
             for _ in range(count)
         ]
-        jobs = [
-            job(label, base, values | seed) for _, label, base, values in asked for seed in seeds
-        ]
-        outcomes = iter(launcher.launch(jobs, watch))
-        for search, *_ in asked:
-            search.tell(_valid_error([next(outcomes) for _ in seeds]))
+        trials = [jobs_of(label, base, values) for _, label, base, values in asked]
+        jobs = list(chain.from_iterable(trials))
+        outcomes = iter(launcher.launch(jobs, watch) if jobs else [])
+        for (search, *_), trial in zip(asked, trials, strict=True):
+            search.tell(_valid_error([next(outcomes) for _ in trial]) if trial else None)
     records = list(chain.from_iterable(map(_records, labels, searches)))
     shown = [record | {"mark": _mark(record)} for record in records]
     for_programs = arguments.format in ("csv", "json")
@@ -105,7 +115,7 @@ def run(arguments: argparse.Namespace) -> None:
     )
     print_records([table], arguments.format)
     if not any(record["best"] for record in records):
-        raise UserError("every trial diverged")
+        raise UserError("every trial failed")
 
 
 def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
@@ -118,6 +128,8 @@ def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
         key, text = words.key_and_text(word)
         sweep = None if key in words.LITERAL_KEYS else words.parse(key, text).value()
         if isinstance(sweep, IntervalSweep):
+            if unknown := sweep.tags - {"log"}:
+                raise UserError(f"{word}: the only tag is log, in lower case, not {min(unknown)}")
             space[key] = interval = Interval(sweep.start or 0, sweep.end or 0, "log" in sweep.tags)
             if not (0 if interval.log else -math.inf) < interval.low < interval.high < math.inf:
                 raise UserError(f"{word} must run upwards, and from above zero if it is log")
@@ -125,6 +137,15 @@ def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
             space[key] = words.plain(sweep.list)
         else:
             rest.append(word)
+        is_varied = isinstance(sweep, Sweep)
+        if is_varied and key.removeprefix("trainer.") in LIMITS:
+            raise UserError(
+                f"trials that differ in {key} would be one run; vary trainer.schedule_epochs"
+            )
+        if is_varied and key.startswith("decoding."):
+            raise UserError(
+                f"validation is by the best path, so {key} cannot change a trial's error"
+            )
     if not space or "seed" in space:
         raise UserError("give a range of some setting but the seed; see `vinn search --help`")
     return space, rest
@@ -145,9 +166,9 @@ def _check(base: Flat, space: "Space", groups: Groups) -> None:
 
 
 def _valid_error(outcomes: Sequence[Outcome]) -> float | None:
-    """Only divergence is the settings' doing; told of another failure, it could not repeat."""
+    """Told of a failure that is not the settings' doing, a search could not repeat."""
     for outcome in outcomes:
-        if not (outcome.result or outcome.diverged):
+        if not (outcome.result or outcome.blames_settings):
             raise UserError(outcome.text)
     errors = [outcome.result.valid_error or 0 for outcome in outcomes if outcome.result]
     return statistics.mean(errors) if len(errors) == len(outcomes) else None
@@ -173,4 +194,4 @@ def _records(label: str, search: "Search") -> list[dict[str, Any]]:
 
 
 def _mark(record: dict[str, Any]) -> str:
-    return "diverged" if record["valid_error"] is None else "best" * record["best"]
+    return "failed" if record["valid_error"] is None else "best" * record["best"]

@@ -36,6 +36,7 @@ def assess(
 ) -> Assessment:
     corpus, split, examples = _choose_examples(recogniser.settings, corpus_digest, split)
     warn_of_unknown_phones(recogniser.alphabet, split, examples)
+    evaluation.warn_of_failures(recogniser, examples)
     hypotheses, by_phone, by_utterance, nats, labels = [], [], [], 0.0, 0
     outputs = drawn_logits(recogniser, evaluation.features_of(examples), samples)
     decode = recogniser.decoder()

@@ -11,9 +11,11 @@ from vinn_cli import config
 from vinn_cli.console import details, logging_to
 from vinn_cli.errors import UserError
 from vinn_cli.experiments.decoders import scored_again, with_first_decoder
+from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.results import opening_result, publish_finished
-from vinn_cli.experiments.start import checked_start
+from vinn_cli.experiments.start import check_new_run, checked_start
 from vinn_cli.files import locked
+from vinn_cli.recognition.building import network_of
 from vinn_cli.recognition.runtime import computing
 from vinn_cli.recognition.storage import as_model
 from vinn_cli.runs.folder import (
@@ -27,6 +29,7 @@ from vinn_cli.runs.folder import (
 )
 from vinn_cli.runs.identity import LIMITS, find_run
 from vinn_cli.runs.records import Epoch, Result
+from vinn_cli.speech.features import feature_width
 from vinn_cli.speech.prepared import PreparedCorpus, count_hours, prepare
 from vinn_cli.training.dataset import alphabet_of, build_dataset, new_recogniser
 from vinn_cli.training.loop import Diverged, Training
@@ -46,12 +49,16 @@ def run_experiment(
         settings, start = checked_start(settings, typed)
         corpus = _prepared_once(submission, settings.data, settings.features)
         asked = _for_corpus(settings, corpus)
+        folder, identity = find_run(asked, corpus.corpus.name, corpus.digest)
+        if not folder.path.exists():
+            check_new_run(asked)
+        lengths = [len(recording.features) for _, recording in corpus.splits["train"]]
+        check_memory(asked, network_of(asked, outputs=2), feature_width(asked.features), lengths)
         if start:
             recogniser = start.recogniser(asked, alphabet_of(asked, corpus))
         else:
             recogniser = new_recogniser(asked, corpus)
         dataset = build_dataset(recogniser, corpus)
-        folder, identity = find_run(asked, corpus.corpus.name, corpus.digest)
         with locked(folder.path):
             if force:
                 folder.clear_once(submission)

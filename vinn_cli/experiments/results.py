@@ -68,7 +68,7 @@ def opening_result(
         | {"numba": None},  # a released field
         hardware={
             "processor": processor_name(),
-            "threads": settings.trainer.threads,
+            "threads": recogniser.twins.threads,
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         },
         origin=settings.origin,

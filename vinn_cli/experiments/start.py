@@ -6,7 +6,8 @@ from importlib.util import find_spec
 import numpy as np
 
 from vinn_cli.config import Settings
-from vinn_cli.errors import UserError, blaming
+from vinn_cli.errors import Infeasible, UserError, blaming
+from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.warm_start import WarmStart, warm_start
 from vinn_cli.networks.engine import Batch
 from vinn_cli.recognition import building
@@ -30,10 +31,26 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
         start = warm_start(settings.trainer.init_from, settings, typed)
         settings = start.settings
     provisional = sized(settings, utterances=1000, hours=1)
-    building.device_of(provisional.trainer, building.network_of(settings, outputs=2))
+    network = building.network_of(settings, outputs=2)
+    check_memory(provisional, network, feature_width(settings.features))
+    building.device_of(provisional.trainer, network)
     if settings.customs:
         _try_one_gradient(provisional)
     return settings, start
+
+
+def check_new_run(settings: Settings) -> None:
+    """Refuse what a stored run may have, and can go on with."""
+    values = settings.features.options()
+    if (
+        settings.model.name == "mdlstm"
+        and "features" not in settings.customs
+        and (values["stack"] > 1 or values.get("deltas"))
+    ):
+        raise Infeasible(
+            "model=mdlstm takes a frame as one spectrum, and stacked frames or deltas lay several "
+            "end to end: add features.stack=1, and no features.deltas"
+        )
 
 
 def _try_one_gradient(settings: Settings) -> None:

@@ -23,7 +23,7 @@ from vinn_cli.training.dataset import build_dataset
 log = logging.getLogger(__name__)
 
 SAFE_COARSENESS = 1.3
-_COARSENESSES = (2 ** np.arange(-4, 4, 1 / 8)).tolist()
+_COARSENESSES = (2 ** np.arange(-4, 6, 1 / 8)).tolist()
 # Rounding also undoes what was learnt by heart, so the training error rises the faster.
 _TOLERANCES = {"valid": 0.25, "train": 1.5}
 _MOST_JUDGED = 1000  # utterances

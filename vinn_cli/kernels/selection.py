@@ -6,6 +6,7 @@ plain code first: whoever edits an equation must get what they wrote.
 
 import functools
 import logging
+import math
 import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 
 # On wider layers, or with more utterances to share a product, torch's own matrix products win.
 _ALWAYS_COMPILED_SIZE, _WIDEST_COMPILED_SIZE, _SMALL_BATCH = 160, 300, 8
+# The kernels pad an utterance to whole output frames, each of so many input frames at most.
+_MOST_PADDING = 256
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,9 @@ class Twins:
     def serves(self, network: Network) -> bool:
         """Whether the network has a kernel, and the kernel is the faster."""
         widest = _WIDEST_COMPILED_SIZE if self.batch_size <= _SMALL_BATCH else _ALWAYS_COMPILED_SIZE
-        return self.compiled and (
-            isinstance(network, MdlstmNetwork)
-            or (isinstance(network, SequenceNetwork) and network.size <= widest)
-        )
+        if isinstance(network, MdlstmNetwork):
+            return self.compiled and math.prod(time for time, _ in network.windows) <= _MOST_PADDING
+        return self.compiled and isinstance(network, SequenceNetwork) and network.size <= widest
 
     def engine(self, network: Network, width: int) -> Engine:
         if isinstance(network, MdlstmNetwork | SequenceNetwork) and self.serves(network):

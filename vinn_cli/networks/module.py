@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vinn_cli.errors import UserError, blaming, described
 from vinn_cli.flat_module import FlatModule, check_supported
+from vinn_cli.randomness import shared_generators_restored
 
 
 class ModuleNetwork:
@@ -28,7 +29,8 @@ class ModuleNetwork:
     def output_frames(self, frames: int) -> int:
         if frames not in self._output_frames:
             weights = self.flat.first_weights()
-            (logits,) = self.logits(weights, [weights.new_zeros(frames, self._inputs)])
+            with shared_generators_restored():  # else a resumed run would draw other numbers
+                (logits,) = self.logits(weights, [weights.new_zeros(frames, self._inputs)])
             self._output_frames[frames] = len(logits)
         return self._output_frames[frames]
 

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from vinn_cli import config
-from vinn_cli.errors import UserError, blaming, described, first_line
+from vinn_cli.errors import Infeasible, UserError, blaming, described, first_line
 from vinn_cli.kernels.selection import Twins
 from vinn_cli.networks.engine import Network
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.module import ModuleNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
+from vinn_cli.randomness import seed_shared_generators
 from vinn_cli.speech.features import feature_width
 from vinn_cli.targets import find
 from vinn_cli.variational import Noise, Posterior, Prior
@@ -29,8 +30,8 @@ def generator(
 ) -> torch.Generator:
     """Each purpose, such as an epoch, has its own stream: no random state needs saving."""
     private, shared = np.random.SeedSequence(settings.seed, spawn_key=purpose).generate_state(2)
-    if settings.customs:  # the user's code, such as nn.Dropout, draws from torch's generator
-        torch.manual_seed(int(shared))
+    if settings.customs:  # the user's code, such as nn.Dropout, draws from the shared generators
+        seed_shared_generators(int(shared))
     return torch.Generator(device).manual_seed(int(private))
 
 
@@ -53,7 +54,7 @@ def network_of(settings: config.Settings, outputs: int) -> Network:
         network = SequenceNetwork(model.name, inputs, outputs, *shape)
     if network.layout.size > config.MOST_WEIGHTS:
         typed = ", ".join(f"model.{key}={value}" for key, value in model.options().items())
-        raise UserError(
+        raise Infeasible(
             f"{typed} make {network.layout.size:,} weights; the limit is {config.MOST_WEIGHTS:,}"
         )
     return network
@@ -62,8 +63,8 @@ def network_of(settings: config.Settings, outputs: int) -> Network:
 def first_weights(settings: config.Settings, network: Network) -> Tensor:
     if isinstance(network, ModuleNetwork):
         return network.flat.first_weights()
-    random = generator(settings, (), torch.device("cpu"))
-    return torch.randn(network.layout.size, generator=random) * settings.model.options()["init_std"]
+    stream = generator(settings, (), torch.device("cpu"))
+    return torch.randn(network.layout.size, generator=stream) * settings.model.options()["init_std"]
 
 
 def posterior_of(settings: config.Settings, network: Network, weights: Tensor) -> Posterior:

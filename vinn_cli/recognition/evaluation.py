@@ -1,5 +1,6 @@
 """Scoring a recogniser."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,11 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vinn_cli.errors import listed
 from vinn_cli.networks.ctc import ctc_loss
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.speech.decoding import best_path
 from vinn_cli.speech.prepared import Example
 from vinn_cli.speech.scoring import Scored, error_rate, score
+
+log = logging.getLogger(__name__)
 
 # Streams of random numbers; an epoch's is (0, its number).
 EPOCH, DESCRIPTION, UNCERTAINTY, AUGMENTATION = range(4)
@@ -19,6 +23,15 @@ EPOCH, DESCRIPTION, UNCERTAINTY, AUGMENTATION = range(4)
 
 def features_of(examples: Sequence[Example]) -> list[np.ndarray]:
     return [example.recording.features for example in examples]
+
+
+def warn_of_failures(recogniser: Recogniser, examples: Sequence[Example]) -> None:
+    reasons = {u.id: recogniser.failure_on(len(recording.features)) for u, recording in examples}
+    if failed := [f"{name}: {reason}" for name, reason in reasons.items() if reason]:
+        outcome = "they are not trained on, and their phones count as deleted"
+        log.warning(
+            "the network fails on %d utterance(s); %s:%s", len(failed), outcome, listed(failed, 5)
+        )
 
 
 def score_all(examples: Sequence[Example], hypotheses: Sequence[Sequence[str]]) -> list[Scored]:

@@ -15,6 +15,7 @@ from vinn_cli.networks.ctc import frames_needed
 from vinn_cli.networks.engine import Batch
 from vinn_cli.networks.module import ModuleNetwork
 from vinn_cli.recognition import building
+from vinn_cli.recognition.runtime import usable_threads
 from vinn_cli.speech.augmentation import Augmenter
 from vinn_cli.speech.beam_search import BeamSearch
 from vinn_cli.speech.decoding import Labels, best_path, prefix_search
@@ -53,7 +54,9 @@ class Recogniser:
         if isinstance(network, ModuleNetwork):
             network.flat.module.to(self.device)
         compiled = self.device.type == "cpu" and trainer.kernels == "compiled"
-        self.twins = Twins(compiled, trainer.threads, config.settled(trainer.batch_size))
+        self.twins = Twins(
+            compiled, usable_threads(trainer.threads), config.settled(trainer.batch_size)
+        )
         self.engine = self.twins.engine(network, standardiser.shape[1])
         self.language_model: LanguageModel | None = None
         self.is_exported = False
@@ -68,7 +71,17 @@ class Recogniser:
         return known and self._fit_in(self.labels(example), len(example.recording.features))
 
     def _fit_in(self, labels: np.ndarray, frames: int) -> bool:
-        return frames > 0 and frames_needed(labels) <= self.network.output_frames(frames)
+        if frames == 0 or self.failure_on(frames):
+            return False
+        return frames_needed(labels) <= self.network.output_frames(frames)
+
+    def failure_on(self, frames: int) -> str | None:
+        """What the user's network raises at this length, as a convolution does on a short one."""
+        try:
+            self.network.output_frames(frames)
+        except UserError as error:
+            return str(error)
+        return None
 
     def batch(self, examples: Sequence[Example], augmenter: Augmenter | None = None) -> Batch:
         features, labels = [], [self.labels(example) for example in examples]
@@ -90,13 +103,17 @@ class Recogniser:
         return self.posterior.drawn_weights(noise).detach()
 
     def logits(self, weights: Tensor, features: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        """Where the network fails, it hears one blank."""
         waiting, values = [], 0
         for index, utterance in enumerate(features, start=1):
-            waiting.append(self.inputs(utterance))
+            fails = self.failure_on(len(utterance))
+            waiting += [] if fails else [self.inputs(utterance)]
             values += utterance.size
-            if values >= _VALUES_PER_PASS or index == len(features):
+            if waiting and (fails or values >= _VALUES_PER_PASS or index == len(features)):
                 yield from self.engine.logits(weights, waiting)
                 waiting, values = [], 0
+            if fails:
+                yield np.eye(1, len(self.alphabet) + 1, dtype=np.float32)
 
     def decoder(self, method: str | None = None) -> Callable[[np.ndarray], Labels]:
         """From logits to labels, by the settings' method unless another is named."""

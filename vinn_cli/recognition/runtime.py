@@ -1,5 +1,6 @@
 """The state of the process while it computes."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,12 @@ import numpy as np
 import torch
 
 from vinn_cli.kernels.selection import seconds_compiling
+from vinn_cli.randomness import shared_generators_restored
+
+
+def usable_threads(asked: int) -> int:
+    """More than there are processors would only wait for each other."""
+    return min(asked, os.cpu_count() or 1)
 
 
 @contextmanager
@@ -15,11 +22,11 @@ def computing(threads: int) -> Iterator[None]:
     """Launchers do not limit threads, so each job does. Divergence is reported, not warned of."""
     before, allowed_tf32 = torch.get_num_threads(), torch.backends.cudnn.allow_tf32
     torch.backends.cudnn.allow_tf32 = False  # it would keep ten bits of each number
-    torch.set_num_threads(threads)
+    torch.set_num_threads(usable_threads(threads))
     # Saturated gates and collapsed weights make denormals, which are many times slower.
     torch.set_flush_denormal(True)
     try:
-        with np.errstate(all="ignore"), torch.random.fork_rng(devices=[]):
+        with np.errstate(all="ignore"), shared_generators_restored():
             yield
     finally:
         torch.set_flush_denormal(False)

@@ -18,7 +18,7 @@ from vinn_cli.recognition.prediction import averaged, drawn_logits, predict
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.runtime import computing
 from vinn_cli.recognition.stitching import Stretch, stitched
-from vinn_cli.speech.audio import duration, from_array, read_in_turn
+from vinn_cli.speech.audio import BadAudio, duration, from_array, read_in_turn
 from vinn_cli.speech.features import compute_features, frame_seconds
 from vinn_cli.speech.oddities import noting_oddities
 from vinn_cli.speech.windows import windows_of
@@ -106,6 +106,8 @@ class Trained:
             name, pieces = "the array", [from_array(np.asarray(audio), rate or self.sample_rate)]
         for window in windows_of(noting_oddities(name, pieces, self.sample_rate)):
             features = compute_features(window.samples, window.rate, settings)
+            if failure := self._recogniser.failure_on(len(features)):
+                raise BadAudio(name, failure)
             (logits,) = drawn_logits(self._recogniser, [features], samples)
             edges = np.linspace(0, len(features) * frame_seconds(settings), logits.shape[1] + 1)
             yield Stretch(logits, window.start + edges.clip(max=len(window.samples) / window.rate))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,10 @@ def parse(key: str, text: str) -> Override:
     try:
         return OverridesParser.create().parse_overrides([f"{key}={text}"])[0]
     except HydraException as error:
-        raise UserError(f"cannot read {key}={text}: {first_line(error)}") from None
+        reason = first_line(error)
+        if re.search(r"choice\(.*\bnull\b", text):
+            reason = "choice() cannot hold null; a plain list, such as null,0.1, can"
+        raise UserError(f"cannot read {key}={text}: {reason}") from None
 
 
 def plain(value: Any) -> Any:

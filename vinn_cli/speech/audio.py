@@ -21,7 +21,7 @@ _RATES = range(1000, 768_001)
 _UNKNOWN_LENGTH = 0x7FFF0000
 _UNKNOWN_FRAMES = 2**63 - 1
 _LARGEST_OGG_PAGE = 65_307
-_ROUNDING_SECONDS, _OVERSHOOT_SECONDS = 0.01, 0.1
+_ROUNDING_SECONDS, _OVERSHOOT_SECONDS = 0.01, 0.5
 _BLOCK = 2**20
 
 
@@ -145,6 +145,8 @@ def _check_length(path: Path, file: BinaryIO, sound: soundfile.SoundFile) -> Non
                 "its header gives a length of 0 though samples follow, as when a stream is saved; "
                 "rewrite it with `sox --ignore-length IN OUT`",
             )
+    elif sound.format == "MP3" and (missing := _missing_mp3_bytes(file)) > 0:
+        raise BadAudio(path, f"truncated: {missing} bytes are missing")
     elif sound.format in ("FLAC", "MP3") and sound.frames:
         sound.seek(sound.frames - 1)
         if not len(sound.read(1)) and sound.format == "FLAC":
@@ -157,6 +159,21 @@ def _check_length(path: Path, file: BinaryIO, sound: soundfile.SoundFile) -> Non
                 "an MP3 of variable bit rate with no Xing header, of which only a part could be "
                 "read; convert it to WAV or FLAC",
             )
+
+
+def _missing_mp3_bytes(file: BinaryIO) -> int:
+    """By the size in a Xing header, which follows any ID3 tag."""
+    place, size = file.tell(), file.seek(0, os.SEEK_END)
+    file.seek(0)
+    tag = file.read(10)
+    first = (
+        10 + sum(byte << 7 * (3 - n) for n, byte in enumerate(tag[6:])) if tag[:3] == b"ID3" else 0
+    )
+    file.seek(first)
+    # Its flags say that it has a count of frames, and then one of bytes.
+    stated = re.search(rb"(?s)(?:Xing|Info)\0{3}[\x03\x07\x0b\x0f].{4}(.{4})", file.read(64))
+    file.seek(place)
+    return int.from_bytes(stated[1]) - size if stated else 0
 
 
 def _blocks(sound: soundfile.SoundFile, count: int) -> Iterator[np.ndarray]:
@@ -199,9 +216,13 @@ def _mono(name: Path | Source | str, samples: np.ndarray, rate: int, exact: bool
         raise BadAudio(name, "no samples")
     if not np.isfinite(samples).all():
         raise BadAudio(name, "some samples are not finite numbers")
+    if (peak := np.abs(samples).max()) > 2.0**32:
+        raise BadAudio(name, f"samples as large as {peak:.3g}, where full scale is 1")
     mono, oddity = samples.mean(axis=1), None
     if not np.ptp(samples):
         oddity = SILENCE
+    elif peak > 16:
+        oddity = "float samples far above full scale, which is 1"
     elif samples.shape[1] > 1 and np.square(mono).mean() < 0.01 * np.square(samples).mean():
         oddity = "channels that cancel each other when mixed"
     return Sound(mono, rate, exact, oddity)

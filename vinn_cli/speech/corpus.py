@@ -67,6 +67,7 @@ class Utterance:
     split: str
     span: Span | None = None
     channel: int | None = None
+    words: tuple[str, ...] = ()  # where the phones were made from them
 
     @property
     def source(self) -> Source:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from vinn_cli.config import SequenceModel, Settings
 from vinn_cli.console import diverting_to, set_up_logging
-from vinn_cli.errors import UserError, explain
+from vinn_cli.errors import Infeasible, UserError, explain
 from vinn_cli.files import replace_file
 from vinn_cli.reporting.paper import ROWS
 from vinn_cli.runs.records import Epoch, Result
@@ -23,7 +23,7 @@ _OPEN_ENDED_EPOCHS, _AUTO_EPOCHS = 400, 100
 class Outcome(NamedTuple):
     result: Result | None  # if it finished
     text: str  # its folder, or else what went wrong
-    diverged: bool = False
+    blames_settings: bool = False  # it diverged, or is infeasible
 
 
 @dataclass
@@ -81,12 +81,16 @@ class Job:
                 settings, self.typed, self.submission, self.force, watch
             )
         except (UserError, OSError) as error:
-            return Outcome(None, explain(error))
+            return Outcome(None, explain(error), isinstance(error, Infeasible))
         except Exception as error:
+            if isinstance(error, MemoryError) or "allocate memory" in str(error):
+                return Outcome(
+                    None, "out of memory: lower trainer.batch_size, or the network's size", True
+                )
             traceback.print_exc()
             return Outcome(None, f"{type(error).__name__}: {error}")
         if result.status != "finished":
-            return Outcome(None, f"{result.reason} ({folder.path})", diverged=True)
+            return Outcome(None, f"{result.reason} ({folder.path})", blames_settings=True)
         return Outcome(result, str(folder.path))
 
 

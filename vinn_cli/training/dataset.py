@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vinn_cli.config import Settings
-from vinn_cli.errors import UserError
+from vinn_cli.errors import Infeasible
+from vinn_cli.recognition.evaluation import warn_of_failures
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.speech.inputs import InputStage
 from vinn_cli.speech.prepared import (
@@ -47,9 +48,10 @@ def new_recogniser(settings: Settings, corpus: PreparedCorpus) -> Recogniser:
 
 def build_dataset(recogniser: Recogniser, corpus: PreparedCorpus) -> Dataset:
     offered, valid = _train_and_valid(recogniser.settings, corpus)
+    warn_of_failures(recogniser, offered + valid + corpus.splits["test"])
     train = [example for example in offered if recogniser.can_emit(example)]
     if not train:
-        raise UserError(
+        raise Infeasible(
             "every training utterance has more phones than the network has output frames: "
             "check the labels, or lower features.stack or model.windows"
         )

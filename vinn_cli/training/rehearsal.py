@@ -44,6 +44,8 @@ def _rehearse(settings: Settings, is_pruned: bool, twins: Twins) -> list[Tensor]
     """After each update: its draw, the optimiser's moments, and each parameter's movement."""
     random, size = torch.Generator().manual_seed(0), _NETWORK.layout.size
     posterior = posterior_of(settings, _NETWORK, 0.1 * torch.randn(size, generator=random))
+    for parameter in posterior.parameters():  # equal sigmas could leave a gradient of mere rounding
+        parameter.data *= 1 + 0.1 * torch.rand(size, generator=random)
     if is_pruned:
         posterior.prune(torch.arange(size) % 5 > 0)
     first, engine = [p.detach().clone() for p in posterior.parameters()], _ScriptedEngine()

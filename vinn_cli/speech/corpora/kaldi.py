@@ -83,18 +83,22 @@ class _Folder:
             )
         for name in sorted(sources.keys() - texts.keys()):
             self.problems.append(f"{self.path / 'text'}: no line for {name}")
-        utterances = []
+        utterances, empty = [], []
         for name, (place, text) in texts.items():
             if name not in sources:
                 self.problems.append(f"{place}: {name} is not in {self._lists_utterances}")
             elif speakers and name not in speakers:
                 self.problems.append(f"{place}: {name} is not in utt2spk")
             elif not text:
-                self.problems.append(f"{place}: {name} has no text")
+                empty.append(place)
             elif source := sources[name]:
                 words = tuple(unicodedata.normalize("NFC", text).split())
                 speaker = speakers[name].value if speakers else ""
                 utterances.append(Utterance(name, source.path, speaker, words, split, *source[1:]))
+        if len(empty) == len(texts):
+            raise UserError(f"{self.path / 'text'} has no text after any utterance's name")
+        if empty:
+            log.warning("left out %d utterance(s) with no text, such as %s", len(empty), empty[0])
         return utterances
 
     def _table(self, name: str) -> dict[str, _Entry]:
@@ -146,9 +150,15 @@ class _Folder:
 
 
 def _segment(fields: list[str], recordings: dict[str, Source | None]) -> Source | None:
-    if len(fields) != 3:
-        raise UserError("expected an utterance, a recording, a start and an end")
-    if fields[0] not in recordings:
-        raise UserError(f"{fields[0]} is not in wav.scp")
-    whole = recordings[fields[0]]
-    return whole and whole._replace(span=unless_whole(whole.path, span_between(*fields[1:])))
+    if len(fields) not in (3, 4) or not all(map(str.isdecimal, fields[3:])):
+        raise UserError("expected an utterance, a recording, a start, an end and perhaps a channel")
+    name, start, end, *channel = fields
+    if name not in recordings:
+        raise UserError(f"{name} is not in wav.scp")
+    if (whole := recordings[name]) and channel:  # from 0, of what wav.scp gives
+        if whole.channel is not None and int(channel[0]):
+            raise UserError(
+                f"wav.scp gives one channel of {name}, so there is no channel {channel[0]}"
+            )
+        whole = whole._replace(channel=whole.channel or int(channel[0]))
+    return whole and whole._replace(span=unless_whole(whole.path, span_between(start, end)))

@@ -1,8 +1,11 @@
 """A list of recordings, or of spans of them, with their phones or words."""
 
 import logging
+import os
+import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from vinn_cli import config
@@ -10,7 +13,14 @@ from vinn_cli.errors import UserError
 from vinn_cli.speech.audio import unless_whole
 from vinn_cli.speech.corpora.disk import contents
 from vinn_cli.speech.corpora.labels import gives_labels, labelled
-from vinn_cli.speech.corpora.tables import JSON_SUFFIXES, PATH_COLUMNS, Row, read_rows
+from vinn_cli.speech.corpora.tables import (
+    JSON_SUFFIXES,
+    PATH_COLUMNS,
+    PHONE_COLUMNS,
+    TEXT_COLUMNS,
+    Row,
+    read_rows,
+)
 from vinn_cli.speech.corpus import (
     SPLIT_NAMES,
     Corpus,
@@ -42,7 +52,7 @@ def read_manifest(data: config.Manifest) -> Corpus:
     is_unnamed = data.path.stem.lower() in ("manifest", "manifests")
     name = data.title or (is_unnamed and data.path.parent.name) or data.path.stem
     corpus = Corpus(name, utterances, problems)
-    return labelled(corpus, data) if "text" in label_columns else corpus
+    return labelled(corpus, data) if label_columns & set(TEXT_COLUMNS) else corpus
 
 
 def _files(data: config.Manifest) -> list[tuple[Path, str | None]]:
@@ -52,10 +62,15 @@ def _files(data: config.Manifest) -> list[tuple[Path, str | None]]:
     if not data.path.is_dir():
         return [(data.path, None), *files]
     given = {split for _, split in files}
-    named = defaultdict(list)
-    for path in sorted(data.path.glob("[!.]*")):
-        if path.suffix.lower() in _SUFFIXES and split_named(path.stem) not in (None, *given):
-            named[split_named(path.stem)].append(path)
+    tables = [path for path in sorted(data.path.glob("[!.]*")) if path.suffix.lower() in _SUFFIXES]
+    # An audio folder has a metadata file for all of it, or one in a folder for each split.
+    metadata = [path for path in sorted(data.path.glob("*/metadata.*")) if path.suffix in _SUFFIXES]
+    named = _by_split(tables, lambda path: path.stem) or _by_split(
+        metadata, lambda path: path.parent.name
+    )
+    named = {split: paths for split, paths in named.items() if split not in given}
+    if not named and (whole := [path for path in tables if path.stem.lower() == "metadata"]):
+        named = {None: whole}
     if not named:
         raise UserError(
             f"data.path: {data.path} is a folder with no file named for a split, such as train.tsv "
@@ -64,10 +79,23 @@ def _files(data: config.Manifest) -> list[tuple[Path, str | None]]:
     for split, paths in named.items():
         if len(paths) > 1:
             raise UserError(
-                f"{' and '.join(map(str, paths))} are both named for the {split} set: choose with "
-                "data.path, data.valid_path and data.test_path"
+                f"{' and '.join(map(str, paths))} could each be the {split or 'whole'} set: "
+                "choose with data.path, data.valid_path and data.test_path"
             )
-    return [*((paths[0], split) for split, paths in named.items()), *files]
+    files = [(paths[0], split) for split, paths in named.items()] + files
+    read = {data.lexicon, *(path for path, _ in files)}
+    others = [*tables, *sorted(data.path.glob("[!.]*.txt"))]
+    if unread := [path.name for path in others if path not in read]:
+        way_on = "data.valid_path and data.test_path name a file for a split"
+        log.warning("%s: left unread: %s; %s", data.path, ", ".join(unread), way_on)
+    return files
+
+
+def _by_split(paths: list[Path], name_of: Callable[[Path], str]) -> dict[str | None, list[Path]]:
+    named = defaultdict(list)
+    for path in paths:
+        named[split_named(name_of(path))].append(path)
+    return {split: found for split, found in named.items() if split}
 
 
 def _columns(path: Path, rows: list[Row], data: config.Manifest) -> dict[str, str]:
@@ -76,10 +104,12 @@ def _columns(path: Path, rows: list[Row], data: config.Manifest) -> dict[str, st
     is_json = path.suffix.lower() in JSON_SUFFIXES
     sets_are_splits = any(row.cells.get("set", "").lower() in SPLIT_NAMES for row in rows)
     has_start = "start" in present or "offset" in present
+    # Common Voice's or SpeechBrain's. In a plainer table such a column has always been left unread.
+    is_anothers = not ({*present} & {"path", "audio_filepath"} and {*present} & {"phones", "text"})
     wanted = {
         "path": PATH_COLUMNS,
-        "phones": ["text"] if gives_labels(data) else ["phones"] + ["text"] * is_json,
-        "speaker": ["speaker", "speaker_id"],
+        "phones": TEXT_COLUMNS if gives_labels(data) else ["phones"] + ["text"] * is_json + ["phn"],
+        "speaker": ["speaker", "speaker_id"] + ["client_id", "spk_id"] * is_anothers,
         "split": ["split"] + ["set"] * sets_are_splits,
         "start": ["start", "offset"],
         "end": ["end"],
@@ -117,10 +147,24 @@ def _utterance(folder: Path, row: Row, columns: dict[str, str], split: str | Non
         allowed = f"{split}, as its file is" if split else "train, valid or test"
         raise UserError(f"the split is {cells['split']!r}, and must be {allowed}")
     name = cells["path"].replace("\\", "/")
-    span = unless_whole(folder / name, _span(cells))
+    path = _audio_path(folder, name)
+    span = unless_whole(path, _span(cells))
     phones = tuple(unicodedata.normalize("NFC", cells["phones"]).split())
+    is_list = re.match(r"""\[\s*['"]""", cells["phones"])
+    if is_list or (columns["phones"] in PHONE_COLUMNS and re.search(r"\S,", cells["phones"])):
+        raise UserError(
+            f"{cells['phones'][:40]} is written as a list; put only spaces between phones"
+        )
     identifier = f"{name}@{span.start}" if span else name
-    return Utterance(identifier, folder / name, cells["speaker"], phones, row_split, span)
+    return Utterance(identifier, path, cells["speaker"], phones, row_split, span)
+
+
+def _audio_path(folder: Path, name: str) -> Path:
+    """Common Voice keeps its audio in clips/, and NeMo's paths may be from the working folder."""
+    places = [folder / name, folder / "clips" / name, Path(name).absolute()]
+    if name.startswith("~/"):
+        places.append(Path(name).expanduser())
+    return next(filter(os.path.isfile, places), places[0])
 
 
 def _span(cells: dict[str, str]) -> Span:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from vinn_cli.errors import UserError
 from vinn_cli.speech.corpora.disk import read_lines, read_text
 
-PATH_COLUMNS, LABEL_COLUMNS = ("path", "audio_filepath"), ("phones", "text")
+PATH_COLUMNS = ("path", "audio_filepath", "file_name", "wav")
+PHONE_COLUMNS, TEXT_COLUMNS = ("phones", "phn"), ("text", "sentence", "transcription", "wrd")
 JSON_SUFFIXES = (".json", ".jsonl")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # A cell that is quoted as a spreadsheet would, or else one that only starts with a quotation mark.
@@ -36,7 +37,8 @@ def _column(title: str) -> str:
 
 def _json_rows(path: Path) -> Iterator[Row]:
     """Objects one after another, with or without the brackets and commas of an array."""
-    text, decoder, gap = read_text(path), json.JSONDecoder(), re.compile(r"[\s,\[\]\ufeff]*")
+    decoder = json.JSONDecoder(parse_constant=lambda _: None)  # pandas writes NaN for no value
+    text, gap = read_text(path), re.compile(r"[\s,\[\]\ufeff]*")
     line, counted, place = 1, 0, 0
     while (place := gap.match(text, place).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, place), place
@@ -78,7 +80,10 @@ def _table_rows(path: Path) -> Iterator[Row]:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
             named = dict(zip(header, cells + [""] * len(header), strict=False))
-            if any("\n" in named.get(column, "") for column in (*PATH_COLUMNS, "phones")):
+            if any("\n" in named.get(column, "") for column in PATH_COLUMNS + PHONE_COLUMNS):
+                raise csv.Error
+            # A cell's second line that has a row's separators is a row that a quote has swallowed.
+            if any(cell.partition("\n")[2].count(delimiter) >= len(header) - 1 for cell in cells):
                 raise csv.Error
             if any(cells[len(header) :]):
                 problem = (
@@ -100,7 +105,9 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines, start=1):
         for delimiter in "\t,;|":
             titles = {_column(cell.strip().strip('"')) for cell in line.split(delimiter)}
-            if titles.intersection(PATH_COLUMNS) and titles.intersection(LABEL_COLUMNS):
+            if titles.intersection(PATH_COLUMNS) and titles.intersection(
+                PHONE_COLUMNS + TEXT_COLUMNS
+            ):
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 header = list(map(_column, cells))
                 for name in ("path", "phones", "speaker", "split", "start", "end"):

@@ -13,6 +13,7 @@ _PIPED = f"-threads 1 -i pipe:0 {_TO_WAV}"
 _COMMANDS = {
     "flac": rf"(?: -[cds]+| --silent| --decode| --stdout)+ {_FILE}",
     "sph2pipe": rf"{_SPH_OPTIONS} {_FILE}{_SPH_OPTIONS}(?: \| ffmpeg {_PIPED})?",
+    "sox": rf"(?: -t \w+)? {_FILE}(?: -t wav| -r \d+k?| -b 16| -e signed(?:-integer)?| -c 1)+ -",
     "ffmpeg": rf" -threads 1 -i {_FILE} {_TO_WAV}",
 }
 
@@ -28,9 +29,10 @@ def file_and_channel(entry: str) -> tuple[str, int | None]:
     if not match or (" -" in match["file"] and match["file"][0] not in "\"'"):
         raise UserError(
             f"a command, which is never run: {entry[:80]!r}. Give the audio file's path, or one of "
-            "`flac -c -d -s FILE |` and `sph2pipe -f wav [-p] [-c N] FILE |`"
+            "`flac -c -d -s FILE |`, `sox FILE -t wav - |` and `sph2pipe -f wav [-c N] FILE |`"
         )
     options = f" {rest}".replace(match["file"], "", 1)
-    if channel := re.search(r" -c ([12])\b| 0\.0\.(\d+)", options):
+    channel = re.search(r" -c ([12])\b| 0\.0\.(\d+)", options)
+    if channel and PurePosixPath(program).name != "sox":  # its -c 1 mixes the channels
         return match["file"].strip("\"'"), int(channel[1]) - 1 if channel[1] else int(channel[2])
     return match["file"].strip("\"'"), None

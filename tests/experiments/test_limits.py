@@ -1,0 +1,70 @@
+"""Settings that are each within their limit, on a machine that is not large."""
+
+import subprocess
+import sys
+
+import pytest
+from helpers import VINN, only_run, small_run
+
+from vinn_cli.experiments import experiment, memory
+from vinn_cli.speech import cache
+
+WIDE = "features=spectrogram features.window=8192 features.hop=128 features.stack=128"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("model.size=3400", "weights: lower the network's size"),
+        (WIDE, "the cap on this process"),
+        ("trainer.threads=1024 trainer.batch_size=100000", None),
+    ],
+)
+def test_under_a_cap_a_run_trains_or_is_refused_in_one_line(manifest, tmp_path, words, cause):
+    capped = ["sh", "-c", 'ulimit -d 4000000 && exec "$@"', "sh", *VINN, "train"]
+    command = [*capped, *small_run(manifest, tmp_path), *words.split()]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == bool(cause), done.stderr
+    assert cause is None or (cause in done.stderr and done.stderr.count("\n") == 1)
+
+
+def test_the_longest_batch_counts(train, monkeypatch):
+    monkeypatch.setattr(memory, "_limits", lambda: [(900_000, "this machine")])
+    assert "frames: lower trainer.batch_size" in train("trainer.batch_size=24").err
+    assert train("trainer.batch_size=1").status == 0
+
+
+def test_windows_of_millions_of_frames_are_not_padded_to(vinn, manifest):
+    words = ["model=mdlstm", "model.windows=[[128,4],[128,4],[128,4]]"]
+    outcome = vinn("train", "data=manifest", f"data.path={manifest}", *words)
+    assert "more phones than the network has output frames" in outcome.err
+
+
+def test_mdlstm_takes_one_spectrum_but_a_stored_run_goes_on(vinn, manifest, tmp_path, monkeypatch):
+    words = ["train", "data=manifest", f"data.path={manifest}", "runs_dir=runs", "features=fbank"]
+    words += ["model=mdlstm", "model.cells=[2]", "model.tanh_sizes=[]", "model.windows=[[1,23]]"]
+    assert "add features.stack=1" in vinn(*words).err and not (tmp_path / "runs").exists()
+    with monkeypatch.context() as as_released:
+        as_released.setattr(experiment, "check_new_run", lambda settings: None)
+        vinn(*words, "trainer.max_epochs=1")
+    assert "Resuming after epoch 1" in vinn(*words, "trainer.max_epochs=2").err
+    assert vinn("evaluate", only_run(tmp_path / "runs")).status == 0
+
+
+def test_clearing_the_cache_waits_for_a_job_that_is_filling_it(
+    vinn, manifest, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("VINN_CACHE_DIR", str(tmp_path / "cache"))
+    compute, clearing = cache.compute_features, []
+
+    def clear_meanwhile(*arguments):
+        if not clearing:
+            clearing.append(subprocess.Popen([*VINN, "cache", "--clear"], stderr=subprocess.PIPE))
+            assert b"Waiting" in clearing[0].stderr.readline()
+        return compute(*arguments)
+
+    monkeypatch.setattr(cache, "compute_features", clear_meanwhile)
+    assert vinn("prepare", "data=manifest", f"data.path={manifest}").status == 0
+    assert clearing[0].wait() == 0
+    assert vinn("cache", "--format", "json").json() == []
