@@ -1,12 +1,16 @@
 PYTHON ?= python3
+SEEDS ?= 0,1,2
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: table paper timit test lint bench
+.PHONY: table modern paper timit test lint bench
 
 table: .venv/installed
-	$(BIN)/vinn train -m 'row=glob(*)' hydra/launcher=joblib
+	$(BIN)/vinn train -m 'row=glob(*)' seed=$(SEEDS) hydra/launcher=joblib
 	$(BIN)/vinn report
+
+modern: .venv/installed
+	recipes/modern/run.sh $(ARGS)
 
 paper: .venv/installed
 	recipes/paper/run.sh minilibri-paper data=minilibri trainer.max_epochs=400 $(ARGS)
@@ -36,8 +40,6 @@ bench: .venv/peers
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-# Numba is the release's. blitz would bring torchvision, and perhaps another torch.
 .venv/peers: .venv/installed recipes/speed/peers.txt
-	$(BIN)/pip install --quiet numba
 	$(BIN)/pip install --quiet --no-deps --requirement recipes/speed/peers.txt
 	touch $@

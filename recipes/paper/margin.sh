@@ -12,7 +12,7 @@ score() {
     runs=$1 cut=$2
     shift 2
     for row in $(echo $rows | tr , ' '); do
-        figures=$(vinn evaluate "$runs"/*-"$row"-* data.split=kaldi \
+        figures=$(vinn evaluate "$runs"/*-"$row"-seed0-* data.split=kaldi \
             "decoding.blank_threshold=$cut" "$@" --split valid --format csv)
         [ -s $output ] || echo "$figures" | sed -n '1s/^/runs,row,cut,/p' >$output
         echo "$figures" | sed -n "2s/^/$(basename "$runs"),$row,$cut,/p" >>$output

@@ -13,13 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from recipes.speed import cases
+from recipes.speed import cases, peak
+from recipes.speed.steps import CLASSES
 from recipes.speed.trees import RELEASE, WORKING_TREE, environment, unpacked
 from vinn_cli.experiments.results import processor_name
+from vinn_cli.networks.sequence import SequenceNetwork
 
-MDLSTM_FLOP, PRODUCT_FLOP = 201e6, 2 * 1024**3
-IN_BOTH = ("mdlstm 384", "mdlstm epoch", "lstm 300", "lstm batch 4", "lstm epoch")
-SIZED = ("mdlstm 384", "mdlstm 3840", "lstm 300", "lstm 3000")
+IN_BOTH = ("deep epoch", "deep step", "paper epoch", "paper step", "quick epoch")
+SIZED = [
+    f"{name} step{size}" for name in ("deep", "paper") for size in ("", ", ten times the frames")
+]
 
 
 @contextmanager
@@ -27,12 +30,12 @@ def serving(tree: Path) -> Iterator[Callable[[str, str], Any]]:
     command, pipe = [sys.executable, cases.__file__], subprocess.PIPE
     with subprocess.Popen(
         command, env=environment(tree), stdin=pipe, stdout=pipe, text=True
-    ) as own:
+    ) as server:
 
         def ask(kind: str, name: str) -> Any:
-            assert own.stdin and own.stdout
-            print(json.dumps([kind, name]), file=own.stdin, flush=True)
-            return json.loads(own.stdout.readline())
+            assert server.stdin and server.stdout
+            print(json.dumps([kind, name]), file=server.stdin, flush=True)
+            return json.loads(server.stdout.readline())
 
         yield ask
 
@@ -53,13 +56,17 @@ def ratios(seconds: dict[str, list[float]]) -> dict[str, np.ndarray]:
     """Each is taken within rounds. A case named "A, B" is set against A."""
     taken = {name: np.array(values) for name, values in seconds.items()}
     pairs = [(name, name.partition(", ")[0]) for name in taken if ", " in name]
-    pairs += [("mdlstm 3840", "mdlstm 384"), ("lstm 3000", "lstm 300")]
-    found = {f"{a} / {b}": taken[a] / taken[b] for a, b in pairs if {a, b} <= taken.keys()}
-    if {"product, torch", "product, numpy", "mdlstm 384"} <= taken.keys():
-        product = min(taken["product, torch"], taken["product, numpy"], key=np.median)
-        share = MDLSTM_FLOP / taken["mdlstm 384"] / (PRODUCT_FLOP / product)
-        found["mdlstm rate / matrix product rate"] = share
+    found = {f"{a} / {b}": taken[a] / taken[b] for a, b in pairs if b in taken}
+    if {"peak", "deep step"} <= taken.keys():
+        found["peak, GFLOP/s"] = peak.flop() / taken["peak"] / 1e9
+        found["deep step, GFLOP/s"] = deep_flop() / taken["deep step"] / 1e9
     return found
+
+
+def deep_flop() -> int:
+    """A weight takes part in three products for each frame, but the features need no gradient."""
+    network = SequenceNetwork("lstm", cases.WIDTH, CLASSES, cases.CELLS, cases.LAYERS, True)
+    return 2 * sum(cases.LENGTHS) * (3 * network.layout.size - 8 * cases.CELLS * cases.WIDTH)
 
 
 def quartiles(values: np.ndarray) -> dict[str, float]:
@@ -79,16 +86,14 @@ def main() -> None:
     seconds = time_in_turns(release, arguments.cases, arguments.rounds)
     summaries = {name: quartiles(values) for name, values in ratios(seconds).items()}
     figures = {name: {"ms": 1000 * statistics.median(values)} for name, values in seconds.items()}
-    for name in (
-        SIZED if Path("/proc/self/clear_refs").exists() and set(SIZED) <= set(seconds) else ()
-    ):
-        for tree, label in ((WORKING_TREE, name), (release, f"{name}, release")):
-            with serving(tree) as ask:
-                figures.setdefault(label, {}).update(ask("memory", name))
-    for name, own in (figures | summaries).items():
-        print(f"{name:52}", *(f"{key} {value:8.3f} " for key, value in own.items()))
+    for name in SIZED if Path("/proc/self/clear_refs").exists() else ():
+        if name in seconds:
+            with serving(WORKING_TREE) as ask:
+                figures[name].update(ask("memory", name))
+    for name, values in (figures | summaries).items():
+        print(f"{name:52}", *(f"{key} {value:8.3f} " for key, value in values.items()))
     if arguments.output:
-        packages = ("torch", "numpy", "llvmlite", "numba", "ivon-opt", "blitz-bayesian-pytorch")
+        packages = ("torch", "numpy", "llvmlite", "ivon-opt")
         report = {
             "processor": processor_name(),
             "release": arguments.release,

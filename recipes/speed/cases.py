@@ -13,84 +13,92 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-import numpy as np
+import torch
 from threadpoolctl import threadpool_limits
 
 from recipes.speed import steps
 from recipes.speed.steps import Batch, Step, vinn_step
-
-try:
-    from vinn_cli.recognition.runtime import computing
-except ImportError:  # its place in release 36d6abc
-    from vinn_cli.training.runtime import computing  # type: ignore
+from vinn_cli.recognition.runtime import computing
 
 TURN_SECONDS = 0.1
-DEEP = {"model.size": 250, "model.layers": 3}
+# `protocol=modern`'s network, in words that a release knows too.
+CELLS, LAYERS, WIDTH = 128, 3, 160
+DEEP = {
+    "model.size": CELLS,
+    "model.layers": LAYERS,
+    "features": "fbank",
+    "features.bins": 40,
+    "features.stack": 4,
+    "trainer.batch_size": 8,
+}
+LENGTHS = (45, 55, 64, 73, 81, 90, 99, 109)  # about those of a batch of `minilibri`
 TWO = {"trainer.threads": 2}
 METHODS: dict[str, dict[str, Any]] = {
     "maximum likelihood": {"row": "maximum_likelihood"},
-    "L2": {"row": "l2"},
     "spike and slab": {"posterior": "spike_slab", "prior": "spike_slab"},
     "dropout": {"posterior": "dropout"},
     "IVON": {"posterior": "ivon"},
-    "by layer": {"prior.scope": "layer"},
 }
 
 
-def frames(*lengths: int) -> Batch:
-    return steps.make_batch(lengths, steps.INPUTS, frames_a_label=8)
+def deep_batch(scale: int = 1) -> Batch:
+    return steps.make_batch([scale * length for length in LENGTHS], WIDTH, frames_a_label=2)
 
 
-def unequal(count: int) -> Batch:
-    return frames(*np.linspace(300, 150, count).astype(int))
+def sorted_batch() -> Batch:
+    """As many frames and no padding, as if the corpus were sorted by length."""
+    return steps.make_batch([sum(LENGTHS) // len(LENGTHS)] * len(LENGTHS), WIDTH, frames_a_label=2)
 
 
 def spectrogram(length: int) -> Batch:
     return steps.make_batch([length], 128, frames_a_label=10)
 
 
-def epoch(model: str, *changes: dict[str, Any]) -> Step:
-    return partial(next, steps.real_training(model, *changes).epochs())
+def epoch(model: str, changes: dict[str, Any]) -> Step:
+    return partial(next, steps.real_training(model, changes).epochs())
 
 
-def default_epoch() -> Step:
-    """`steps` would choose the features that the peers are given."""
-    with mock.patch.object(steps, "_settings", lambda model, overrides: steps.resolve(overrides)):
-        return epoch("lstm")
+def deep_epoch(changes: dict[str, Any]) -> Step:
+    """With augmentation, in a tree that has it."""
+    has_it = (Path(steps.__file__).parents[2] / "conf/augment").is_dir()
+    inputs = {"augment": "speech", "features.normalise": "utterance"} if has_it else {}
+    return epoch("lstm", DEEP | inputs | changes)
+
+
+def peak_step() -> Step:
+    from recipes.speed import peak  # a release has none
+
+    return peak.step()
 
 
 CASES: dict[str, Callable[[], Step]] = {
-    "product, torch": lambda: steps.matrix_product_step("torch"),
-    "product, numpy": lambda: steps.matrix_product_step("numpy"),
-    "mdlstm 384": lambda: vinn_step(spectrogram(384), "mdlstm"),
-    "mdlstm 3840": lambda: vinn_step(spectrogram(3840), "mdlstm"),
-    "mdlstm epoch": lambda: epoch("mdlstm"),
-    "mdlstm 384, two threads": lambda: vinn_step(spectrogram(384), "mdlstm", TWO),
-    "mdlstm epoch, two threads": lambda: epoch("mdlstm", TWO),
-    "lstm 300": lambda: vinn_step(frames(300)),
-    "lstm 3000": lambda: vinn_step(frames(3000)),
-    "lstm epoch": default_epoch,
-    "lstm 300, ivon-opt": lambda: steps.ivon_step(frames(300)),
-    "lstm 300, blitz": lambda: steps.blitz_step(frames(300)),
-    "lstm batch 4": lambda: vinn_step(unequal(4)),
-    "lstm batch 4, ivon-opt": lambda: steps.ivon_step(unequal(4)),
-    "lstm batch 16": lambda: vinn_step(unequal(16)),
-    "lstm batch 16, ivon-opt": lambda: steps.ivon_step(unequal(16)),
-    "deep 300": lambda: vinn_step(frames(300), "lstm", DEEP),
-    "deep 300, ivon-opt": lambda: steps.ivon_step(frames(300), 250, 3),
-    "deep batch 4": lambda: vinn_step(unequal(4), "lstm", DEEP),
-    "deep batch 4, ivon-opt": lambda: steps.ivon_step(unequal(4), 250, 3),
+    "deep epoch": lambda: deep_epoch({}),
+    "deep epoch, two threads": lambda: deep_epoch(TWO),
+    "deep step": lambda: vinn_step(deep_batch(), "lstm", DEEP),
+    "deep step, two threads": lambda: vinn_step(deep_batch(), "lstm", DEEP | TWO),
+    "deep step, nn.LSTM": lambda: steps.plain_step(sorted_batch(), CELLS, LAYERS, False),
+    "deep step, nn.LSTM in bfloat16": lambda: steps.plain_step(sorted_batch(), CELLS, LAYERS, True),
+    "deep step, ivon-opt": lambda: steps.ivon_step(sorted_batch(), CELLS, LAYERS),
+    "deep step, ten times the frames": lambda: vinn_step(deep_batch(10), "lstm", DEEP),
     **{
-        f"lstm batch 4, {name}": partial(vinn_step, unequal(4), "lstm", own)
-        for name, own in METHODS.items()
+        f"deep step, {name}": partial(vinn_step, deep_batch(), "lstm", DEEP | method)
+        for name, method in METHODS.items()
     },
-    **{
-        f"mdlstm 384, {name}": partial(vinn_step, spectrogram(384), "mdlstm", own)
-        for name, own in METHODS.items()
-    },
+    "peak": peak_step,
+    "paper epoch": lambda: epoch("mdlstm", {}),
+    "paper step": lambda: vinn_step(spectrogram(384), "mdlstm"),
+    "paper step, two threads": lambda: vinn_step(spectrogram(384), "mdlstm", TWO),
+    "paper step, ten times the frames": lambda: vinn_step(spectrogram(3840), "mdlstm"),
+    "paper step, plain": lambda: vinn_step(
+        spectrogram(384), "mdlstm", {"trainer.kernels": "plain"}
+    ),
+    "quick epoch": lambda: epoch("lstm", {"features": "fbank"}),
+    "quick epoch, plain": lambda: epoch("lstm", {"features": "fbank", "trainer.kernels": "plain"}),
 }
+# Without the instructions, torch would emulate it.
+if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+    del CASES["deep step, nn.LSTM in bfloat16"]
 _built: dict[str, Step] = {}
 
 

@@ -25,9 +25,7 @@ Measurements = Iterator[tuple[str, dict[str, float]]]
 
 def measure(scratch: Path, *words: str, tree: Path = WORKING_TREE) -> dict[str, float]:
     """The peak is the largest single process's, and counts the mapped feature cache."""
-    caches = {
-        name: str(scratch / tree.name / name) for name in ("VINN_CACHE_DIR", "NUMBA_CACHE_DIR")
-    }
+    caches = {"VINN_CACHE_DIR": str(scratch / tree.name / "cache")}
     command, started = [sys.executable, "-m", "vinn_cli", *words], time.perf_counter()
     with (scratch / "log").open("w") as log:
         process = subprocess.Popen(command, env=environment(tree) | caches, stdout=log, stderr=log)

@@ -1,6 +1,5 @@
 """One whole training step (draw, forward, CTC, backward, update) for each contender."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from vinn_cli.training.loop import Training
 
 Step = Callable[[], object]
 
-INPUTS, CELLS, CLASSES = 39, 64, 40
+INPUTS, CLASSES = 39, 40
 TRAINING_SET = 3696
 # Small enough that no contender fits its one batch, which would change what a step costs.
 RATE = 1e-7
@@ -75,47 +74,42 @@ def _padded_ctc(batch: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     )
 
 
-def ivon_step(batch: Batch, cells: int = CELLS, layers: int = 1) -> Step:
-    """Over a padded nn.LSTM: its fastest form, though padding leaks into the backward pass."""
+def _stock_network(
+    batch: Batch, cells: int, layers: int
+) -> tuple[list[nn.Parameter], Callable[[], Tensor]]:
+    """A padded nn.LSTM, which is its fastest form: its parameters, and its loss on the batch."""
+    (inputs, loss_of), width = _padded_ctc(batch), batch.features[0].shape[1]
+    lstm, output = nn.LSTM(width, cells, layers, bidirectional=True), nn.Linear(2 * cells, CLASSES)
+    return [*lstm.parameters(), *output.parameters()], lambda: loss_of(
+        output(lstm(inputs)[0]).float()
+    )
+
+
+def plain_step(batch: Batch, cells: int, layers: int, bfloat16: bool) -> Step:
+    """With no noise at all."""
+    parameters, loss = _stock_network(batch, cells, layers)
+    optimizer = torch.optim.Adam(parameters, lr=RATE, fused=True)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            value = loss()
+        value.backward()
+        optimizer.step()
+
+    return step
+
+
+def ivon_step(batch: Batch, cells: int, layers: int) -> Step:
     from ivon import IVON
 
-    lstm, output = nn.LSTM(INPUTS, cells, layers, bidirectional=True), nn.Linear(2 * cells, CLASSES)
-    optimizer = IVON([*lstm.parameters(), *output.parameters()], lr=RATE, ess=TRAINING_SET)
-    inputs, loss_of = _padded_ctc(batch)
+    parameters, loss = _stock_network(batch, cells, layers)
+    optimizer = IVON(parameters, lr=RATE, ess=TRAINING_SET)
 
     def step() -> None:
         with optimizer.sampled_params(train=True):
             optimizer.zero_grad()
-            (loss_of(output(lstm(inputs)[0])) / len(batch.labels)).backward()
+            (loss() / len(batch.labels)).backward()
         optimizer.step()
 
     return step
-
-
-def blitz_step(batch: Batch) -> Step:
-    """It has no bidirectional layer, so a second one reads the input reversed."""
-    from blitz.modules import BayesianLinear, BayesianLSTM
-
-    forward, backward = BayesianLSTM(INPUTS, CELLS), BayesianLSTM(INPUTS, CELLS)
-    layers = [forward, backward, BayesianLinear(2 * CELLS, CLASSES)]
-    optimizer = torch.optim.Adam(itertools.chain(*(x.parameters() for x in layers)), lr=RATE)
-    inputs, loss_of = _padded_ctc(batch)
-    inputs = inputs.transpose(0, 1)
-
-    def step() -> None:
-        optimizer.zero_grad()
-        hidden = torch.cat([forward(inputs)[0], backward(inputs.flip(1))[0].flip(1)], dim=2)
-        loss = loss_of(layers[-1](hidden).transpose(0, 1))
-        complexity = sum(x.log_variational_posterior - x.log_prior for x in layers)
-        (loss + complexity * len(batch.labels) / TRAINING_SET).backward()
-        optimizer.step()
-
-    return step
-
-
-def matrix_product_step(library: str) -> Step:
-    matrix = torch.randn(1024, 1024)
-    out = torch.empty_like(matrix)
-    if library == "torch":
-        return lambda: torch.mm(matrix, matrix, out=out)
-    return lambda: np.matmul(matrix.numpy(), matrix.numpy(), out=out.numpy())

@@ -7,7 +7,7 @@ import sys
 import tarfile
 from pathlib import Path
 
-RELEASE = "36d6abc"
+RELEASE = "4ee801a"
 WORKING_TREE = Path(__file__).parents[2]
 
 
