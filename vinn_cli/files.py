@@ -2,8 +2,9 @@
 
 import logging
 import os
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 
 _LOCK = ".lock"
 _PATIENCE_SECONDS = 10
+_RETRY_SECONDS = (0.01, 0.1, 1)
 
 
 def cache_root() -> Path:
@@ -39,7 +41,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     try:
         with _drafting(path) as file:
             yield file
-        _draft(path).replace(path)
+        _take_place(path)
     finally:
         _draft(path).unlink(missing_ok=True)
 
@@ -53,7 +55,7 @@ def replace_files(contents: Mapping[Path, bytes | str]) -> None:
                     content = content.encode(errors="backslashreplace")
                 file.write(content)
         for path in contents:
-            _draft(path).replace(path)
+            _take_place(path)
     finally:
         for path in contents:
             _draft(path).unlink(missing_ok=True)
@@ -70,6 +72,16 @@ def is_lock(path: Path) -> bool:
 def is_litter(path: Path) -> bool:
     """Whether it is a lock, or a killed writer's draft."""
     return is_lock(path) or path.match(".*.draft")
+
+
+def _take_place(path: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has the file open."""
+    for seconds in _RETRY_SECONDS:
+        with suppress(PermissionError):
+            _draft(path).replace(path)
+            return
+        time.sleep(seconds)
+    _draft(path).replace(path)
 
 
 def _draft(path: Path) -> Path:

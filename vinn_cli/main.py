@@ -78,8 +78,12 @@ def _interrupt(number: int, _: object) -> NoReturn:
 
 def main(words: Sequence[str] | None = None) -> int:
     set_up_logging()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe's encoding may lack Greek or IPA
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        # Windows would give a pipe or a file its local code page, which lacks Greek and IPA.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
     previous_handler = signal.signal(signal.SIGTERM, _interrupt)
     try:
         status = _dispatch(sys.argv[1:] if words is None else words)

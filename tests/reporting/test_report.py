@@ -134,10 +134,10 @@ def test_with_no_runs_it_says_how_to_make_some(vinn):
 
 
 @pytest.mark.parametrize("format_name", ["table", "markdown", "csv"])
-def test_an_output_encoding_without_greek_is_no_crash(runs, monkeypatch, format_name):
-    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "ascii"))
+def test_redirected_output_is_utf8_whatever_the_code_page(runs, monkeypatch, format_name):
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert main(["report", "--format", format_name]) == 0
-    assert b"\\u03bc=0" in stream.buffer.getvalue()
+    assert "μ=0".encode() in stream.buffer.getvalue()
 
 
 def test_a_users_name_stays_text(train, vinn, tmp_path):

@@ -67,6 +67,8 @@ def test_one_lexicon_has_one_phone_set(tmp_path):
     lexicon = "YES Y EH1 S\nNO N OW1\n<unk> OOV\n"
     assert phones_of(tmp_path, lexicon, "YES ZEBRA") == "y eh s oov"
     assert phones_of(tmp_path, lexicon + "THE DH AX\n", "YES") == "Y EH1 S"
+    many = "".join(f"WORD{number} W ER1 D\n" for number in range(99))
+    assert phones_of(tmp_path, lexicon + many + "THE DH AX\n", "YES") == "y eh s"
 
 
 def test_turkish_capitals(tmp_path):

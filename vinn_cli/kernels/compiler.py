@@ -48,7 +48,9 @@ def target() -> Target:
         return Target(name, features.flatten(), 16, 32) if capability == "AVX512" else AVX2
     if features.get("avx"):
         return Target(name, features.flatten(), 8, 16)
-    return Target(name, features.flatten(), 4, 32 if features.get("neon") else 16)
+    # By the triple, as llvmlite reports no features on Apple silicon.
+    is_arm = binding.get_process_triple().startswith(("aarch64", "arm64"))
+    return Target(name, features.flatten(), 4, 32 if is_arm else 16)
 
 
 class Call(NamedTuple):

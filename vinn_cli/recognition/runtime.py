@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +21,12 @@ def usable_threads(asked: int) -> int:
 @contextmanager
 def computing(threads: int) -> Iterator[None]:
     """Launchers do not limit threads, so each job does. Divergence is reported, not warned of."""
-    before, allowed_tf32 = torch.get_num_threads(), torch.backends.cudnn.allow_tf32
-    torch.backends.cudnn.allow_tf32 = False  # it would keep ten bits of each number
+    cudnn: Any = torch.backends.cudnn
+    before, precisions = (
+        torch.get_num_threads(),
+        (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision),
+    )
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"  # TF32 keeps only ten bits
     torch.set_num_threads(usable_threads(threads))
     # Saturated gates and collapsed weights make denormals, which are many times slower.
     torch.set_flush_denormal(True)
@@ -31,7 +36,7 @@ def computing(threads: int) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
-        torch.backends.cudnn.allow_tf32 = allowed_tf32
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = precisions
 
 
 def working_clock() -> float:

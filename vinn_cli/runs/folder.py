@@ -5,7 +5,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -85,7 +85,9 @@ class RunFolder:
         replace_files({self.path / name: data for name, data in contents.items() if data})
 
     def write_history(self, history: History) -> None:
-        replace_file(self.path / HISTORY, _history_text(history))
+        """On Windows a spreadsheet may hold it open. The checkpoint has the history too."""
+        with suppress(PermissionError):
+            replace_file(self.path / HISTORY, _history_text(history))
 
     def write_arrays(self, name: str, arrays: Arrays) -> None:
         replace_file(self.path / name, _array_bytes(arrays))

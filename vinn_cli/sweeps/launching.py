@@ -11,12 +11,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import psutil
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -144,9 +145,12 @@ def _through_joblib(tasks: list[Task], threads: int, options: dict[str, Any]) ->
 
 
 def _die_with(parent: int) -> None:
+    process = psutil.Process(parent)  # on Windows, getppid() outlives the parent
+
     def wait() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        with suppress(psutil.NoSuchProcess):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=wait, daemon=True).start()

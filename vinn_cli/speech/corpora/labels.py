@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 WORD_GAP = "|"
 _MOST_PHONES = 500
+_STRAY_SHARE = 0.02  # of an ARPAbet lexicon's entries may have other phones
 _PUNCTUATION = string.punctuation + "“”«»…—–¿¡"  # noqa: RUF001
 
 
@@ -65,7 +66,8 @@ def _as_looked_up(lexicon: Lexicon) -> Lexicon:
         for word, phones in lexicon.items()
         if word[:1] not in "<[{!+" and not any(re.search("[A-Za-z]{4}", phone) for phone in phones)
     ]
-    if ordinary and all(map(ARPABET.fullmatch, set().union(*ordinary))):
+    foreign = {phone for phone in set().union(*ordinary) if not ARPABET.fullmatch(phone)}
+    if sum(not foreign.isdisjoint(phones) for phones in ordinary) < _STRAY_SHARE * len(ordinary):
         label = {phone: phone.lower().rstrip("012") for phone in set().union(*lexicon.values())}
         lexicon = {word: tuple(map(label.__getitem__, phones)) for word, phones in lexicon.items()}
     return {
