@@ -22,7 +22,7 @@ from vinn_cli.training.loop import Training
 
 Step = Callable[[], object]
 
-INPUTS, CLASSES = 39, 40
+CLASSES = 40
 TRAINING_SET = 3696
 # Small enough that no contender fits its one batch, which would change what a step costs.
 RATE = 1e-7

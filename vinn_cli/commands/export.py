@@ -77,11 +77,9 @@ def _write_compact(
         raise UserError(f"a {SUFFIX} file needs the posterior, which another lacks: use its run")
     from vinn_cli.exporting.compact import choose, compact_bytes
 
-    result, settings, digest = (
-        stored.source.read_result(),
-        stored.source.read_settings(),
-        stored.corpus_digest,
-    )
+    result = stored.source.read_result()
+    settings = stored.source.read_settings()
+    digest = stored.corpus_digest
     with stored.loaded() as recogniser:
         choice = choose(recogniser, settings.data, digest, tolerance)
         content = compact_bytes(recogniser, settings, digest, choice.quantised, with_ngram)

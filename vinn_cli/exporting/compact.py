@@ -86,10 +86,8 @@ def compact_bytes(
     decoding = recogniser.settings.decoding
     if with_ngram and recogniser.language_model:
         ngram, model.notes["lm_weight"] = recogniser.language_model
-        model.values["ngram"], decoding = (
-            ngram.table,
-            decoding.model_copy(update={"lm_order": ngram.order}),
-        )
+        model.values["ngram"] = ngram.table
+        decoding = decoding.model_copy(update={"lm_order": ngram.order})
     elif decoding.method == "beam":
         decoding = decoding.model_copy(update={"method": "best_path"})
     # The file holds one vector of weights, so it needs none of the method's code.

@@ -146,10 +146,8 @@ def dense_forward(
     outputs: Floats,
 ) -> None:
     first, rows = sizes.rows(times, part, parts)
-    by_input, out = (
-        Matrix(packed, padded(sizes.outputs)),
-        Matrix(outputs, sizes.outputs).part(first),
-    )
+    by_input = Matrix(packed, padded(sizes.outputs))
+    out = Matrix(outputs, sizes.outputs).part(first)
     transpose(Matrix(weights, sizes.inputs), (sizes.outputs, sizes.inputs), by_input)
     seen = Matrix(inputs, sizes.inputs).part(first)
     multiply((rows, sizes.inputs, sizes.outputs), seen, by_input, out, add=False)

@@ -71,10 +71,8 @@ class FusedStep:
         arrays = self._arrays(optimizer.moments)
         self._dropping = []
         if isinstance(posterior, DropoutPosterior):
-            self._gates, runs = (
-                zeros(len(posterior.group_p)),
-                _runs_in_step(posterior.group.numpy()),
-            )
+            self._gates = zeros(len(posterior.group_p))
+            runs = _runs_in_step(posterior.group.numpy())
             drop = update.drop(
                 None, len(runs), runs, self._gates, arrays.dropout_mask, self._weights
             )

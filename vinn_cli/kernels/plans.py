@@ -52,12 +52,10 @@ class Plan:
         capacity: Capacity,
         threads: int,
     ) -> None:
-        self._weights, self.gradient, self._capacity, self._threads = (
-            weights,
-            gradient,
-            capacity,
-            threads,
-        )
+        self._weights = weights
+        self.gradient = gradient
+        self._capacity = capacity
+        self._threads = threads
         self._offsets = network.layout.offsets
         self.forward: list[list[Call]] = []
         self.backward: list[list[Call]] = []

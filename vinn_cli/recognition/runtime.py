@@ -22,10 +22,8 @@ def usable_threads(asked: int) -> int:
 def computing(threads: int) -> Iterator[None]:
     """Launchers do not limit threads, so each job does. Divergence is reported, not warned of."""
     cudnn: Any = torch.backends.cudnn
-    before, precisions = (
-        torch.get_num_threads(),
-        (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision),
-    )
+    before = torch.get_num_threads()
+    precisions = (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision)
     cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"  # TF32 keeps only ten bits
     torch.set_num_threads(usable_threads(threads))
     # Saturated gates and collapsed weights make denormals, which are many times slower.

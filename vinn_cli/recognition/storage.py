@@ -40,10 +40,8 @@ def load_recogniser(source: Stored, settings: Settings, trust_code: bool = False
     values, notes = source.read_model()
     mismatch = UserError(f"{source.path}: the model does not match its settings")
     # The sizes come first, as the settings alone could claim any amount of memory.
-    network, standardiser = (
-        network_of(settings, len(notes["alphabet"]) + 1),
-        values.get("standardiser", ()),
-    )
+    network = network_of(settings, len(notes["alphabet"]) + 1)
+    standardiser = values.get("standardiser", ())
     if np.shape(standardiser) != (2, feature_width(settings.features)):
         raise mismatch
     if np.size(values.get("posterior/mean", ())) != network.layout.size:

@@ -28,10 +28,8 @@ def as_tables(comparison: Comparison, best: bool, for_programs: bool) -> list[Ta
     records = records_of(comparison)
     if for_programs:
         return [Table("", [], records)]
-    shown, note = (
-        [record | _texts(record) for record in records],
-        error_note(comparison, records, best),
-    )
+    shown = [record | _texts(record) for record in records]
+    note = error_note(comparison, records, best)
     tables = [Table(_caption(comparison), _error_columns(comparison, records, best), shown, note)]
     if coded := [record for record in records if record["ratio"] is not None]:
         caption = f"{comparison.heading}: description length, unweighted."

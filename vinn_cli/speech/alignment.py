@@ -10,10 +10,8 @@ def spans_of(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
     states = np.zeros(2 * len(labels) + 1, np.int64)  # blanks, with the labels between
     states[1::2] = labels
     may_skip = states[2:] != states[:-2]
-    ways, moves = (
-        np.full((3, len(states)), -np.inf),
-        np.zeros((len(log_probs), len(states)), np.int8),
-    )
+    ways = np.full((3, len(states)), -np.inf)
+    moves = np.zeros((len(log_probs), len(states)), np.int8)
     best = np.where(np.arange(len(states)) < 2, log_probs[0, states], -np.inf)
     for frame in range(1, len(log_probs)):
         ways[0], ways[1, 1:], ways[2, 2:] = best, best[:-1], np.where(may_skip, best[:-2], -np.inf)

@@ -64,10 +64,8 @@ class BeamSearch:
             tried = [label for label in likeliest if p[label] >= _LEAST_PROBABILITY]
             following: dict[int, list[float]] = defaultdict(lambda: [0.0, 0.0])
             for prefix, (in_blank, in_label) in beam.items():
-                last, factors = (
-                    prefixes.last_labels[prefix],
-                    self._factors(prefixes.contexts[prefix]),
-                )
+                last = prefixes.last_labels[prefix]
+                factors = self._factors(prefixes.contexts[prefix])
                 following[prefix][0] += (in_blank + in_label) * p[0]
                 following[prefix][1] += in_label * p[last]
                 for label in tried:

@@ -53,10 +53,8 @@ def _entry(line: str, comma: str | None) -> tuple[str, float, tuple[str, ...]]:
     word, *rest = [re.sub(r'^"([^"]*)"$', r"\1", cell.strip()) for cell in cells] or [""]
     word, items = re.sub(r"(?<=.)\(\d+\)$", "", word), " ".join(rest).split()
     odds = [float(item.replace(",", ".")) for item in takewhile(_NUMBER.fullmatch, items)]
-    phones, columns = (
-        tuple(items[len(odds) :]),
-        [cell.split() for cell in rest if cell and not _NUMBER.fullmatch(cell)],
-    )
+    phones = tuple(items[len(odds) :])
+    columns = [cell.split() for cell in rest if cell and (not _NUMBER.fullmatch(cell))]
     if odds and not (phones and len(odds) in (1, 4)):
         raise UserError("expected a word, then none, one or four probabilities, and then phones")
     if 1 < len(columns) < sum(map(len, columns)):
