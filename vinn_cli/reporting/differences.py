@@ -87,8 +87,8 @@ def difference_figures(line: Line, comparison: Comparison) -> dict[str, Any]:
         ours, theirs, units = ours.by_speaker(speakers), theirs.by_speaker(speakers), "speakers"
     if len(ours.labels) > 1:
         low, high = crossed_interval(ours.errors, theirs.errors, ours.labels)
-        has_seeds = min(len(ours.errors), len(theirs.errors)) > 1
-        over = f"{units} and seeds" if has_seeds else units
+        repeated_sides = (len(ours.errors) > 1) + (len(theirs.errors) > 1)
+        over = units + ("", " and one side's seeds", " and seeds")[repeated_sides]
         figures |= {"interval_low": low, "interval_high": high, "interval_over": over}
         if units == "speakers":
             figures |= {"speaker_low": low, "speaker_high": high}

@@ -58,7 +58,7 @@ def _verdict(comparison: Comparison, records: list[Record]) -> list[str]:
     if not differing:
         return [f"No row differs from {baseline} beyond noise."]
     clauses = [f"{side} errors for {_names(found)}" for side, found in sides.items() if found]
-    lone = [record for record in differing if "seeds" not in record["interval_over"]]
+    lone = [record for record in differing if "and seeds" not in record["interval_over"]]
     which = "" if lone == differing else f" for {_names(lone)}"
     caveat = f", though with one seed{which} luck in training is not ruled out" if lone else ""
     return [f"Beyond noise, against {baseline}: {'; '.join(clauses)}{caveat}."]
@@ -75,8 +75,8 @@ def _about_differences(comparison: Comparison, records: list[Record]) -> list[st
         sentences.append(
             f"An interval over speakers needs {LEAST_SPEAKERS} or more, named in test.tsv."
         )
-    if any("seeds" not in kind for kind in kinds):
-        sentences.append("An interval over seeds needs two or more on each side.")
+    if any("and seeds" not in kind for kind in kinds):
+        sentences.append("To cover seeds fully, it needs two or more on each side.")
     unlike = [record for record in records if record["trained_otherwise"]]
     if unlike:
         keys = ", ".join(
