@@ -9,14 +9,12 @@ protocol:
   brings:
     - when: {features: [fbank, mfcc, spectrogram]}
       values: {features.normalise: utterance}
-    - when: {features: [fbank, mfcc]}
-      values: {features.stack: 4}
     - when: {features: fbank}
       values: {features.bins: 40}
     - when: {model: [lstm, rnn]}
       values: {model.size: 128, model.layers: 3, model.init_std: 0.06}
     - when: {optimizer: adam}
-      values: {optimizer.lr: 0.003, optimizer.sigma_lr: 0.001}
+      values: {optimizer.lr: 0.0015, optimizer.sigma_lr: 0.001}
     # Weights that are already good need less.
     - when: {trainer.init_from: fixed}
       values: {trainer.schedule_epochs: 30}

@@ -17,17 +17,18 @@ from vinn_cli.spreadsheet import table_text
 from vinn_cli.sweeps.jobs import Job
 
 OUTPUT, RUNS_DIR = Path("results/modern-tuning.csv"), Path("results/runs/modern-pilot")
-SEED = 10  # no result uses it
-# Short schedules of about equal cost, the same for both rows.
-SHORT = [
-    "features.stack=3 trainer.schedule_epochs=12 optimizer.lr=0.0015",
-    "features.stack=3 trainer.schedule_epochs=12 optimizer.lr=0.003",
-    "features.stack=4 trainer.schedule_epochs=16 optimizer.lr=0.003",
-]
 TRIALS = [
-    f"data=minilibri row={row} {values}"
-    for row in ("adaptive_weight_noise", "maximum_likelihood")
-    for values in SHORT
+    f"data=minilibri row=adaptive_weight_noise {values}"
+    for values in (
+        # Short schedules of about equal cost.
+        "seed=10 trainer.schedule_epochs=12 features.stack=3 optimizer.lr=0.0015",
+        "seed=10 trainer.schedule_epochs=12 features.stack=3 optimizer.lr=0.003",
+        "seed=10 trainer.schedule_epochs=16 features.stack=4 optimizer.lr=0.003",
+        # The whole schedule.
+        "seed=0 features.stack=4 optimizer.lr=0.003",
+        "seed=0 features.stack=4 optimizer.lr=0.0015",
+        "seed=0 features.stack=3 optimizer.lr=0.0015",
+    )
 ]
 
 
@@ -40,7 +41,6 @@ def main(an4: str, librispeech: str, pattern: str = "") -> None:
     roots = {"an4": {"data.root": an4}, "minilibri": {"data.root": librispeech}}
     common = {
         "protocol": "modern",
-        "seed": SEED,
         "runs_dir": str(RUNS_DIR),
         "decoding.lm_beside": False,
     }

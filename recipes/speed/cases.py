@@ -23,16 +23,15 @@ from vinn_cli.recognition.runtime import computing
 
 TURN_SECONDS = 0.1
 # `protocol=modern`'s network, in words that a release knows too.
-CELLS, LAYERS, WIDTH = 128, 3, 160
+CELLS, LAYERS, WIDTH = 128, 3, 120
 DEEP = {
     "model.size": CELLS,
     "model.layers": LAYERS,
     "features": "fbank",
     "features.bins": 40,
-    "features.stack": 4,
     "trainer.batch_size": 8,
 }
-LENGTHS = (45, 55, 64, 73, 81, 90, 99, 109)  # about those of a batch of `minilibri`
+LENGTHS = (77, 91, 101, 113, 123, 135, 149, 163)  # about those of a batch of `minilibri`
 TWO = {"trainer.threads": 2}
 METHODS: dict[str, dict[str, Any]] = {
     "maximum likelihood": {"row": "maximum_likelihood"},
@@ -43,12 +42,12 @@ METHODS: dict[str, dict[str, Any]] = {
 
 
 def deep_batch(scale: int = 1) -> Batch:
-    return steps.make_batch([scale * length for length in LENGTHS], WIDTH, frames_a_label=2)
+    return steps.make_batch([scale * length for length in LENGTHS], WIDTH, frames_a_label=3)
 
 
 def sorted_batch() -> Batch:
     """As many frames and no padding, as if the corpus were sorted by length."""
-    return steps.make_batch([sum(LENGTHS) // len(LENGTHS)] * len(LENGTHS), WIDTH, frames_a_label=2)
+    return steps.make_batch([sum(LENGTHS) // len(LENGTHS)] * len(LENGTHS), WIDTH, frames_a_label=3)
 
 
 def spectrogram(length: int) -> Batch:

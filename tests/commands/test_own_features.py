@@ -16,7 +16,7 @@ class Bands:
         frames = samples.unfold(0, self.window, self.window)
         return torch.fft.rfft(frames).abs()[:, 1:].unflatten(1, (20, -1)).mean(2).log()
 """
-WORDS = ["--config-dir", "lab", "features=bands"]
+WORDS = ["--config-dir", "lab", "features=bands", "trainer.kernels=plain"]
 
 
 @pytest.fixture(autouse=True)

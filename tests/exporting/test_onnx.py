@@ -27,7 +27,7 @@ PAGE = Path(__file__).parents[2] / "docs/export.md"
     ],
 )
 def test_the_graph_gives_the_runs_log_probabilities_at_any_length(train, vinn, tmp_path, words):
-    train(*words, "trainer.max_epochs=1")
+    train(*words, "trainer.max_epochs=1", "trainer.kernels=plain")
     assert vinn("export", only_run(tmp_path / "runs"), "--output", "a.onnx").status == 0
     run, session = (
         vinn_cli.load(only_run(tmp_path / "runs")),
@@ -48,5 +48,5 @@ def test_the_docs_decode_it(vinn, trained, tmp_path, capsys):
 
 
 def test_other_features_are_refused_by_name(train, vinn, tmp_path):
-    train("features=mfcc", "trainer.max_epochs=1")
+    train("features=mfcc", "trainer.max_epochs=1", "trainer.kernels=plain")
     assert "features=mfcc" in vinn("export", only_run(tmp_path / "runs"), "--output", "a.onnx").err

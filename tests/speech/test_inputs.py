@@ -11,7 +11,7 @@ from vinn_cli.speech.augmentation import Augmenter, interpolated
 from vinn_cli.speech.features import compute_features
 from vinn_cli.speech.inputs import normalised
 
-MODERN = resolve({"protocol": "modern", "features.stack": 3})
+MODERN = resolve({"protocol": "modern"})
 NOTHING = {"warp": 0, "tempo": 0, "shift": False, "frequency_masks": 0, "time_masks_per_second": 0}
 
 

@@ -122,7 +122,8 @@ class Recogniser:
             case "prefix_search":
                 return partial(prefix_search, blank_threshold=decoding.blank_threshold)
             case "beam":
-                assert self.language_model
+                if self.language_model is None:
+                    raise UserError("decoding.method=beam needs an n-gram, and this model has none")
                 return BeamSearch(self.language_model.ngram, self.lm_weight(), decoding.beam_width)
         return best_path
 

@@ -31,6 +31,7 @@ _OF_THE_METHOD = (
     "optimizer.sigma_",
     "trainer.complexity_",
     "trainer.phones_per_weight",
+    "decoding.lm_beside",
     "pruning",
     "repeat",
 )

@@ -71,9 +71,11 @@ def _departures(settings: Settings, overrides: Flat, groups: Groups) -> Flat:
     return {key: departures[key] for key in departures.keys() - {"seed", "protocol", "model"}}
 
 
-def _users_row(settings: Settings, typed: str | None, ours: str | None, groups: Groups) -> Any:
+def _users_row(
+    settings: Settings, typed: str | None, ours: str | None, groups: Groups
+) -> str | None:
     """The user's row with this pairing. One that was typed wins, and may be tuned."""
-    rows = [typed] if typed in groups.users["row"] else []
+    rows = [typed] if typed and typed in groups.users["row"] else []
     if ours is None or ours.startswith("later/"):
         rows += groups.users["row"]
     pairing = pairing_of(settings)

@@ -161,7 +161,7 @@ def _parsed(body: bytes) -> Contents:
     if "ngram" in values:
         values["ngram"] = _unpacked_table(values["ngram"], classes=len(header.alphabet) + 1)
         notes["lm_weight"] = header.lm_weight or 0.0
-    settings = parse_settings(header.settings).with_trainer(threads=1, device="cpu")
+    settings = parse_settings(header.settings).with_trainer(threads=1, device="cpu", batch_size=1)
     code = np.frombuffer(unpacker.unused_data, "<u4").astype(np.uint32)
     return Contents(settings, header.corpus_digest, Arrays(values, notes), grids, code)
 
