@@ -31,8 +31,11 @@ def test_apple_silicon_gets_all_its_registers(monkeypatch):
     assert compiler.target.__wrapped__()[2:] == (4, 32)
 
 
-def test_a_notebooks_choice_of_precision_is_left_as_it_was(trained, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
-    vinn_cli.load(trained["delta"])
+def test_a_notebooks_choice_of_precision_is_left_as_it_was(trained):
     cudnn = torch.backends.cudnn
-    assert (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision) == ("ieee", "tf32")
+    cudnn.conv.fp32_precision = "ieee"
+    try:
+        vinn_cli.load(trained["delta"])
+        assert (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision) == ("ieee", "tf32")
+    finally:
+        cudnn.conv.fp32_precision = "tf32"

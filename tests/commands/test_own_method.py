@@ -1,12 +1,14 @@
 """The files of docs/own-method.md, used as that page says."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import VINN, fingerprint, only_run, read_result, speak, write_audio, write_corpus
 
 import vinn_cli
@@ -62,7 +64,7 @@ def test_a_network_a_prior_and_a_row_work_like_ours(vinn, words, tmp_path):
     assert vinn_cli.load(run, trust_code=True).transcribe(audio) == ["c", "a", "b"]
     pruned = vinn("prune", run, "--trust-code", "--thresholds", "0,1", "--format", "json").json()
     assert pruned[0]["error"] == again["error"] and pruned[1]["share"] < 1
-    variance = RunFolder(run).read_arrays(MODEL).values["posterior/network.front.1.running_var"]
+    variance = RunFolder(run).read_arrays(MODEL).values["posterior/network.norm.running_var"]
     assert not np.allclose(variance, 1)
 
 
@@ -85,6 +87,14 @@ def test_a_launcher_finds_the_code_and_a_tuned_row_keeps_its_name(vinn, words, l
     assert names[10:] == ["heavy_tails (prior.df=3)", "heavy_tails (prior.df=5)"]
 
 
+def test_the_example_network_does_not_see_padding(lab):
+    network = runpy.run_path(str(lab / "lab.py"))["ConvGru"](3, 4, 5)
+    features, lengths = torch.randn(2, 6, 3), torch.tensor([4, 6])
+    features[0, 4:] = 0
+    padded_further = torch.nn.functional.pad(features, (0, 0, 0, 9))
+    torch.testing.assert_close(network(padded_further, lengths), network(features, lengths))
+
+
 def test_edited_code_is_a_new_run(vinn, words, lab, tmp_path):
     vinn(*words, *OWN)
     first = only_run(tmp_path / "runs")
@@ -104,7 +114,7 @@ def test_edited_code_is_a_new_run(vinn, words, lab, tmp_path):
             "lab.py",
             "super().__init__()",
             "1 / 0",
-            r"lab.ConvGru.* raised ZeroDivisionError.*line 6",
+            r"lab.ConvGru.* raised ZeroDivisionError.*line 7",
         ),
         ("lab.py", "), lengths", ")", r"lab.ConvGru.forward.*expected \(logits"),
         ("lab.py", "2 * size, outputs", "2 * size, 3", r"lab.ConvGru.forward.*expected \(logits"),

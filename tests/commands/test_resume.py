@@ -222,3 +222,14 @@ def test_an_interruption_inside_a_library_is_raised_after_it():
         steps.append("finished")
     signal.signal(signal.SIGTERM, before)
     assert steps == ["finished", "handled"]
+
+
+def test_a_run_killed_under_augmentation_ends_with_the_same_bits(train, manifest, tmp_path):
+    words = ["augment=speech", "features.normalise=utterance", "trainer.complexity_warmup=3"]
+    place = ["vinn_cli.recognition.recogniser.Batch", "9", str(int(signal.SIGKILL))]
+    command = [sys.executable, "-c", SIGNALLED, *place, "train"]
+    killed = subprocess.run([*command, *small_run(manifest, tmp_path / "runs"), *words])
+    assert killed.returncode == -signal.SIGKILL
+    assert "Resuming after epoch 1" in train(*words).err
+    train(*words, runs="whole")
+    assert fingerprint(only_run(tmp_path / "runs")) == fingerprint(only_run(tmp_path / "whole"))

@@ -153,4 +153,5 @@ def test_the_cache_is_shown_and_cleared_without_touching_other_files(
     assert line["kind"] == "features" and line["megabytes"] > 0.1
     assert vinn("cache", "--clear", "kernels", "--format", "json").json() == []
     assert "cleared" in vinn("cache", "--clear").out
-    assert [path.name for path in (tmp_path / "features").iterdir()] == ["mine"]
+    assert (tmp_path / "features/mine").exists()
+    assert [path.name for path in tmp_path.glob("features/fbank-*/*")] == [".lock"]

@@ -1,0 +1,9 @@
+import re
+from pathlib import Path
+
+PAGE = Path(__file__).parents[2] / "docs/kernels.md"
+
+
+def test_the_worked_example_runs(capsys):
+    exec(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.S)[1], {"__name__": "example"})
+    assert "times as fast" in capsys.readouterr().out
