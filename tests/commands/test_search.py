@@ -1,6 +1,8 @@
 import json
 import math
+import shutil
 
+import optuna
 import pytest
 from helpers import read_result, small_run
 
@@ -33,9 +35,18 @@ def test_the_report_shows_the_winner_and_a_repeat_trains_nothing(search, vinn, t
 def test_test_errors_do_not_steer_it(search, tmp_path):
     words = ["row=l2", *RANGES, "--trials", "9", "trainer.max_epochs=2"]
     trials = search(*words).json()
-    for place, run in enumerate(tmp_path.glob("runs/*")):
+    for place, run in enumerate(tmp_path.glob("runs/[!.]*")):
         (run / "result.json").write_text(json.dumps(read_result(run) | {"error": place}))
     assert search(*words).json() == trials
+
+
+def test_it_resumes_under_an_optuna_that_samples_otherwise(search, tmp_path, monkeypatch):
+    words = ["row=l2", *RANGES, "--trials", "9", "trainer.max_epochs=1"]
+    trials = search(*words).json()
+    monkeypatch.setattr(optuna.samplers, "TPESampler", lambda **_: optuna.samplers.RandomSampler(1))
+    assert search(*words).json() == trials
+    shutil.rmtree(tmp_path / "runs/.searches")
+    assert search(*words).json()[6:] != trials[6:]
 
 
 def test_an_infeasible_trial_fails_alone(search):

@@ -17,6 +17,7 @@ import uuid
 from collections.abc import Sequence
 from importlib.util import find_spec
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, Sweep
@@ -79,7 +80,8 @@ def run(arguments: argparse.Namespace) -> None:
     words.check_job_count(total := len(bases) * len(seeds) * arguments.trials)
     for base in bases:
         _check(base | seeds[0], space, groups)
-    searches, labels, watch = [Search(space) for _ in bases], words.labels_of(bases), Watch(total)
+    searches = [Search(space, journal=_journal(base | seeds[0], space, groups)) for base in bases]
+    labels, watch = words.labels_of(bases), Watch(total)
 
     def jobs_of(label: str, base: Flat, values: Flat) -> list[Job]:
         """One for each seed; none if these values do not go together."""
@@ -156,13 +158,21 @@ def _check(base: Flat, space: "Space", groups: Groups) -> None:
     ends = {
         key: extent if isinstance(extent, list) else extent[:2] for key, extent in space.items()
     }
-    first = base | {key: values[0] for key, values in ends.items()}
+    first = _at_first_values(base, space)
     for key, values in ends.items():
         if any(resolve(first | {key: value}, groups).trains_on_valid for value in values):
             raise UserError(
                 "this pairing trains on the validation set too, which leaves nothing to choose on: "
                 "add trainer.gauss_trains_on_valid=false"
             )
+
+
+def _journal(base: Flat, space: "Space", groups: Groups) -> Path:
+    return resolve(_at_first_values(base, space), groups).runs_dir / ".searches"
+
+
+def _at_first_values(base: Flat, space: "Space") -> Flat:
+    return base | {key: extent[0] for key, extent in space.items()}
 
 
 def _valid_error(outcomes: Sequence[Outcome]) -> float | None:

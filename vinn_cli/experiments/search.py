@@ -1,11 +1,17 @@
 """Choosing settings by their validation error, through Optuna. It is never told a test figure."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+
+from vinn_cli.errors import UserError
+from vinn_cli.files import locked, replace_file
 
 _FAILED_ERROR = 1000.0  # the sampler would ignore a failure, and try there again
 _OPENING_TRIALS = 6
@@ -31,6 +37,7 @@ class Search:
 
     space: Space
     first: dict[str, float] | None = None  # a value in each interval, to try before any other
+    journal: Path | None = None  # a folder of past proposals: another Optuna would make others
     trials: list[Trial] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -44,14 +51,34 @@ class Search:
             self._study.enqueue_trial(values)
 
     def ask(self) -> dict[str, Any]:
-        self._asked.append(self._study.ask(self._distributions))
-        return self._values(self._asked[-1])
+        trial = self._study.ask(self._distributions)
+        first_proposed = self._remembered(trial.params)
+        if first_proposed != trial.params:
+            self._study.tell(trial, state=optuna.trial.TrialState.FAIL)  # the sampler ignores it
+            self._study.enqueue_trial(first_proposed)
+            trial = self._study.ask(self._distributions)
+        self._asked.append(trial)
+        return self._values(trial)
 
     def tell(self, valid_error: float | None) -> None:
         """Of the earliest trial that is still open; None if it failed."""
         trial = self._asked.pop(0)
         self.trials.append(Trial(self._values(trial), valid_error))
         self._study.tell(trial, _FAILED_ERROR if valid_error is None else valid_error)
+
+    def _remembered(self, proposal: dict[str, float]) -> dict[str, float]:
+        """What the sampler first proposed after these same trials."""
+        if self.journal is None or len(self.trials) + len(self._asked) < _OPENING_TRIALS:
+            return proposal
+        history = self.space, self.trials, [self._values(trial) for trial in self._asked]
+        path = self.journal / f"{hashlib.sha256(repr(history).encode()).hexdigest()[:16]}.json"
+        with locked(self.journal, quietly=True):
+            if not path.exists():
+                replace_file(path, json.dumps(proposal))
+        try:
+            return json.loads(path.read_bytes())
+        except ValueError:
+            raise UserError(f"{path} is damaged; delete it, and the search goes on") from None
 
     def _values(self, trial: optuna.Trial) -> dict[str, Any]:
         return {key: _typeable(extent, trial.params[key]) for key, extent in self.space.items()}
