@@ -22,6 +22,7 @@ trainer:
   threads: 1
   device: auto
   kernels: compiled
+  precision: float32
   init_from: null
   tensorboard: false
 

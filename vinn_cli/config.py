@@ -27,6 +27,7 @@ Share = Annotated[Number, Field(ge=0, lt=1)]
 Flat = dict[str, Any]  # by the key that is typed; the name of a choice stands under its group
 Auto = Literal["auto"]  # settled once the corpus has been read
 Scope = Literal["global", "layer"]
+Precision = Literal["float32", "bfloat16"]
 Normalise = Literal["corpus", "utterance"]
 
 OPEN_GROUPS = ("model", "prior", "posterior", "features")  # to classes of the user's
@@ -292,6 +293,7 @@ class Trainer(Section):
     threads: Annotated[Count, Field(le=1024)]
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
     kernels: Literal["compiled", "plain"]
+    precision: Precision = "float32"
 
 
 class Decoding(Section):

@@ -14,11 +14,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from threadpoolctl import threadpool_limits
 
 from recipes.speed import steps
 from recipes.speed.steps import Batch, Step, vinn_step
+from vinn_cli.kernels import compiler
 from vinn_cli.recognition.runtime import computing
 
 TURN_SECONDS = 0.1
@@ -32,7 +32,7 @@ DEEP = {
     "trainer.batch_size": 8,
 }
 LENGTHS = (77, 91, 101, 113, 123, 135, 149, 163)  # about those of a batch of `minilibri`
-TWO = {"trainer.threads": 2}
+TWO, ROUNDED = {"trainer.threads": 2}, {"trainer.precision": "bfloat16"}
 METHODS: dict[str, dict[str, Any]] = {
     "maximum likelihood": {"row": "maximum_likelihood"},
     "spike and slab": {"posterior": "spike_slab", "prior": "spike_slab"},
@@ -74,8 +74,10 @@ def peak_step() -> Step:
 CASES: dict[str, Callable[[], Step]] = {
     "deep epoch": lambda: deep_epoch({}),
     "deep epoch, two threads": lambda: deep_epoch(TWO),
+    "deep epoch, bfloat16": lambda: deep_epoch(ROUNDED),
     "deep step": lambda: vinn_step(deep_batch(), "lstm", DEEP),
     "deep step, two threads": lambda: vinn_step(deep_batch(), "lstm", DEEP | TWO),
+    "deep step, bfloat16": lambda: vinn_step(deep_batch(), "lstm", DEEP | ROUNDED),
     "deep step, nn.LSTM": lambda: steps.plain_step(sorted_batch(), CELLS, LAYERS, False),
     "deep step, nn.LSTM in bfloat16": lambda: steps.plain_step(sorted_batch(), CELLS, LAYERS, True),
     "deep step, ivon-opt": lambda: steps.ivon_step(sorted_batch(), CELLS, LAYERS),
@@ -95,9 +97,9 @@ CASES: dict[str, Callable[[], Step]] = {
     "quick epoch": lambda: epoch("lstm", {"features": "fbank"}),
     "quick epoch, plain": lambda: epoch("lstm", {"features": "fbank", "trainer.kernels": "plain"}),
 }
-# Without the instructions, torch would emulate it.
-if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-    del CASES["deep step, nn.LSTM in bfloat16"]
+# Without the instructions, torch would emulate them, and we would time float32 twice.
+if "+avx512bf16" not in compiler.target().features.split(","):
+    CASES = {name: case for name, case in CASES.items() if "bfloat16" not in name}
 _built: dict[str, Step] = {}
 
 

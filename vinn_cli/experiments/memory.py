@@ -25,6 +25,8 @@ def check_memory(
     batch = sorted(lengths)[-settled(settings.trainer.batch_size) :]
     for_weights = 4 * network.layout.size * _vectors(settings)
     for_batch = 4 * sum(batch) * _floats_a_frame(network, width)
+    if settings.trainer.precision != "float32":
+        for_batch *= 2  # scoring stays in float32, with buffers of its own
     needed, (free, limit) = for_weights + for_batch, min(_limits())
     if needed > free:
         cause = f"{network.layout.size:,} weights: lower the network's size or the features' width"

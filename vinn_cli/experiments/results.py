@@ -69,6 +69,7 @@ def opening_result(
         hardware={
             "processor": processor_name(),
             "threads": recogniser.twins.threads,
+            "precision": recogniser.training_precision,
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         },
         origin=settings.origin,

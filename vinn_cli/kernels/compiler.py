@@ -53,6 +53,13 @@ def target() -> Target:
     return Target(name, features.flatten(), 4, 32 if is_arm else 16)
 
 
+def has_fast_bfloat16() -> bool:
+    """Intel's processors have the instruction too, but run it no faster than float32's."""
+    features = target().features.split(",")
+    is_amd = "+sse4a" in features
+    return is_amd and "+avx512bf16" in features
+
+
 class Call(NamedTuple):
     name: str
     address: int

@@ -17,9 +17,12 @@ from vinn_cli.networks.mdlstm import REVERSED_AXES
 class CompiledEngine:
     """Threads take a scan direction each; where there are more, they divide the batch too."""
 
-    def __init__(self, network: Network, width: int, threads: int = 1) -> None:
+    def __init__(
+        self, network: Network, width: int, threads: int = 1, in_bfloat16: bool = False
+    ) -> None:
         """`width` is that of a frame of features."""
         self._network, self._width, self.threads = network, width, threads
+        self._in_bfloat16 = in_bfloat16
         self.weights, self.gradient = zeros(network.layout.size), zeros(network.layout.size)
         directions = getattr(network, "directions", len(REVERSED_AXES))
         self._most_plans = max(1, threads // directions)
@@ -85,8 +88,11 @@ class CompiledEngine:
         while len(self._plans) < count:
             gradient = zeros(len(self.gradient)) if self._plans else self.gradient
             threads = -(-self.threads // self._most_plans)
+            arrays = self.weights, gradient
             self._plans.append(
-                Plan(self._network, self._width, self.weights, gradient, self._capacity, threads)
+                Plan(
+                    self._network, self._width, *arrays, self._capacity, threads, self._in_bfloat16
+                )
             )
         if (count, learning) not in self._programs:
             plans = self._plans[:count]

@@ -65,6 +65,7 @@ class Scan(NamedTuple):
     height: int
     clip: float | None
     wants_input_gradient: bool
+    in_bfloat16: bool
 
     @property
     def gates(self) -> int:

@@ -29,7 +29,7 @@ def _suffix(kind: Any) -> str:
     return _NAMES.get(str(kind), str(kind))
 
 
-def _intrinsic(name: str, result: Any, operands: list[Any]) -> Any:
+def intrinsic(name: str, result: Any, operands: list[Any]) -> Any:
     builder, kind = current.get(), ir.FunctionType(result, [operand.type for operand in operands])
     function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
     return builder.call(function, operands)
@@ -106,7 +106,7 @@ class Value:
     def call(self, name: str, *others: "Value") -> "Value":
         """One of LLVM's lanewise intrinsics, such as sqrt."""
         kind, operands = self.code.type, [value.code for value in (self, *others)]
-        return Value(_intrinsic(f"llvm.{name}.{_suffix(kind)}", kind, operands))
+        return Value(intrinsic(f"llvm.{name}.{_suffix(kind)}", kind, operands))
 
     def converted(self, element: Any) -> "Value":
         to_float = element in (FLOAT, DOUBLE)
@@ -116,7 +116,11 @@ class Value:
         return Value(getattr(current.get(), name)(self.code, _kind(element, self.width)))
 
     def bits_as(self, element: Any) -> "Value":
-        return Value(current.get().bitcast(self.code, _kind(element, self.width)))
+        return self.cast(_kind(element, self.width))
+
+    def cast(self, kind: Any) -> "Value":
+        """The same bits, as another type of the same size."""
+        return Value(current.get().bitcast(self.code, kind))
 
     def total(self) -> "Value":
         """The sum of the lanes, whose number must be a power of two."""
@@ -190,17 +194,22 @@ class Floats:
         if mask is None:
             return Value(current.get().load(self.code, align=self.alignment, typ=kind))
         operands = [self.code, WORD(self.alignment), mask.code, kind(None)]
-        return Value(_intrinsic(f"llvm.masked.load.{_suffix(kind)}.p0", kind, operands))
+        return Value(intrinsic(f"llvm.masked.load.{_suffix(kind)}.p0", kind, operands))
 
     def store(self, value: Value, mask: Value | None = None) -> None:
         if mask is None:
             current.get().store(value.code, self.code, align=self.alignment)
             return
         operands = [value.code, self.code, WORD(self.alignment), mask.code]
-        _intrinsic(f"llvm.masked.store.{_suffix(value.code.type)}.p0", ir.VoidType(), operands)
+        intrinsic(f"llvm.masked.store.{_suffix(value.code.type)}.p0", ir.VoidType(), operands)
 
     def add(self, value: Value) -> None:
         self.store(self.load(value.width) + value)
+
+    @staticmethod
+    def multiply_add(total: Value, left: Value, right: Value) -> Value:
+        """For elements of this kind."""
+        return total + left * right
 
 
 class Doubles(Floats):

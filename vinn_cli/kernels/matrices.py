@@ -4,7 +4,8 @@ A recurrence multiplies a handful of rows at a time, thousands of times an utter
 a BLAS call spends longer on dispatch and packing than on arithmetic.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ LINE = 16  # floats in a cache line
 TILE = 8  # the side of the largest block that is transposed in registers
 # This many rows of the right operand stay in the first-level cache while the left passes over.
 _DEPTH_BLOCK = 112
+
+Step = Callable[[Sequence[Floats], Sequence[Floats], Value], None]
 
 
 class Matrix(NamedTuple):
@@ -119,7 +122,8 @@ def _tile(
                 operands[v] = right.at(k, v * widths[0]).load(widths[v])
             narrow = widths[v] < widths[0]
             factor = scalars[row].shuffled(range(widths[v])) if narrow else scalars[row]
-            sums[row, v].value += factor * operands[v]
+            total = sums[row, v]
+            total.value = left[row].multiply_add(total.value, factor, operands[v])
     for row, v in cells:
         (out[row] + v * widths[0]).store(sums[row, v].value)
 
@@ -175,9 +179,9 @@ def _row_groups(rows: Number, most: int) -> Iterator[tuple[Number, int]]:
 
 
 def add_products(
-    left: Sequence[Floats],
     right: Matrix,
     shape: tuple[int, int],
+    left: Sequence[Floats],
     out: Sequence[Floats],
     flip: Value,
 ) -> None:
@@ -195,6 +199,26 @@ def add_products(
             panel = Matrix(right.at(first, column), sign * right.row_stride)
             sources, targets = [row + first for row in left], [row + column for row in out]
             _tile(block, widths, sources, sign, panel, targets, add=True)
+
+
+class Products:
+    """The three kinds that a recurrent layer needs, in float32. Shapes are those of `multiply`."""
+
+    def multiply(
+        self, shape: tuple[Number, int, int], left: Matrix, right: Matrix, out: Matrix, add: bool
+    ) -> None:
+        """A row for each time, by the weights."""
+        multiply(shape, left, right, out, add)
+
+    def add_over_time(
+        self, shape: tuple[int, Number, int], left: Matrix, right: Matrix, out: Matrix
+    ) -> None:
+        """out += left.T @ right, where both have a row for each time."""
+        multiply(shape, left.transposed, right, out, add=True)
+
+    def recurrence(self, weights: Matrix, shape: tuple[int, int]) -> Step:
+        """`add_products` with these weights. It serves until the next product."""
+        return partial(add_products, weights, shape)
 
 
 def transpose(source: Matrix, shape: tuple[int, int], target: Matrix) -> None:

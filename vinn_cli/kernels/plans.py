@@ -51,7 +51,9 @@ class Plan:
         gradient: np.ndarray,
         capacity: Capacity,
         threads: int,
+        in_bfloat16: bool,
     ) -> None:
+        self._in_bfloat16 = in_bfloat16
         self._weights = weights
         self.gradient = gradient
         self._capacity = capacity
@@ -138,7 +140,8 @@ class Plan:
     def _recurrent(
         self, layer: int, level: int, signal: _Signal, cell: str, cells: int, clip: float | None
     ) -> _Scanned:
-        scan = Scan(cell, cells, signal.channels, signal.height, clip, bool(signal.gradients))
+        sizes = cells, signal.channels, signal.height
+        scan = Scan(cell, *sizes, clip, bool(signal.gradients), self._in_bfloat16)
         calls = diagonal_scan.calls if diagonal_scan.suits(scan) else row_scan.calls
         outputs = [self._grid(level, signal.height, cells) for _ in range(self._directions)]
         d_outputs = [self._grid(level, signal.height, cells) for _ in range(self._directions)]

@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vinn_cli.kernels import cells
+from vinn_cli.kernels import bfloat16, cells
 from vinn_cli.kernels.compiler import Call, Kernel
 from vinn_cli.kernels.grids import GROUP, Scan, Times, signs
 from vinn_cli.kernels.ir import Floats, Value, index, loop, select, when
 from vinn_cli.kernels.matrices import (
     LINE,
     Matrix,
-    add_products,
+    Products,
     add_rows,
     copy,
     fill,
-    multiply,
     padded,
     rounded_up,
     transpose,
@@ -38,8 +37,14 @@ def calls(
     # One more frequency than there is: zeros, below the first.
     states = zeros((scan.height + 1) * most_times * _state_stride(scan))
     d_states = zeros((GROUP + most_times) * _state_stride(scan))
-    shared: tuple[Any, ...] = scan, direction, times, most_times, packed, gates, states
+    weights = scan.gates, max(scan.inputs, scan.cells)
+    room = zeros(bfloat16.room_needed(weights) if scan.in_bfloat16 else 0)
+    shared: tuple[Any, ...] = scan, direction, times, most_times, packed, room, gates, states
     return _forward(*shared, *arrays[:3]), _backward(*shared, *arrays, d_states)
+
+
+def _products(scan: Scan, room: Floats) -> Products:
+    return bfloat16.RoundedProducts(room) if scan.in_bfloat16 else Products()
 
 
 def _state_stride(scan: Scan) -> int:
@@ -103,6 +108,7 @@ def _forward(
     times: Times,
     most_times: Value,
     packed: Floats,
+    room: Floats,
     gates: Floats,
     states: Floats,
     weights: Floats,
@@ -110,6 +116,7 @@ def _forward(
     outputs: Floats,
 ) -> None:
     n, (onward, upward) = scan.cells, signs(direction)
+    products = _products(scan, room)
     inward, recurrent, bias, peepholes = scan.parts(weights)
     by_input = Matrix(packed, padded(scan.gates))
     by_earlier = by_input.part(scan.inputs)
@@ -124,16 +131,17 @@ def _forward(
         for time in loop(0, times.total):
             copy(bias, row.gates.at(time), scan.gates)
         shape = (times.total, scan.inputs, scan.gates)
-        multiply(shape, row.of(scan, inputs, scan.inputs), by_input, row.gates, add=True)
+        products.multiply(shape, row.of(scan, inputs, scan.inputs), by_input, row.gates, add=True)
         if scan.height > 1:
             with when(level > 0):
                 lower = row.of(scan, outputs, n, -upward)
                 shape = (times.total, n, scan.gates)
-                multiply(shape, lower, by_earlier.part(n), row.gates, add=True)
+                products.multiply(shape, lower, by_earlier.part(n), row.gates, add=True)
+        add_recurrent = products.recurrence(by_earlier, (n, scan.gates))
         for first in loop(0, times.utterances, GROUP):
             for now, odd in _steps(times, first, onward, backward=False):
                 earlier, nets = [out.at(t - onward) for t in now], [row.gates.at(t) for t in now]
-                add_products(earlier, by_earlier, (n, scan.gates), nets, odd)
+                add_recurrent(earlier, nets, odd)
                 for _, time in _each(now):
                     cells.forward(scan.cell, n, row.point(time, onward, peepholes), out.at(time))
 
@@ -145,6 +153,7 @@ def _backward(
     times: Times,
     most_times: Value,
     packed: Floats,
+    room: Floats,
     gates: Floats,
     states: Floats,
     weights: Floats,
@@ -156,6 +165,7 @@ def _backward(
     d_states: Floats,
 ) -> None:
     n, (onward, upward) = scan.cells, signs(direction)
+    products = _products(scan, room)
     inward, recurrent, _, peepholes = scan.parts(weights)
     d_inward, d_recurrent, d_bias, d_peepholes = scan.parts(gradient)
     fill(gradient, scan.weights)
@@ -171,6 +181,7 @@ def _backward(
         level = scan.height - 1 - done
         row = _row(scan, level, upward, most_times, gates, states)
         d_out = row.of(scan, d_outputs, n)
+        add_recurrent = products.recurrence(by_gate, (scan.gates, n))
         for first in loop(0, times.utterances, GROUP):
             fill(d_states, GROUP * _state_stride(scan))
             for now, odd in _steps(times, first, onward, backward=True):
@@ -182,26 +193,27 @@ def _backward(
                     cells.backward(scan.cell, n, point, gradients, scan.clip)
                 d_nets = [row.gates.at(t) for t in now]
                 earlier = [d_out.at(t - onward) for t in now]
-                add_products(d_nets, by_gate, (scan.gates, n), earlier, odd)
+                add_recurrent(d_nets, earlier, odd)
         for time in times.gaps():
             fill(row.gates.at(time), scan.gates)
 
         # The first and last times are gaps, so they can be left out, and every time has neighbours.
-        inner, d_nets_by_time = times.total - 2, row.gates.part(1).transposed
+        inner, d_inner = times.total - 2, row.gates.part(1)
         add_rows(row.gates, times.total, scan.gates, d_bias)
         seen = row.of(scan, inputs, scan.inputs).part(1)
         shape = (scan.gates, inner, scan.inputs)
-        multiply(shape, d_nets_by_time, seen, Matrix(d_inward, scan.inputs), add=True)
+        products.add_over_time(shape, d_inner, seen, Matrix(d_inward, scan.inputs))
         for axis in map(index, loop(0, select(level > 0, 2, 1))):
             seen = row.of(scan, outputs, n, -upward * axis).part(1 - onward * (1 - axis))
             d_along_axis = Matrix(d_recurrent + axis * n, scan.fed_back)
-            multiply((scan.gates, inner, n), d_nets_by_time, seen, d_along_axis, add=True)
+            products.add_over_time((scan.gates, inner, n), d_inner, seen, d_along_axis)
         if scan.height > 1:
             with when(level > 0):
                 by_lower = Matrix(recurrent + n, scan.fed_back)
                 d_lower = row.of(scan, d_outputs, n, -upward)
-                multiply((times.total, scan.gates, n), row.gates, by_lower, d_lower, add=True)
+                sizes = times.total, scan.gates, n
+                products.multiply(sizes, row.gates, by_lower, d_lower, add=True)
         if scan.wants_input_gradient:
             d_seen = row.of(scan, d_inputs, scan.inputs)
             sizes = times.total, scan.gates, scan.inputs
-            multiply(sizes, row.gates, Matrix(inward, scan.inputs), d_seen, add=False)
+            products.multiply(sizes, row.gates, Matrix(inward, scan.inputs), d_seen, add=False)

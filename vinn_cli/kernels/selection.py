@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vinn_cli.config import Precision
 from vinn_cli.networks.engine import Batch, Differentiator, Engine, Network, PlainEngine
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
@@ -46,12 +47,20 @@ class Twins:
             return self.compiled and math.prod(time for time, _ in network.windows) <= _MOST_PADDING
         return self.compiled and isinstance(network, SequenceNetwork) and network.size <= widest
 
-    def engine(self, network: Network, width: int) -> Engine:
+    def precision(self, network: Network, wanted: Precision) -> Precision:
+        """That of a training step's products: bfloat16 only where it is the faster."""
+        if wanted == "bfloat16" and isinstance(network, SequenceNetwork) and self.serves(network):
+            from vinn_cli.kernels.compiler import has_fast_bfloat16
+
+            return "bfloat16" if has_fast_bfloat16() else "float32"
+        return "float32"
+
+    def engine(self, network: Network, width: int, precision: Precision = "float32") -> Engine:
         if isinstance(network, MdlstmNetwork | SequenceNetwork) and self.serves(network):
             from vinn_cli.kernels.engine import CompiledEngine
 
             if _engines_agree(network, width):
-                return CompiledEngine(network, width, self.threads)
+                return CompiledEngine(network, width, self.threads, precision == "bfloat16")
         return PlainEngine(network)
 
     def noise(self, generator: torch.Generator) -> Noise:

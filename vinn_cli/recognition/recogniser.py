@@ -12,7 +12,7 @@ from vinn_cli import config
 from vinn_cli.errors import UserError
 from vinn_cli.kernels.selection import Twins
 from vinn_cli.networks.ctc import frames_needed
-from vinn_cli.networks.engine import Batch
+from vinn_cli.networks.engine import Batch, Engine, PlainEngine
 from vinn_cli.networks.module import ModuleNetwork
 from vinn_cli.recognition import building
 from vinn_cli.recognition.runtime import usable_threads
@@ -58,9 +58,19 @@ class Recogniser:
             compiled, usable_threads(trainer.threads), config.settled(trainer.batch_size)
         )
         self.engine = self.twins.engine(network, standardiser.shape[1])
+        is_compiled = not isinstance(self.engine, PlainEngine)
+        wanted = trainer.precision if is_compiled else "float32"
+        self.training_precision = self.twins.precision(network, wanted)
         self.language_model: LanguageModel | None = None
         self.is_exported = False
         self._classes = {phone: index for index, phone in enumerate(alphabet, start=1)}
+
+    def training_engine(self) -> Engine:
+        """Scoring stays in float32, so that a model hears the same on every machine."""
+        if self.training_precision == "float32":
+            return self.engine
+        width = self.inputs.standardiser.shape[1]
+        return self.twins.engine(self.network, width, self.training_precision)
 
     def labels(self, example: Example) -> np.ndarray:
         return np.array([self._classes[phone] for phone in example.utterance.phones])

@@ -67,7 +67,7 @@ class Training:
     def build_update(self) -> Update:
         recogniser, trainer = self.recogniser, self._trainer
         objective = Objective(
-            recogniser.engine,
+            recogniser.training_engine(),
             self._posterior,
             utterances=len(self.dataset.train),
             complexity_weight=self.dataset.complexity_weight,
