@@ -3,35 +3,75 @@
 Usage: python -m recipes.adapting.corpora AN4_DIR OUTPUT_DIR
 """
 
+# IPA has letters that resemble Latin ones.
+# ruff: noqa: RUF001
+
+import re
 import sys
 from pathlib import Path
 
+from vinn_cli.config import Flat
+from vinn_cli.files import replace_file
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.prepared import prepare
 from vinn_cli.spreadsheet import table_text
 
 SECONDS = 600
+# The other ARPAbet phones are written alike in both.
+IPA = {
+    "aa": "ɑ", "ae": "æ", "ah": "ʌ", "ao": "ɔ", "aw": "aʊ", "ay": "aɪ", "ch": "tʃ", "dh": "ð",
+    "eh": "ɛ", "er": "ɝ", "ey": "eɪ", "g": "ɡ", "hh": "h", "ih": "ɪ", "iy": "i", "jh": "dʒ",
+    "ng": "ŋ", "ow": "oʊ", "oy": "ɔɪ", "r": "ɹ", "sh": "ʃ", "th": "θ", "uh": "ʊ", "uw": "u",
+    "y": "j", "zh": "ʒ",
+}  # fmt: skip
+
+Row = dict[str, str]
+
+
+def ten_minutes(data: Flat) -> list[Row]:
+    settings, seconds, rows = resolve(data), 0.0, []
+    # Each split is in the order of its recordings' digests, which mixes the speakers.
+    for split, examples in prepare(settings.data, settings.features).splits.items():
+        for utterance, recording in examples:
+            seconds += recording.seconds * (split == "train")
+            if split != "train" or seconds <= SECONDS:
+                rows.append(
+                    {
+                        "path": str(utterance.path.resolve()),
+                        "phones": " ".join(utterance.phones),
+                        "speaker": utterance.speaker,
+                        "split": split,
+                    }
+                )
+    return rows
+
+
+def in_ipa(row: Row) -> Row:
+    return row | {"phones": " ".join(IPA.get(phone, phone) for phone in row["phones"].split())}
+
+
+def in_words(rows: list[Row], an4: Path) -> list[Row]:
+    transcriptions = "".join(path.read_text() for path in an4.rglob("an4_*.transcription"))
+    lines = re.findall(r"(.*) \((\S+)\)", re.sub(r"</?s>", "", transcriptions))
+    texts = {name: text.strip() for text, name in lines}
+    return [
+        {key: row[key] for key in ("path", "speaker", "split")}
+        | {"text": texts[Path(row["path"]).stem]}
+        for row in rows
+    ]
 
 
 def main(an4: str, output: str) -> None:
-    for data in ({"data": "an4", "data.root": an4}, {"data": "prompts"}):
-        settings, seconds, rows = resolve(data), 0.0, []
-        # Each split is in the order of its recordings' digests, which mixes the speakers.
-        for split, examples in prepare(settings.data, settings.features).splits.items():
-            for utterance, recording in examples:
-                seconds += recording.seconds * (split == "train")
-                if split != "train" or seconds <= SECONDS:
-                    path, phones = utterance.path.resolve(), " ".join(utterance.phones)
-                    rows.append(
-                        {
-                            "path": str(path),
-                            "phones": phones,
-                            "speaker": utterance.speaker,
-                            "split": split,
-                        }
-                    )
-        Path(output).mkdir(parents=True, exist_ok=True)
-        (Path(output) / f"{data['data']}-10min.tsv").write_text(table_text(rows, "\t"))
+    an4_rows = ten_minutes({"data": "an4", "data.root": an4})
+    manifests = {
+        "an4": an4_rows,
+        "an4-ipa": [in_ipa(row) for row in an4_rows],
+        "an4-characters": in_words(an4_rows, Path(an4)),
+        "prompts": ten_minutes({"data": "prompts"}),
+    }
+    Path(output).mkdir(parents=True, exist_ok=True)
+    for name, rows in manifests.items():
+        replace_file(Path(output) / f"{name}-10min.tsv", table_text(rows, "\t"))
 
 
 if __name__ == "__main__":

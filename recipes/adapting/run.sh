@@ -1,36 +1,75 @@
 #!/bin/sh
-# Ten minutes of speech: from nothing, from the modern model's means, and from its posterior.
+# Ten minutes of speech: from nothing, from the modern model, and from a pretrained encoder.
 # Usage: recipes/adapting/run.sh AN4_DIR [data.root=LIBRISPEECH_DIR]
-# CORPORA and SEEDS choose a part of the table; each run adds its line to results/adapting.csv.
+# PARTS chooses among the four below; `encoder` needs `pip install transformers`.
+# Each run adds its line to results/adapting.csv, and a line that is there is not made again.
 set -eu
 an4=${1:?give the folder of AN4}
-shift
+librispeech=${2:-data=minilibri}
 runs=results/runs/adapting
 output=results/adapting.csv
-source=$(echo results/minilibri-modern/*-adaptive_weight_noise-seed0-*)
-
-python -m recipes.adapting.corpora "$an4" $runs
-[ -f $output ] || echo corpus,start,seed,valid_error,error,minilibri_error >$output
+warm="protocol=modern trainer.init_from=$(echo results/minilibri-modern/*-adaptive_weight_noise-seed0-*)"
 
 # Usage: error RUN [arguments of vinn evaluate]
 error() {
-    vinn evaluate "$@" --format json | python -c 'import json, sys; print(round(json.load(sys.stdin)["error"], 2))'
+    scores=$(vinn evaluate "$@" --format json)
+    echo "$scores" | python -c 'import json, sys; print(round(json.load(sys.stdin)["error"], 2))'
 }
 
-for corpus in ${CORPORA:-an4 prompts}; do
-    for seed in ${SEEDS:-0 1 2}; do
-        for start in means nothing previous; do
-            grep -q "^$corpus,$start,$seed," $output && continue
-            case $start in
-            nothing) [ "$corpus" = prompts ] && words=data.sample_rate=8000 || words= ;;
-            means) words="trainer.init_from=$source" ;;
-            previous) words="trainer.init_from=$source prior=previous" ;;
-            esac
-            printed=$(vinn train protocol=modern data=manifest "data.path=$runs/$corpus-10min.tsv" \
-                "seed=$seed" runs_dir=$runs $words)
-            run=${printed##*: }
-            forgot=$(error "$run" data=minilibri "$@")
-            echo "$corpus,$start,$seed,$(error "$run" --split valid),$(error "$run"),$forgot" >>$output
+# Usage: measure CORPUS START SEED [key=value...]
+measure() {
+    line=$1,$2,$3
+    grep -q "^$line," $output && return
+    manifest=$runs/$1-10min.tsv
+    run_seed=$3
+    shift 3
+    printed=$(vinn train data=manifest "data.path=$manifest" "seed=$run_seed" runs_dir=$runs "$@")
+    run=${printed##*: }
+    valid=$(error "$run" --trust-code --split valid)
+    test=$(error "$run" --trust-code)
+    case $line in
+    *,wav2vec2,* | *-ipa,* | *-characters,*) old= ;; # it has heard minilibri; other labels
+    *) old=$(error "$run" data=minilibri "$librispeech") ;;
+    esac
+    echo "$line,$valid,$test,$old" >>$output
+}
+
+starts() {
+    for seed in 0 1 2; do
+        measure an4 nothing $seed protocol=modern
+        measure prompts nothing $seed protocol=modern data.sample_rate=8000
+        for corpus in an4 prompts; do
+            measure $corpus means $seed $warm
+            measure $corpus previous $seed $warm prior=previous
         done
     done
+}
+
+# Each start has one setting that trades new errors for old ones.
+forgetting() {
+    for rate in 0.0003 0.0001 0.00003; do
+        measure an4 "means at $rate" 0 $warm optimizer.lr=$rate
+    done
+    for weight in 0.01 0.002 0.0004; do
+        measure an4 "previous at $weight" 0 $warm prior=previous trainer.complexity_weight=$weight
+    done
+}
+
+labels() {
+    measure an4-ipa means 0 $warm
+    measure an4-characters means 0 $warm data.units=characters
+}
+
+encoder() {
+    for seed in 0 1 2; do
+        for corpus in an4 prompts; do
+            measure $corpus wav2vec2 $seed --config-dir recipes/adapting/lab features=wav2vec2
+        done
+    done
+}
+
+python -m recipes.adapting.corpora "$an4" $runs
+[ -f $output ] || echo corpus,start,seed,valid_error,error,minilibri_error >$output
+for part in ${PARTS:-starts forgetting labels encoder}; do
+    $part
 done

@@ -31,6 +31,8 @@ def wrapped(*arguments):
 setattr(module, name, wrapped)
 sys.exit(main(words))
 """
+SIGKILL = 9  # Windows has no name for it
+needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX's signals")
 
 
 @pytest.fixture
@@ -41,13 +43,14 @@ def whole(train, tmp_path):
 
 # A run writes its config and result, then a checkpoint and the history after each of its three
 # epochs, then all of its five files.
+@needs_signals
 @pytest.mark.parametrize(
     ("place", "call", "number", "resumed_after"),
     [
-        ("os.fsync", 3, signal.SIGKILL, None),
-        ("os.fsync", 5, signal.SIGKILL, 1),
-        ("os.fsync", 11, signal.SIGKILL, 3),
-        ("vinn_cli.recognition.recogniser.Batch", 15, signal.SIGKILL, 2),
+        ("os.fsync", 3, SIGKILL, None),
+        ("os.fsync", 5, SIGKILL, 1),
+        ("os.fsync", 11, SIGKILL, 3),
+        ("vinn_cli.recognition.recogniser.Batch", 15, SIGKILL, 2),
         ("vinn_cli.recognition.recogniser.Batch", 9, signal.SIGTERM, 1),
         ("os.fsync", 7, signal.SIGINT, 2),
     ],
@@ -62,7 +65,7 @@ def test_a_killed_run_ends_as_if_uninterrupted(
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
     )
-    assert killed.returncode == (-number if number == signal.SIGKILL else 128 + number)
+    assert killed.returncode == (-number if number == SIGKILL else 128 + number)
     assert "Traceback" not in killed.stderr
     folder = only_run(tmp_path / "runs")
     assert read_result(folder)["status"] == "running"
@@ -224,12 +227,13 @@ def test_an_interruption_inside_a_library_is_raised_after_it():
     assert steps == ["finished", "handled"]
 
 
+@needs_signals
 def test_a_run_killed_under_augmentation_ends_with_the_same_bits(train, manifest, tmp_path):
     words = ["augment=speech", "features.normalise=utterance", "trainer.complexity_warmup=3"]
-    place = ["vinn_cli.recognition.recogniser.Batch", "9", str(int(signal.SIGKILL))]
+    place = ["vinn_cli.recognition.recogniser.Batch", "9", str(SIGKILL)]
     command = [sys.executable, "-c", SIGNALLED, *place, "train"]
     killed = subprocess.run([*command, *small_run(manifest, tmp_path / "runs"), *words])
-    assert killed.returncode == -signal.SIGKILL
+    assert killed.returncode == -SIGKILL
     assert "Resuming after epoch 1" in train(*words).err
     train(*words, runs="whole")
     assert fingerprint(only_run(tmp_path / "runs")) == fingerprint(only_run(tmp_path / "whole"))
