@@ -2,14 +2,17 @@
 
 import csv
 import json
+import re
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import soundfile
 import torch
 
+ROOT = Path(__file__).parents[1]
 TONES = {"a": 300, "b": 900, "c": 1800, "d": 3000}
 VINN = [sys.executable, "-m", "vinn_cli"]
 
@@ -108,3 +111,15 @@ def cost(posterior):
 def slopes(value, posterior):
     parameters = list(posterior.parameters())
     return list(torch.autograd.grad(value, parameters, materialize_grads=True))
+
+
+def listings(page):
+    """The files that a page of the manual shows, by name."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return dict(re.findall(r"^`(\S+)`\n\n```\w+\n(.*?)```", text, re.S | re.M))
+
+
+def save_listings(page, folder):
+    for name, text in listings(page).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")

@@ -35,7 +35,7 @@ commands:
 
 from one run to the paper's table, on the bundled corpus:
   vinn train posterior=gauss prior=gauss
-  vinn train -m 'row=glob(*)' hydra/launcher=joblib
+  vinn train -m "row=glob(*)" hydra/launcher=joblib
   vinn report
 
 then on your own data, or with your own method:

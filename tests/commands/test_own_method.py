@@ -1,20 +1,27 @@
-"""The files of docs/own-method.md, used as that page says."""
+"""The files of docs/own-method.md and the tutorial, used as the former says."""
 
 import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import VINN, fingerprint, only_run, read_result, speak, write_audio, write_corpus
+from helpers import (
+    VINN,
+    fingerprint,
+    only_run,
+    read_result,
+    save_listings,
+    speak,
+    write_audio,
+    write_corpus,
+)
 
 import vinn_cli
 from vinn_cli.runs.folder import MODEL, RunFolder
 
-PAGE = (Path(__file__).parents[2] / "docs/own-method.md").read_text()
 OWN = ["model=conv_gru", "model.size=8", "row=heavy_tails"]
 
 
@@ -25,9 +32,8 @@ def forget_modules():
 
 @pytest.fixture(autouse=True)
 def lab(tmp_path, monkeypatch):
-    for name, text in re.findall(r"^`(lab/\S+)`\n\n```\w+\n(.*?)```", PAGE, re.S | re.M):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+    for page in ("tutorial.md", "own-method.md"):
+        save_listings(page, tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield tmp_path / "lab"

@@ -105,7 +105,7 @@ def _write_onnx(stored: StoredRun, output: Path) -> dict[str, Any]:
             f"model={model.name} on features={features.name}"
         )
     if not find_spec("onnx"):
-        raise UserError("ONNX needs an extra: pip install '.[onnx]' in a clone")
+        raise UserError('ONNX needs an extra: pip install ".[onnx]" in a clone')
     from vinn_cli.exporting.onnx_graph import onnx_bytes
 
     with stored.loaded() as recogniser:

@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not comparisons:
         log.info(
             "No runs in %s. Make one with `vinn train posterior=gauss prior=gauss`, "
-            "or all ten with `vinn train -m 'row=glob(*)'`.",
+            'or all ten with `vinn train -m "row=glob(*)"`.',
             folder,
         )
     if arguments.best:

@@ -5,8 +5,8 @@ a plain list, such as row=l1,l2, gets a search of its own; a trial averages over
 The same command resumes. Afterwards, `vinn report --best` shows each method's winner.
 
 examples:
-  vinn search row=l2 'prior.var=tag(log,interval(0.01,1))' 'optimizer.lr=interval(0.001,0.01)'
-  vinn search row=l1,l2 seed=0,1 'trainer.batch_size=choice(2,4,8)' --trials 3 hydra/launcher=joblib
+  vinn search row=l2 "prior.var=tag(log,interval(0.01,1))" "optimizer.lr=interval(0.001,0.01)"
+  vinn search row=l1,l2 seed=0,1 "trainer.batch_size=choice(2,4,8)" --trials 3 hydra/launcher=joblib
 """
 
 import argparse
@@ -68,7 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     if not find_spec("optuna"):
-        raise UserError("`vinn search` needs an extra: pip install '.[search]' in a clone")
+        raise UserError('`vinn search` needs an extra: pip install ".[search]" in a clone')
     from vinn_cli.experiments.search import Search
 
     groups, submission = groups_of(arguments), uuid.uuid4().hex

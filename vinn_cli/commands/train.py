@@ -5,8 +5,8 @@ examples:
   vinn train row=weight_noise seed=3                a row by name
   vinn train posterior=delta prior=laplace prior.mean=0 prior.b=1/12
   vinn train data=timit data.root=DIR protocol=paper
-  vinn train -m 'row=glob(*)' seed=0,1,2            the whole table, three seeds
-  vinn train -m 'row=glob(*)' hydra/launcher=joblib one job on each core
+  vinn train -m "row=glob(*)" seed=0,1,2            the whole table, three seeds
+  vinn train -m "row=glob(*)" hydra/launcher=joblib one job on each core
   vinn train --config-dir DIR row=mine              a method of your own
 """
 

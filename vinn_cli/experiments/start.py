@@ -22,7 +22,7 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
     """Raise now what would otherwise wait for the features. The settings gain their `sources`."""
     if settings.trainer.tensorboard and not find_spec("tensorboard"):
         raise UserError(
-            "trainer.tensorboard needs an extra: pip install '.[tensorboard]' in a clone"
+            'trainer.tensorboard needs an extra: pip install ".[tensorboard]" in a clone'
         )
     if settings.prior.name == "previous" and not settings.trainer.init_from:
         raise UserError("prior=previous needs the run to take it from: add trainer.init_from=RUN")

@@ -123,7 +123,7 @@ def _launcher_name(hydra_words: Sequence[str]) -> str:
         raise UserError("hydra.launcher.* needs a launcher, such as hydra/launcher=joblib")
     if launcher.startswith("submitit") and not find_spec("submitit"):
         raise UserError(
-            f"hydra/launcher={launcher} needs an extra: pip install '.[slurm]' in a clone"
+            f'hydra/launcher={launcher} needs an extra: pip install ".[slurm]" in a clone'
         )
     return launcher
 

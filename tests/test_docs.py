@@ -1,0 +1,79 @@
+import re
+import shlex
+import shutil
+import sys
+import tomllib
+
+import pytest
+import yaml
+from helpers import ROOT, listings, save_listings, speak, write_audio
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECOGNISER = "results/minilibri-modern/recogniser.vinn"
+RECORDING = "vinn_cli/speech/corpora/prompts/audio/hello-world.opus"
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+
+
+def links(page):
+    return [link for link in re.findall(r"\]\(([^)]+)\)", prose(page)) if "://" not in link]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_resolves(page):
+    for link in links(page):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) <= {ROOT / link.partition("#")[0] for link in links(PAGES[0])}
+
+
+def test_the_citation_has_the_version():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == project["version"]
+
+
+def test_the_encoder_on_the_page_is_the_one_that_was_measured():
+    shown = listings("adapting.md")
+    assert "lab/encoder.py" in shown
+    for name, text in shown.items():
+        assert (ROOT / "recipes/adapting" / name).read_text() == text
+
+
+def test_the_tutorial_runs(vinn, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    save_listings("tutorial.md", tmp_path)
+    for name in (RECOGNISER, RECORDING):
+        (tmp_path / name).parent.mkdir(parents=True)
+        shutil.copy(ROOT / name, name)
+    for name, tones in {"one": "abcd", "two": "bcda", "ten": "cdab"}.items():
+        write_audio(tmp_path / f"speech/{name}.wav", speak(tones, rate=16000), rate=16000)
+
+    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines()
+    printed, run = [], None
+    for command in commands:
+        program, *words = [run if word == "RUN" else word for word in shlex.split(command)]
+        is_training = words[0] == "train"
+        outcome = vinn(*words, *["trainer.max_epochs=1"] * is_training)
+        assert (program, outcome.status) == ("vinn", 0), (command, outcome.err)
+        printed.append(outcome.out)
+        if is_training:
+            run = outcome.out.strip().rpartition(": ")[2]
+
+    assert printed[0] in page
+    assert (tmp_path / "prompts.vinn").exists() and any(tmp_path.glob("figures/*-errors.png"))
+    lines = vinn("report", "--format", "json").json()
+    table = {line["name"]: line["status"] for line in lines if line["corpus"] == "prompts"}
+    assert list(table.values()) == ["finished"] * 11 and list(table)[-1] == "heavy_tails"
