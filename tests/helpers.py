@@ -116,7 +116,7 @@ def slopes(value, posterior):
 def listings(page):
     """The files that a page of the manual shows, by name."""
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return dict(re.findall(r"^`(\S+)`\n\n```\w+\n(.*?)```", text, re.S | re.M))
+    return dict(re.findall(r"^`([\w/.]+)`\n\n```\w+\n(.*?)```", text, re.S | re.M))
 
 
 def save_listings(page, folder):
