@@ -5,7 +5,6 @@ set -eu
 output=results/minilibri-modern
 
 recipes/keep.sh minilibri-modern --against maximum_likelihood --no-paper
-find $output -name '*.png' ! -name '*-curves.png' -delete # the manual shows no other
 for run in results/runs/minilibri-modern/*-adaptive_weight_noise-seed0-*; do
     grep -qs '"status": "finished"' "$run/result.json" || continue
     cp "$run/model.safetensors" "$output/$(basename "$run")"
