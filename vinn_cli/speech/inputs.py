@@ -33,8 +33,9 @@ class InputStage:
         features = normalised(features, self.settings)
         if augment:
             features = augment(features)
-        mean, deviation = self.standardiser
-        return (features - mean) / deviation
+        centred = features - self.standardiser[0]
+        centred /= self.standardiser[1]
+        return centred
 
 
 def normalised(features: np.ndarray, settings: Features) -> np.ndarray:
