@@ -44,4 +44,5 @@ short="train --force model.size=8 trainer.max_epochs=2 optimizer.lr=0.03"
 vinn $short "runs_dir=$work/native"
 emulated -m vinn_cli $short "runs_dir=$work/emulated"
 cut -d, -f1,3- "$work"/native/*/history.csv "$work"/emulated/*/history.csv
-emulated -m pytest -q tests/kernels "$@"
+# That one test starts a second Python, which the host cannot run.
+emulated -m pytest -q tests/kernels -k "not test_a_plain_run_loads_no_compiler" "$@"
