@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from vinn_cli.kernels.programs import Program, run
 from vinn_cli.networks.engine import Batch, Differentiator
 from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.dropout import DropoutPosterior
-from vinn_cli.variational.noise import Key, Noise
+from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.posteriors import DeltaPosterior, GaussPosterior
 from vinn_cli.variational.priors import GaussPrior, LaplacePrior, PerBlock, Prior, UniformPrior
 
@@ -124,8 +124,7 @@ class FusedStep:
     @torch.no_grad()
     def begin(self, noise: Noise) -> None:
         """The plain code makes the first fit and the first draw."""
-        self._noise, self._keys = noise, _keys_of(noise)
-        posterior = self._posterior
+        self._noise, posterior = noise, self._posterior
         posterior.refit_prior()
         self._fitted[:] = [[v.item() for v in prior.buffers()] or [0, 1] for prior in self._priors]
         if self._dropping:
@@ -164,13 +163,7 @@ class FusedStep:
         if isinstance(self._posterior, DropoutPosterior):
             self._gates[:] = self._posterior.gates(self._noise).numpy()
         else:
-            self._key[:] = next(self._keys)
-
-
-def _keys_of(noise: Noise) -> Iterator[Key]:
-    """Several are drawn at a time, as each step drives torch's code from the processor's cache."""
-    while True:
-        yield from [noise.next_key() for _ in range(32)]
+            self._key[:] = self._noise.next_key()
 
 
 def _kind_of_spread(posterior: Posterior) -> update.Spread:

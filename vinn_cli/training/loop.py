@@ -9,7 +9,6 @@ import torch
 from vinn_cli.config import SpeechAugment, settled
 from vinn_cli.console import progress
 from vinn_cli.kernels.selection import warn_of_kernel
-from vinn_cli.networks.engine import Batch
 from vinn_cli.recognition.evaluation import AUGMENTATION, EPOCH, complexity_loss, monitor, score_all
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.runtime import working_clock
@@ -18,7 +17,6 @@ from vinn_cli.runs.folder import Arrays
 from vinn_cli.runs.records import Epoch, History
 from vinn_cli.speech.augmentation import Augmenter
 from vinn_cli.speech.decoding import collapsed
-from vinn_cli.speech.prepared import Example
 from vinn_cli.speech.scoring import Scored, error_rate
 from vinn_cli.training import stopping
 from vinn_cli.training.dataset import Dataset
@@ -26,8 +24,6 @@ from vinn_cli.training.optimizers import build_optimizer
 from vinn_cli.training.rehearsal import kernel_follows_equations
 from vinn_cli.training.schedule import Schedule
 from vinn_cli.training.update import FusedUpdate, Objective, Update, build_update
-
-_UTTERANCES_AHEAD = 32
 
 
 class Diverged(Exception):
@@ -91,11 +87,12 @@ class Training:
         count, device = len(self.dataset.train), self.recogniser.device
         order = torch.randperm(count, generator=noise.generator, device=device).tolist()
         update.begin(noise, self._schedule.rate_share(epoch), self._schedule.weight_share(epoch))
+        augmenter = self._augmenter(epoch)
         total: torch.Tensor | float = 0.0
         paths: list[torch.Tensor | np.ndarray] = []
         examples = [self.dataset.train[index] for index in order]
-        batches = self._batches(examples, size, self._augmenter(epoch))
-        for batch in progress(batches, f"epoch {epoch}", math.ceil(count / size)):
+        for start in progress(range(0, count, size), f"epoch {epoch}"):
+            batch = self.recogniser.batch(examples[start : start + size], augmenter)
             loss, batch_paths = update(batch)
             total += loss
             paths += batch_paths if self._scores_in_passing else []
@@ -103,17 +100,6 @@ class Training:
         heard = [collapsed(torch.as_tensor(path).cpu().numpy()) for path in paths]
         hypotheses = [self.recogniser.phones(labels) for labels in heard]
         return float(total), score_all(examples[: len(paths)], hypotheses)
-
-    def _batches(
-        self, examples: list[Example], size: int, augmenter: Augmenter | None
-    ) -> Iterator[Batch]:
-        """Several are made at a time, as each step drives this code from the processor's cache."""
-        groups = [examples[start : start + size] for start in range(0, len(examples), size)]
-        ahead = math.ceil(_UTTERANCES_AHEAD / size)
-        for first in range(0, len(groups), ahead):
-            yield from [
-                self.recogniser.batch(group, augmenter) for group in groups[first : first + ahead]
-            ]
 
     def _augmenter(self, epoch: int) -> Augmenter | None:
         settings = self.recogniser.settings
