@@ -33,9 +33,8 @@ class InputStage:
         features = normalised(features, self.settings)
         if augment:
             features = augment(features)
-        centred = features - self.standardiser[0]
-        centred /= self.standardiser[1]
-        return centred
+        mean, deviation = self.standardiser
+        return (features - mean) / deviation
 
 
 def normalised(features: np.ndarray, settings: Features) -> np.ndarray:
