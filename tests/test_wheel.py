@@ -5,8 +5,7 @@ import zipfile
 from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
-
-ROOT = Path(__file__).parents[1]
+from helpers import ROOT
 
 
 def test_the_wheel_holds_its_configs_and_a_small_credited_corpus(tmp_path):

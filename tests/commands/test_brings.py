@@ -1,8 +1,7 @@
 """The values that a choice brings."""
 
-from pathlib import Path
-
 import pytest
+from helpers import ROOT
 
 from recipes.methods import tune
 from vinn_cli.resolving.groups import Groups
@@ -34,7 +33,7 @@ def test_a_later_row_is_the_run_that_its_groups_give(row, protocol):
 
 @pytest.mark.parametrize("method", ["Dropout", "IVON", "Adaptive weight noise, by layer"])
 def test_a_later_methods_defaults_won_its_search(method, monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[2])
+    monkeypatch.chdir(ROOT)
     assert resolve(tune.METHODS[method][0]) == resolve(tune.winners()[method])
 
 

@@ -1,15 +1,14 @@
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import only_run, speak, write_audio
+from helpers import ROOT, only_run, speak, write_audio
 
 import vinn_cli
 
-PAGE = Path(__file__).parents[2] / "docs/export.md"
+PAGE = ROOT / "docs/export.md"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import re
-from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs/kernels.md"
+from helpers import ROOT
+
+PAGE = ROOT / "docs/kernels.md"
 
 
 def test_the_worked_example_runs(capsys):

@@ -2,12 +2,11 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import only_run, read_result
+from helpers import ROOT, only_run, read_result
 from scipy import stats
 
 from vinn_cli.reporting.comparison import compare
@@ -15,7 +14,7 @@ from vinn_cli.reporting.figures import errors, weights
 from vinn_cli.reporting.loading import load_runs
 from vinn_cli.reporting.statistics import crossed_interval
 
-PAPER = Path(__file__).parents[2] / "results/minilibri-paper"
+PAPER = ROOT / "results/minilibri-paper"
 ML = "row=maximum_likelihood"
 
 

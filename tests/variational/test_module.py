@@ -4,10 +4,10 @@ import copy
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
+from helpers import ROOT
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -19,7 +19,7 @@ POSTERIORS = ["delta", "gauss", "dropout", "spike_slab"]
 
 
 def test_the_documented_example_runs_without_hydra_or_speech():
-    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text().partition("## Any")[2]
+    page = (ROOT / "docs" / "python.md").read_text().partition("## Any")[2]
     checks = """
 import sys
 assert not {"hydra", "omegaconf", "torchaudio", "soundfile", "vinn_cli.speech"} & set(sys.modules)
