@@ -57,7 +57,7 @@ def test_each_product_is_exact_but_for_its_operands_rounding(guards, kind, rows,
     expected = 1 + (exact_left.T if kind == "over time" else exact_left) @ exact_right
     out = torch.ones(expected.shape)
     guards.surround(out)
-    room = guards.zeros(bfloat16.room_needed((depth, columns)))
+    room = guards.zeros(bfloat16.RoundedProducts.room_needed(columns, depth, depth))
     room[:] = np.nan  # what an earlier product left must not matter
     run(product((kind, depth, columns), rows, room, left.numpy(), right.numpy(), out.numpy()))
     np.testing.assert_allclose(out, expected, atol=1e-4)

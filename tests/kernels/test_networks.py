@@ -62,7 +62,8 @@ def assert_passes_agree(network, compiled, plain, weights, batch):
     st.booleans(),
     batches,
 )
-@example("lstm", 39, 40, 70, 2, True, [[170, 1, 45], [1] * 50, [3]])
+# More inputs than a panel has rows, and more frames than a block.
+@example("lstm", 263, 40, 70, 2, True, [[170, 1, 45, 30], [1] * 50, [3]])
 @pytest.mark.usefixtures("each_processor")
 def test_sequence_kernels(cell, inputs, outputs, size, layers, bidirectional, batches):
     network = SequenceNetwork(cell, inputs, outputs, size, layers, bidirectional)

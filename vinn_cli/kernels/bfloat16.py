@@ -92,16 +92,15 @@ def _pair_rows(source: Matrix, shape: tuple[Number, int], target: Floats) -> Mat
     return paired
 
 
-def room_needed(weights: tuple[int, int]) -> int:
-    """For a layer whose largest matrix of weights has this shape."""
-    longest = padded(max(weights))
-    return _half(max(weights)) * padded(min(weights)) + 2 * max(_ROW_BLOCK, _DEPTH_BLOCK) * longest
-
-
 class RoundedProducts(Products):
     def __init__(self, room: Floats) -> None:
-        """Each product overwrites the last one's copies in `room`."""
-        self._room = Pairs(room.code)
+        super().__init__(Pairs(room.code))
+
+    @staticmethod
+    def room_needed(gates: int, inputs: int, cells: int) -> int:
+        shorter, longer = sorted([gates, max(inputs, cells)])
+        blocks_of_rows = 2 * max(_ROW_BLOCK, _DEPTH_BLOCK) * padded(longer)
+        return _half(longer) * padded(shorter) + blocks_of_rows
 
     def multiply(
         self, shape: tuple[Number, int, int], left: Matrix, right: Matrix, out: Matrix, add: bool

@@ -27,8 +27,11 @@ from vinn_cli.kernels.ir import (
 
 LINE = 16  # floats in a cache line
 TILE = 8  # the side of the largest block that is transposed in registers
-# This many rows of the right operand stay in the first-level cache while the left passes over.
-_DEPTH_BLOCK = 112
+# The first-level cache holds a panel of the right operand while the left passes over it. A panel
+# has at least so many rows; if it is narrow and the left is read along its rows, so many floats.
+_DEPTH_BLOCK, _PANEL_FLOATS = 112, 6144
+_ROW_BLOCK = 240  # the second-level cache holds so many rows of the left operand and the result
+_FLIPPED_BLOCK = 32  # rows of a recurrence's weights: see `add_products`
 
 Step = Callable[[Sequence[Floats], Sequence[Floats], Value], None]
 
@@ -136,30 +139,48 @@ def multiply(
     Each sum is taken in the order of its terms, so a row's result does not depend on the others.
     """
     rows, depth, columns = shape
-    registers = compiler.target().registers
-    has_many_rows = not isinstance(rows, int) or rows > _DEPTH_BLOCK
-    for k, block in blocks(depth, _DEPTH_BLOCK):
+    is_read_along_rows = isinstance(left.column_stride, int) and left.column_stride == 1
+    if is_read_along_rows:
+        most_depth = max(_DEPTH_BLOCK, _PANEL_FLOATS // _panel_width())
+        for first, count in blocks(rows, _ROW_BLOCK):
+            sizes = count, depth, columns
+            _multiply_by_panels(sizes, left.part(first), right, out.part(first), add, most_depth)
+    else:
+        _multiply_by_panels(shape, left, right, out, add, _DEPTH_BLOCK)
+
+
+def _panel_width() -> int:
+    return compiler.target().lanes * (4 if compiler.target().registers > 16 else 3)
+
+
+def _multiply_by_panels(
+    shape: tuple[Number, Number, int],
+    left: Matrix,
+    right: Matrix,
+    out: Matrix,
+    add: Value | bool,
+    most_depth: int,
+) -> None:
+    rows, depth, columns = shape
+    target = compiler.target()
+    is_worth_packing = not isinstance(rows, int) or rows > _DEPTH_BLOCK
+    room = local_floats(most_depth * _panel_width()) if is_worth_packing else None
+    for k, block in blocks(depth, most_depth):
         adding = add if add is True or isinstance(k, int) else (k > 0) | add
-        for column, widths in _panels(columns, 4 if registers > 16 else 3):
-            most = min(13, (registers - 1 - len(widths)) // len(widths))
+        for column, widths in _panels(columns, _panel_width() // target.lanes):
+            most = min(13, (target.registers - 1 - len(widths)) // len(widths))
             panel = right.part(k, column)
-            if has_many_rows and _crowds_the_cache(right):
-                panel = _packed(panel, block, widths)
+            if room is not None:
+                panel = _packed(panel, block, widths, room)
             for first, count in _row_groups(rows, most):
                 sources = [left.at(first + row, k) for row in range(count)]
                 targets = [out.at(first + row, column) for row in range(count)]
                 _tile(block, widths, sources, left.column_stride, panel, targets, adding)
 
 
-def _crowds_the_cache(matrix: Matrix) -> bool:
-    """Rows that lie a multiple of four cache lines apart use a quarter of its sets, or fewer."""
-    return isinstance(matrix.row_stride, int) and matrix.row_stride % (4 * LINE) == 0
-
-
-def _packed(panel: Matrix, depth: Number, widths: list[int]) -> Matrix:
-    """A copy with its rows end to end."""
-    stride = len(widths) * widths[0]
-    packed = Matrix(local_floats(_DEPTH_BLOCK * stride), stride)
+def _packed(panel: Matrix, depth: Number, widths: list[int], room: Floats) -> Matrix:
+    """A copy with its rows end to end, which spreads it over all the sets of the cache."""
+    packed = Matrix(room, len(widths) * widths[0])
     for k in loop(0, depth):
         for v, width in enumerate(widths):
             packed.at(k, v * widths[0]).store(panel.at(k, v * widths[0]).load(width))
@@ -193,16 +214,45 @@ def add_products(
     depth, columns = shape
     sign, origin = select(flip, -1, 1), select(flip, depth - 1, 0)
     most = min(16, (compiler.target().registers - 1 - len(left)) // len(left))
-    for k, block in blocks(depth, 64 if columns > most * compiler.target().lanes else depth):
+    waits_for_memory = len(left) == 1 and columns > most * compiler.target().lanes
+    for k, block in blocks(depth, _FLIPPED_BLOCK if waits_for_memory else depth):
         first = origin + sign * k
         for column, widths in _panels(columns, most):
-            panel = Matrix(right.at(first, column), sign * right.row_stride)
+            panel = Matrix(right.at(first, column), sign * right.row_stride, right.column_stride)
             sources, targets = [row + first for row in left], [row + column for row in out]
             _tile(block, widths, sources, sign, panel, targets, add=True)
 
 
+def _strip_height(rows: int) -> int:
+    """An odd number of cache lines, so that strips side by side do not crowd a few cache sets."""
+    rows_a_line = LINE // compiler.target().lanes
+    return (-(-rows // rows_a_line) | 1) * rows_a_line
+
+
+def _in_strips(source: Matrix, shape: tuple[int, int], target: Floats) -> Matrix:
+    """A copy in strips one vector wide, each of which a tile reads from end to end.
+
+    Its `at` holds only for the first column of a strip.
+    """
+    rows, columns = shape
+    strips = Matrix(target, compiler.target().lanes, _strip_height(rows))
+    for row in loop(0, rows):
+        for column, width in vectors(columns):
+            strips.at(row, column).store(source.at(row, column).load(width))
+    return strips
+
+
 class Products:
     """The three kinds that a recurrent layer needs, in float32. Shapes are those of `multiply`."""
+
+    def __init__(self, room: Floats) -> None:
+        """Each product may overwrite the last one's copies in `room`."""
+        self._room = room
+
+    @staticmethod
+    def room_needed(gates: int, inputs: int, cells: int) -> int:
+        shapes = (cells, gates), (gates, cells)
+        return max(_strip_height(rows) * rounded_up(columns, LINE) for rows, columns in shapes)
 
     def multiply(
         self, shape: tuple[Number, int, int], left: Matrix, right: Matrix, out: Matrix, add: bool
@@ -218,7 +268,7 @@ class Products:
 
     def recurrence(self, weights: Matrix, shape: tuple[int, int]) -> Step:
         """`add_products` with these weights. It serves until the next product."""
-        return partial(add_products, weights, shape)
+        return partial(add_products, _in_strips(weights, shape, self._room), shape)
 
 
 def transpose(source: Matrix, shape: tuple[int, int], target: Matrix) -> None:

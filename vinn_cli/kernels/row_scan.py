@@ -32,19 +32,18 @@ def calls(
 ) -> tuple[Call, Call]:
     """Forward and backward, over the weights, inputs and outputs, and then their gradients."""
     stride = padded(scan.gates)
-    packed = zeros(max((scan.inputs + scan.fed_back) * stride, scan.gates * padded(scan.cells)))
+    packed = zeros((scan.inputs + scan.fed_back) * stride)
     gates = zeros(scan.height * most_times * stride)
     # One more frequency than there is: zeros, below the first.
     states = zeros((scan.height + 1) * most_times * _state_stride(scan))
     d_states = zeros((GROUP + most_times) * _state_stride(scan))
-    weights = scan.gates, max(scan.inputs, scan.cells)
-    room = zeros(bfloat16.room_needed(weights) if scan.in_bfloat16 else 0)
-    shared: tuple[Any, ...] = scan, direction, times, most_times, packed, room, gates, states
-    return _forward(*shared, *arrays[:3]), _backward(*shared, *arrays, d_states)
+    room = zeros(_products(scan).room_needed(scan.gates, scan.inputs, scan.cells))
+    shared: tuple[Any, ...] = scan, direction, times, most_times, room, gates, states
+    return _forward(*shared, packed, *arrays[:3]), _backward(*shared, *arrays, d_states)
 
 
-def _products(scan: Scan, room: Floats) -> Products:
-    return bfloat16.RoundedProducts(room) if scan.in_bfloat16 else Products()
+def _products(scan: Scan) -> type[Products]:
+    return bfloat16.RoundedProducts if scan.in_bfloat16 else Products
 
 
 def _state_stride(scan: Scan) -> int:
@@ -107,16 +106,16 @@ def _forward(
     direction: Value,
     times: Times,
     most_times: Value,
-    packed: Floats,
     room: Floats,
     gates: Floats,
     states: Floats,
+    packed: Floats,
     weights: Floats,
     inputs: Floats,
     outputs: Floats,
 ) -> None:
     n, (onward, upward) = scan.cells, signs(direction)
-    products = _products(scan, room)
+    products = _products(scan)(room)
     inward, recurrent, bias, peepholes = scan.parts(weights)
     by_input = Matrix(packed, padded(scan.gates))
     by_earlier = by_input.part(scan.inputs)
@@ -152,7 +151,6 @@ def _backward(
     direction: Value,
     times: Times,
     most_times: Value,
-    packed: Floats,
     room: Floats,
     gates: Floats,
     states: Floats,
@@ -165,13 +163,10 @@ def _backward(
     d_states: Floats,
 ) -> None:
     n, (onward, upward) = scan.cells, signs(direction)
-    products = _products(scan, room)
+    products = _products(scan)(room)
     inward, recurrent, _, peepholes = scan.parts(weights)
     d_inward, d_recurrent, d_bias, d_peepholes = scan.parts(gradient)
     fill(gradient, scan.weights)
-    by_gate = Matrix(packed, padded(n))
-    for gate in loop(0, scan.gates):
-        copy(recurrent + gate * scan.fed_back, by_gate.at(gate), n)
     from_later = Matrix(d_states, _state_stride(scan))
     from_above = from_later.part(GROUP)
     if scan.cell == "mdlstm":
@@ -181,7 +176,7 @@ def _backward(
         level = scan.height - 1 - done
         row = _row(scan, level, upward, most_times, gates, states)
         d_out = row.of(scan, d_outputs, n)
-        add_recurrent = products.recurrence(by_gate, (scan.gates, n))
+        add_recurrent = products.recurrence(Matrix(recurrent, scan.fed_back), (scan.gates, n))
         for first in loop(0, times.utterances, GROUP):
             fill(d_states, GROUP * _state_stride(scan))
             for now, odd in _steps(times, first, onward, backward=True):
