@@ -77,9 +77,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--release", default=RELEASE, metavar="COMMIT")
-    parser.add_argument(
-        "--cases", nargs="+", choices=cases.CASES, default=list(cases.CASES), metavar="NAME"
-    )
+    names = cases.timed_here()
+    parser.add_argument("--cases", nargs="+", choices=names, default=names, metavar="NAME")
     parser.add_argument("--output", type=Path, help="also write the figures to this JSON file")
     arguments = parser.parse_args()
     release = unpacked(arguments.release)

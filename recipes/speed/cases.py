@@ -97,10 +97,17 @@ CASES: dict[str, Callable[[], Step]] = {
     "quick epoch": lambda: epoch("lstm", {"features": "fbank"}),
     "quick epoch, plain": lambda: epoch("lstm", {"features": "fbank", "trainer.kernels": "plain"}),
 }
-# Without the instructions, torch would emulate them, and we would time float32 twice.
-if "+avx512bf16" not in compiler.target().features.split(","):
-    CASES = {name: case for name, case in CASES.items() if "bfloat16" not in name}
 _built: dict[str, Step] = {}
+
+
+def timed_here() -> list[str]:
+    """Without the instructions, torch would emulate bfloat16, and we would time float32 twice."""
+    left_out = []
+    if not compiler.has_fast_bfloat16():
+        left_out += ["deep epoch, bfloat16", "deep step, bfloat16"]
+    if "+avx512bf16" not in compiler.target().features.split(","):
+        left_out += ["deep step, nn.LSTM in bfloat16"]
+    return [name for name in CASES if name not in left_out]
 
 
 def turn(name: str) -> float:

@@ -2,11 +2,16 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 from helpers import VINN, only_run, small_run
 
+from vinn_cli.errors import Infeasible
 from vinn_cli.experiments import experiment, memory
+from vinn_cli.kernels import compiler
+from vinn_cli.networks.sequence import SequenceNetwork
+from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech import cache
 
 WIDE = "features=spectrogram features.window=8192 features.hop=128 features.stack=128"
@@ -33,6 +38,16 @@ def test_the_longest_batch_counts(train, monkeypatch):
     monkeypatch.setattr(memory, "_limits", lambda: [(900_000, "this machine")])
     assert "frames: lower trainer.batch_size" in train("trainer.batch_size=24").err
     assert train("trainer.batch_size=1").status == 0
+
+
+@pytest.mark.parametrize("is_fast", [True, False])
+def test_bfloat16_needs_more_memory_only_where_it_is_used(monkeypatch, is_fast):
+    monkeypatch.setattr(compiler, "has_fast_bfloat16", lambda: is_fast)
+    monkeypatch.setattr(memory, "_limits", lambda: [(10**9, "this machine")])
+    settings = resolve({"trainer.precision": "bfloat16"})
+    network = SequenceNetwork("lstm", 40, 40, 64, 1, True)
+    with pytest.raises(Infeasible) if is_fast else nullcontext():
+        memory.check_memory(settings, network, 40, lengths=[100_000])  # 0.65 GB in float32
 
 
 def test_windows_of_millions_of_frames_are_not_padded_to(vinn, manifest):

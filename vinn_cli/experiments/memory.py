@@ -6,12 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import torch
 
 from vinn_cli.config import Settings, settled
 from vinn_cli.errors import Infeasible
 from vinn_cli.networks.engine import Network
 from vinn_cli.networks.mdlstm import REVERSED_AXES, MdlstmNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
+from vinn_cli.recognition.building import twins_of
 
 # Saving a checkpoint holds each array of the state in several copies at once.
 _COPIES_OF_THE_STATE, _WORKING_VECTORS = 4, 4
@@ -25,7 +27,7 @@ def check_memory(
     batch = sorted(lengths)[-settled(settings.trainer.batch_size) :]
     for_weights = 4 * network.layout.size * _vectors(settings)
     for_batch = 4 * sum(batch) * _floats_a_frame(network, width)
-    if settings.trainer.precision != "float32":
+    if twins_of(settings.trainer, torch.device("cpu")).rounds(network):
         for_batch *= 2  # scoring stays in float32, with buffers of its own
     needed, (free, limit) = for_weights + for_batch, min(_limits())
     if needed > free:

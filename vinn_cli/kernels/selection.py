@@ -9,7 +9,7 @@ import logging
 import math
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 import torch
@@ -39,6 +39,7 @@ class Twins:
     compiled: bool  # wanted, and on a CPU
     threads: int = 1
     batch_size: int = 1
+    wants_bfloat16: bool = False
 
     def serves(self, network: Network) -> bool:
         """Whether the network has a kernel, and the kernel is the faster."""
@@ -47,13 +48,18 @@ class Twins:
             return self.compiled and math.prod(time for time, _ in network.windows) <= _MOST_PADDING
         return self.compiled and isinstance(network, SequenceNetwork) and network.size <= widest
 
-    def precision(self, network: Network, wanted: Precision) -> Precision:
-        """That of a training step's products: bfloat16 only where it is the faster."""
-        if wanted == "bfloat16" and isinstance(network, SequenceNetwork) and self.serves(network):
+    def rounds(self, network: Network) -> TypeGuard[SequenceNetwork]:
+        """Whether bfloat16 is wanted, and the faster here."""
+        if self.wants_bfloat16 and isinstance(network, SequenceNetwork) and self.serves(network):
             from vinn_cli.kernels.compiler import has_fast_bfloat16
 
-            return "bfloat16" if has_fast_bfloat16() else "float32"
-        return "float32"
+            return has_fast_bfloat16()
+        return False
+
+    def precision(self, network: Network, width: int) -> Precision:
+        """That of a training step's products. Edited equations run in plain float32."""
+        is_rounded = self.rounds(network) and _engines_agree(network, width)
+        return "bfloat16" if is_rounded else "float32"
 
     def engine(self, network: Network, width: int, precision: Precision = "float32") -> Engine:
         if isinstance(network, MdlstmNetwork | SequenceNetwork) and self.serves(network):

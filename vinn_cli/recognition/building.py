@@ -15,6 +15,7 @@ from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.module import ModuleNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
 from vinn_cli.randomness import seed_shared_generators
+from vinn_cli.recognition.runtime import usable_threads
 from vinn_cli.speech.features import feature_width
 from vinn_cli.targets import find
 from vinn_cli.variational import Noise, Posterior, Prior
@@ -139,6 +140,15 @@ def device_of(trainer: config.Trainer, network: Network) -> torch.device:
     if problem := _card_problem("cuda"):
         log.warning("using the CPU, because %s", problem)
     return torch.device("cpu" if problem else "cuda")
+
+
+def twins_of(trainer: config.Trainer, device: torch.device) -> Twins:
+    return Twins(
+        compiled=device.type == "cpu" and trainer.kernels == "compiled",
+        threads=usable_threads(trainer.threads),
+        batch_size=config.settled(trainer.batch_size),
+        wants_bfloat16=trainer.precision == "bfloat16",
+    )
 
 
 def _card_problem(name: str) -> str | None:

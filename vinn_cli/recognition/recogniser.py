@@ -10,12 +10,10 @@ from torch import Tensor
 
 from vinn_cli import config
 from vinn_cli.errors import UserError
-from vinn_cli.kernels.selection import Twins
 from vinn_cli.networks.ctc import frames_needed
-from vinn_cli.networks.engine import Batch, Engine, PlainEngine
+from vinn_cli.networks.engine import Batch, Engine
 from vinn_cli.networks.module import ModuleNetwork
 from vinn_cli.recognition import building
-from vinn_cli.recognition.runtime import usable_threads
 from vinn_cli.speech.augmentation import Augmenter
 from vinn_cli.speech.beam_search import BeamSearch
 from vinn_cli.speech.decoding import Labels, best_path, prefix_search
@@ -53,14 +51,10 @@ class Recogniser:
             self.posterior.centre_on(weights.to(self.device))
         if isinstance(network, ModuleNetwork):
             network.flat.module.to(self.device)
-        compiled = self.device.type == "cpu" and trainer.kernels == "compiled"
-        self.twins = Twins(
-            compiled, usable_threads(trainer.threads), config.settled(trainer.batch_size)
-        )
-        self.engine = self.twins.engine(network, standardiser.shape[1])
-        is_compiled = not isinstance(self.engine, PlainEngine)
-        wanted = trainer.precision if is_compiled else "float32"
-        self.training_precision = self.twins.precision(network, wanted)
+        self.twins = building.twins_of(trainer, self.device)
+        width = standardiser.shape[1]
+        self.engine = self.twins.engine(network, width)
+        self.training_precision = self.twins.precision(network, width)
         self.language_model: LanguageModel | None = None
         self.is_exported = False
         self._classes = {phone: index for index, phone in enumerate(alphabet, start=1)}
