@@ -5,6 +5,7 @@ set -eu
 output=results/minilibri-modern
 
 recipes/keep.sh minilibri-modern --against maximum_likelihood --no-paper
+python -m recipes.modern.calibration minilibri-modern "$@"
 for run in results/runs/minilibri-modern/*-adaptive_weight_noise-seed0-*; do
     grep -qs '"status": "finished"' "$run/result.json" || continue
     cp "$run/model.safetensors" "$output/$(basename "$run")"

@@ -2,13 +2,17 @@
 
 A trial that results/modern-tuning.csv holds is not run again; delete its line to repeat it.
 
-Usage: python -m recipes.modern.tune AN4_DIR LIBRISPEECH_DIR [PATTERN of the trials to run]
+Usage: python -m recipes.modern.tune AN4_DIR LIBRISPEECH_DIR [PATTERN of the searches to run]
 """
 
 import csv
+import math
 import re
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from vinn_cli.files import locked
 from vinn_cli.resolving.overrides import resolve
@@ -17,14 +21,17 @@ from vinn_cli.spreadsheet import table_text
 from vinn_cli.sweeps.jobs import Job
 
 OUTPUT, RUNS_DIR = Path("results/modern-tuning.csv"), Path("results/runs/modern-pilot")
-TRIALS = [
+COMMON = {"protocol": "modern", "runs_dir": str(RUNS_DIR), "decoding.lm_beside": False}
+
+# They chose the rate and the stacking, which all rows share.
+SHARED_TRIALS = [
     f"data=minilibri row=adaptive_weight_noise {values}"
     for values in (
         # Short schedules of about equal cost.
         "seed=10 trainer.schedule_epochs=12 features.stack=3 optimizer.lr=0.0015",
         "seed=10 trainer.schedule_epochs=12 features.stack=3 optimizer.lr=0.003",
         "seed=10 trainer.schedule_epochs=16 features.stack=4 optimizer.lr=0.003",
-        # The whole schedule.
+        # The whole schedule, which reverses their order: so every search below takes it.
         "seed=0 features.stack=4 optimizer.lr=0.003",
         "seed=0 features.stack=4 optimizer.lr=0.0015",
         "seed=0 features.stack=3 optimizer.lr=0.0015",
@@ -32,30 +39,81 @@ TRIALS = [
 ]
 
 
-def recorded() -> dict[str, dict[str, str]]:
+class Search(NamedTuple):
+    """Three trials of one key: the first value, a step, and another step or one the other way."""
+
+    corpus: str
+    row: str
+    key: str
+    first: float
+    factor: float
+
+    def trial(self, steps: int) -> str:
+        value = self.first * self.factor**steps
+        return f"data={self.corpus} row={self.row} seed=0 {self.key}={value:.3g}"
+
+    def best(self, error_of: Callable[[str], float]) -> str:
+        errors = {steps: error_of(self.trial(steps)) for steps in (0, 1)}
+        last = 2 if errors[1] < errors[0] else -1
+        errors[last] = error_of(self.trial(last))
+        return self.trial(min(errors, key=errors.__getitem__))
+
+
+SEARCHES = [
+    # For each method, the key that matters most to it.
+    Search("minilibri", "maximum_likelihood", "optimizer.lr", 0.0015, 2),
+    Search("minilibri", "l2", "prior.var", 0.01, 1 / 3),
+    Search("minilibri", "weight_noise", "posterior.sigma", 0.04, 1.5),
+    Search("minilibri", "adaptive_weight_noise", "trainer.phones_per_weight", 2.5, 2),
+    Search("minilibri", "later/dropout", "posterior.p", 0.1, 2),
+    Search("minilibri", "later/ivon", "optimizer.lr", 0.01, 2),
+    Search("minilibri", "later/spike_slab", "prior.l", 6, 2),
+    # The rules that follow the corpus.
+    *(
+        Search(corpus, row, "trainer.batch_size", 4, 0.5)
+        for corpus in ("prompts", "an4")
+        for row in ("maximum_likelihood", "adaptive_weight_noise")
+    ),
+    Search("prompts", "adaptive_weight_noise", "trainer.phones_per_weight", 2.5, 2),
+    Search("an4", "adaptive_weight_noise", "trainer.phones_per_weight", 2.5, 2),
+]
+
+
+def recorded() -> dict[str, str]:
     lines = OUTPUT.read_text().splitlines() if OUTPUT.exists() else []
-    return {row["trial"]: row for row in csv.DictReader(lines)}
+    return {row["trial"]: row["valid_error"] for row in csv.DictReader(lines)}
+
+
+def train(trial: str, roots: dict[str, str]) -> str:
+    """Its validation error, as the file holds it."""
+    (values,) = expand(trial.split())
+    root = {"data.root": roots[values["data"]]} if values["data"] in roots else {}
+    settings = resolve(COMMON | values | root)
+    result, text, blames_settings = Job(trial, settings, tuple(values), "").run()
+    if not (result or blames_settings):
+        raise SystemExit(text)
+    return f"{result.valid_error:.2f}" if result else "failed"
+
+
+def valid_error(trial: str, roots: dict[str, str]) -> float:
+    if trial not in recorded():
+        error = train(trial, roots)
+        with locked(RUNS_DIR):  # another pattern may be running on another core
+            errors = recorded() | {trial: error}
+            rows = [{"trial": name, "valid_error": text} for name, text in errors.items()]
+            OUTPUT.write_text(table_text(rows, ","))
+    text = recorded()[trial]
+    return math.inf if text == "failed" else float(text)
 
 
 def main(an4: str, librispeech: str, pattern: str = "") -> None:
-    roots = {"an4": {"data.root": an4}, "minilibri": {"data.root": librispeech}}
-    common = {
-        "protocol": "modern",
-        "runs_dir": str(RUNS_DIR),
-        "decoding.lm_beside": False,
-    }
-    for trial in TRIALS:
-        if trial in recorded() or not re.search(pattern, trial):
-            continue
-        (values,) = expand(trial.split())
-        settings = resolve(common | values | roots.get(values["data"], {}))
-        result, text, blames_settings = Job(trial, settings, tuple(values), "").run()
-        if not (result or blames_settings):
-            raise SystemExit(text)
-        error = round(result.valid_error or 0, 2) if result else "failed"
-        with locked(RUNS_DIR):  # another pattern may be running on another core
-            rows = recorded() | {trial: {"trial": trial, "valid_error": error}}
-            OUTPUT.write_text(table_text([rows[name] for name in TRIALS if name in rows], ","))
+    error_of = partial(valid_error, roots={"an4": an4, "minilibri": librispeech})
+    for trial in SHARED_TRIALS:
+        if re.search(pattern, trial):
+            error_of(trial)
+    for search in SEARCHES:
+        if re.search(pattern, search.trial(0)):
+            print("Best:", search.best(error_of))
 
 
 if __name__ == "__main__":
