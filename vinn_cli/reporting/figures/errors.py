@@ -42,7 +42,8 @@ def differences(comparison: Comparison, lines: list[Line]) -> Figure:
     )
     for place, (point, paper) in enumerate(zip(points, papers, strict=True)):
         if point:
-            axes.plot(point[1:], [place, place], **FIRST)
+            # The usual cap overhangs the end, so an interval near zero would seem to cross it.
+            axes.plot(point[1:], [place, place], solid_capstyle="butt", **FIRST)
             _mark(axes, point[0], place, (left, right), FIRST["color"], filled=True)
         if paper is not None:
             _mark(axes, paper, place + 0.3, (left, right), "#666666", filled=False)
