@@ -62,9 +62,14 @@ def rounded_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+def _in_odd_lines(floats: int) -> int:
+    """A stride of an odd number of cache lines, as an even one crowds a few cache sets."""
+    return (-(-floats // LINE) | 1) * LINE
+
+
 def padded(columns: int) -> int:
-    """A row's stride: an odd number of cache lines, as an even one crowds a few cache sets."""
-    return rounded_up(columns, 8) if columns <= 56 else (-(-columns // LINE) | 1) * LINE
+    """A row's stride."""
+    return rounded_up(columns, 8) if columns <= 56 else _in_odd_lines(columns)
 
 
 def vectors(count: int) -> Iterator[tuple[Number, int]]:
@@ -224,9 +229,8 @@ def add_products(
 
 
 def _strip_height(rows: int) -> int:
-    """An odd number of cache lines, so that strips side by side do not crowd a few cache sets."""
-    rows_a_line = LINE // compiler.target().lanes
-    return (-(-rows // rows_a_line) | 1) * rows_a_line
+    lanes = compiler.target().lanes
+    return _in_odd_lines(rows * lanes) // lanes
 
 
 def _in_strips(source: Matrix, shape: tuple[int, int], target: Floats) -> Matrix:
