@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -33,3 +35,8 @@ def test_draws_are_normal_independent_and_repeatable():
     for left, right in [(one, two), (one[1:], one[:-1]), (one[:200_000] ** 2, one[200_001:] ** 2)]:
         assert abs(np.corrcoef(left, right)[0, 1]) < 0.008
     assert (seeded().normal(like).numpy() == one).all()
+
+
+def test_keys_drawn_ahead_are_those_drawn_one_at_a_time():
+    single = seeded()
+    assert list(itertools.islice(seeded().keys(), 200)) == [single.next_key() for _ in range(200)]

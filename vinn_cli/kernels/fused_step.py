@@ -124,7 +124,7 @@ class FusedStep:
     @torch.no_grad()
     def begin(self, noise: Noise) -> None:
         """The plain code makes the first fit and the first draw."""
-        self._noise, posterior = noise, self._posterior
+        self._noise, self._keys, posterior = noise, noise.keys(), self._posterior
         posterior.refit_prior()
         self._fitted[:] = [[v.item() for v in prior.buffers()] or [0, 1] for prior in self._priors]
         if self._dropping:
@@ -163,7 +163,7 @@ class FusedStep:
         if isinstance(self._posterior, DropoutPosterior):
             self._gates[:] = self._posterior.gates(self._noise).numpy()
         else:
-            self._key[:] = self._noise.next_key()
+            self._key[:] = next(self._keys)
 
 
 def _kind_of_spread(posterior: Posterior) -> update.Spread:

@@ -20,7 +20,7 @@ def best_path(logits: np.ndarray) -> Labels:
 
 def collapsed(path: np.ndarray) -> Labels:
     """Each frame's class, without repeats and blanks."""
-    return tuple(path[(path != 0) & (np.diff(path, prepend=0) != 0)].tolist())
+    return tuple(label for label, _ in itertools.groupby(path.tolist()) if label != 0)
 
 
 def prefix_search(logits: np.ndarray, blank_threshold: float) -> Labels:

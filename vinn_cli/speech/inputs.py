@@ -34,7 +34,9 @@ class InputStage:
         if augment:
             features = augment(features)
         mean, deviation = self.standardiser
-        return (features - mean) / deviation
+        standardised = features - mean
+        standardised /= deviation
+        return standardised
 
 
 def normalised(features: np.ndarray, settings: Features) -> np.ndarray:

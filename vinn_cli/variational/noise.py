@@ -1,6 +1,7 @@
 """The random numbers behind a draw of the weights."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 ROUNDS = 20
 ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 KEY_PARITY = 0x1BD11BDA
+_KEYS_AT_ONCE = 64
 
 Key = tuple[int, int]
 
@@ -39,6 +41,12 @@ class Noise:
     def next_key(self) -> Key:
         first, second = torch.randint(2**32, (2,), generator=self.generator).tolist()
         return first, second
+
+    def keys(self) -> Iterator[Key]:
+        """Those of `next_key`, drawn ahead: for a caller that draws nothing else from now on."""
+        while True:
+            drawn = torch.randint(2**32, (_KEYS_AT_ONCE, 2), generator=self.generator)
+            yield from ((first, second) for first, second in drawn.tolist())
 
     def _normal_pairs(self, key: Key, count: int) -> np.ndarray:
         first, second = threefry(key, np.arange(count, dtype=np.uint32))
