@@ -34,13 +34,15 @@ def seeded_and_elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(params=["own", "avx2"])
+@pytest.fixture(params=["own", "other"])
 def each_processor(request, monkeypatch):
     """Kernels are shaped for the processor, so one machine would otherwise test only its own."""
-    if request.param == "avx2":
-        if compiler.target().lanes <= compiler.AVX2.lanes:
-            pytest.skip("this processor has nothing wider than AVX2")
-        monkeypatch.setattr(compiler, "target", lambda: compiler.AVX2)
+    if request.param == "other":
+        own = compiler.target()
+        # On a narrower processor, LLVM splits vectors of AVX-512's shape.
+        widened = own._replace(lanes=16, registers=32)
+        other = compiler.AVX2 if own == widened else widened
+        monkeypatch.setattr(compiler, "target", lambda: other)
 
 
 @pytest.fixture
