@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from recipes.runs_table import rounded
+from vinn_cli.runs.folder import RunFolder
 from vinn_cli.spreadsheet import table_text
 
 DRAWS = 16
@@ -36,9 +37,9 @@ def main(name: str, *words: str) -> None:
     lines: dict[str, dict[str, Any]] = {line["run"]: line for line in csv.DictReader(stored)}
     folders = Path("results/runs", name), output.parent
     for run in (file.parent for folder in folders for file in folder.glob("*/model.safetensors")):
-        result = json.loads((run / "result.json").read_bytes())
-        if result["status"] == "finished" and run.name not in lines:
-            lines[run.name] = line_of(run, result["posterior"] != "delta", words)
+        result = RunFolder(run).read_result()
+        if result.status == "finished" and run.name not in lines:
+            lines[run.name] = line_of(run, result.posterior != "delta", words)
             output.write_text(table_text([lines[key] for key in sorted(lines)], ","))
 
 
