@@ -119,6 +119,17 @@ def test_equal_rows_are_said_not_to_differ(train, vinn):
     assert "95% interval over speakers and seeds." in text_of(vinn)
 
 
+def test_a_table_without_its_baseline_says_so(train, vinn):
+    train("row=l2", runs="results/runs")
+    assert "Nothing is compared, as maximum likelihood has no finished run" in text_of(vinn)
+    assert "Nothing is compared" not in text_of(vinn, "--against", "l2")
+
+
+def test_the_caption_gives_a_shared_complexity_weight_once(train, vinn):
+    train("trainer.complexity_weight=0.25", runs="results/runs")
+    assert text_of(vinn).count("0.25") == 1
+
+
 @pytest.mark.parametrize("format_name", ["table", "markdown", "latex", "csv", "json"])
 def test_no_paper_leaves_out_its_rows_and_its_figures(train, vinn, format_name):
     assert "[gauss/laplace, seed 0]" in train("prior=laplace", runs="results/runs").err

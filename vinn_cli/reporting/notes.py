@@ -47,6 +47,9 @@ def _is_named(comparison: Comparison) -> bool:
 
 
 def _verdict(comparison: Comparison, records: list[Record]) -> list[str]:
+    if not comparison.baselines:
+        lack = f"Nothing is compared, as {baseline_name(comparison)} has no finished run here"
+        return [f"{lack}; --against ROW names another baseline."]
     judged = [record for record in records if record["interval_over"]]
     if not judged:
         return []

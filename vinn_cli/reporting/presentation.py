@@ -78,7 +78,9 @@ def _caption(comparison: Comparison) -> str:
         }
     )
     parts = [comparison.heading]
-    parts += [f"complexity weight {' or '.join(f'{w:.3g}' for w in weights)}"] * bool(weights)
+    is_among_changes = comparison.changes.get("trainer.complexity_weight", "auto") != "auto"
+    if weights and not is_among_changes:
+        parts.append(f"complexity weight {' or '.join(f'{w:.3g}' for w in weights)}")
     parts += [f"{key}={value}" for key, value in comparison.changes.items()]
     return f"{', '.join(parts)}: test phone error, %."
 
