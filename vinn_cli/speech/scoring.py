@@ -28,7 +28,7 @@ def edits(reference: Sequence[str], hypothesis: Sequence[str]) -> Editops:
 
 
 def score(name: str, reference: Sequence[str], hypothesis: Sequence[str]) -> Scored:
-    counts = Counter(tag for tag, _, _ in edits(reference, hypothesis).as_list())
+    counts = Counter(tag for tag, *_ in edits(reference, hypothesis).as_list())
     return Scored(
         name, reference, hypothesis, counts["replace"], counts["delete"], counts["insert"]
     )
