@@ -124,7 +124,8 @@ class FusedStep:
     @torch.no_grad()
     def begin(self, noise: Noise) -> None:
         """The plain code makes the first fit and the first draw."""
-        self._noise, self._keys, posterior = noise, noise.keys(), self._posterior
+        self._noise, self._keys = noise, noise.keys()
+        posterior = self._posterior
         posterior.refit_prior()
         self._fitted[:] = [[v.item() for v in prior.buffers()] or [0, 1] for prior in self._priors]
         if self._dropping:

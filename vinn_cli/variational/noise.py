@@ -39,14 +39,16 @@ class Noise:
         return torch.from_numpy(pairs.reshape(-1)[: like.numel()]).view(like.shape)
 
     def next_key(self) -> Key:
-        first, second = torch.randint(2**32, (2,), generator=self.generator).tolist()
-        return first, second
+        return self._drawn_keys(1)[0]
 
     def keys(self) -> Iterator[Key]:
         """Those of `next_key`, drawn ahead: for a caller that draws nothing else from now on."""
         while True:
-            drawn = torch.randint(2**32, (_KEYS_AT_ONCE, 2), generator=self.generator)
-            yield from ((first, second) for first, second in drawn.tolist())
+            yield from self._drawn_keys(_KEYS_AT_ONCE)
+
+    def _drawn_keys(self, count: int) -> list[Key]:
+        drawn = torch.randint(2**32, (count, 2), generator=self.generator)
+        return [(first, second) for first, second in drawn.tolist()]
 
     def _normal_pairs(self, key: Key, count: int) -> np.ndarray:
         first, second = threefry(key, np.arange(count, dtype=np.uint32))
