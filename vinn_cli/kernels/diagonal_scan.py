@@ -30,6 +30,7 @@ from vinn_cli.kernels.matrices import (
     copy,
     fill,
     multiply,
+    prefetch,
     rounded_up,
     transpose,
     vectors,
@@ -217,6 +218,10 @@ def _backward(
             transpose(points, (scan.height, scan.cells), Matrix(arriving.at(step), size.lanes))
         for step in loop(0, count):
             front, d_output = last - step, arriving.at(step)
+            # The processor does not foresee rows that are taken last to first.
+            prefetch(gates.at(front - 1), gates.row_stride)
+            prefetch(states.at(front - 1), states.row_stride)
+            prefetch(sources.at(front), sources.row_stride)
             _shift_up(states.at(front), scratch["lower"], is_above, size.units)
             for u, width in vectors(size.units):
                 from_above = _shifted_down(d_sources + size.units, is_above, u, width)

@@ -206,6 +206,11 @@ class Floats:
     def add(self, value: Value) -> None:
         self.store(self.load(value.width) + value)
 
+    def prefetch(self) -> None:
+        """Asks for its cache line. It is a hint, so any address is safe."""
+        for_reading, to_keep, as_data = WORD(0), WORD(3), WORD(1)
+        intrinsic("llvm.prefetch.p0", ir.VoidType(), [self.code, for_reading, to_keep, as_data])
+
     @staticmethod
     def multiply_add(total: Value, left: Value, right: Value) -> Value:
         """For elements of this kind."""

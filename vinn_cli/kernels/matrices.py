@@ -86,6 +86,11 @@ def fill(target: Floats, count: int, value: float = 0.0) -> None:
         (target + offset).store(constant(value, width))
 
 
+def prefetch(source: Floats, count: int) -> None:
+    for offset in loop(0, count, LINE):
+        (source + offset).prefetch()
+
+
 def add_rows(matrix: Matrix, rows: Number, columns: int, sums: Floats) -> None:
     for row in loop(0, rows):
         for offset, width in vectors(columns):
