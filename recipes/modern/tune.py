@@ -23,7 +23,7 @@ from vinn_cli.sweeps.jobs import Job
 OUTPUT, RUNS_DIR = Path("results/modern-tuning.csv"), Path("results/runs/modern-pilot")
 COMMON = {"protocol": "modern", "runs_dir": str(RUNS_DIR), "decoding.lm_beside": False}
 
-# They chose the rate and the stacking, which all rows share.
+# They chose the rate, the stacking and the masks, which all rows share.
 SHARED_TRIALS = [
     f"data=minilibri row=adaptive_weight_noise {values}"
     for values in (
@@ -35,6 +35,8 @@ SHARED_TRIALS = [
         "seed=0 features.stack=4 optimizer.lr=0.003",
         "seed=0 features.stack=4 optimizer.lr=0.0015",
         "seed=0 features.stack=3 optimizer.lr=0.0015",
+        # About twice as much is masked.
+        "seed=0 augment.frequency_mask_share=0.25 augment.time_masks_per_second=2",
     )
 ]
 

@@ -169,3 +169,11 @@ def test_a_released_run_is_named_by_what_was_typed(train, vinn, tmp_path):
         del result["departures"]
         (run / "result.json").write_text(json.dumps(result))
     assert list(lines_of(vinn, "--no-paper")) == ["Maximum likelihood", "L1 (trainer.samples=2)"]
+
+
+def test_a_pruned_run_does_not_stand_beside_the_papers_unpruned_figure(vinn, trained):
+    shutil.copytree(trained["gauss"], "results/runs/whole")
+    vinn("prune", trained["gauss"], "--thresholds", "0.5", "--save", "results/runs/pruned")
+    lines = [line for line in vinn("report", "--format", "json").json() if line["seeds"]]
+    papers = {"pruning" in line["name"]: line["paper_error"] for line in lines}
+    assert papers == {False: 23.8, True: None}

@@ -15,6 +15,7 @@ from vinn_cli.main import main
 from vinn_cli.reporting.choosing import best_variants
 from vinn_cli.reporting.comparison import compare
 from vinn_cli.reporting.figures.errors import differences
+from vinn_cli.reporting.figures.style import wrapped
 from vinn_cli.reporting.loading import load_runs
 from vinn_cli.reporting.statistics import paired_interval
 
@@ -265,3 +266,10 @@ def test_a_folder_that_links_to_its_parent_is_read_once(vinn, runs):
     for name in ("up", "up_again"):
         (runs / name).symlink_to(runs.parent)
     assert lines_of(vinn)["Maximum likelihood"]["seeds"] == 3
+
+
+@pytest.mark.parametrize("width", [16, 22, 24])
+def test_a_label_never_breaks_inside_a_value(width):
+    lines = wrapped("L2 (pruning=threshold=0.83 optimizer.lr=1e-05)", width).splitlines()
+    assert max(map(len, lines)) <= width
+    assert all(any(value in line for line in lines) for value in ("0.83", "1e-05"))

@@ -110,6 +110,8 @@ def _record(comparison: Comparison, line: Line) -> Record:
 
 def _papers_row(line: Line) -> PaperRow | None:
     """A variant stands beside the paper's figure only as its method's chosen one."""
+    if "pruning" in line.settings:  # the paper's table is of whole networks
+        return None
     return ROWS.get(line.method.key if line.tried or not line.runs else line.example.row or "")
 
 

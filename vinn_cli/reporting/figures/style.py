@@ -70,7 +70,11 @@ class Gallery(ExitStack):
 
 
 def wrapped(text: str, width: int) -> str:
-    return textwrap.fill(printable(text), width, max_lines=5, placeholder=" ...")
+    """A setting that is too long for a line breaks before its value, and so not inside it."""
+    words = [
+        word.replace("=", "= ") if len(word) > width else word for word in printable(text).split()
+    ]
+    return textwrap.fill(" ".join(words), width, max_lines=5, placeholder=" ...")
 
 
 def single(height: float) -> tuple[Figure, Axes]:
