@@ -27,6 +27,7 @@ from vinn_cli.kernels.matrices import Matrix, Products, Step, padded
 
 _LANES = 16
 _ROW_BLOCK, _DEPTH_BLOCK = 96, 128  # so that a block's copy stays in the second-level cache
+_ROWS_AHEAD = 4
 
 
 class _Bfloat(ir.Type):
@@ -87,6 +88,8 @@ def _pair_rows(source: Matrix, shape: tuple[Number, int], target: Floats) -> Mat
         second = at_most(2 * pair + 1, rows - 1)
         for offset, width in pieces(columns, _LANES):
             even, odd = (source.at(row, offset).load(width) for row in (2 * pair, second))
+            for row in (2 * pair, second):
+                source.at(row + _ROWS_AHEAD, offset).prefetch()
             halves = _rounded(even, select(second > 2 * pair, odd, 0.0))
             _store(paired.at(pair, offset), halves.shuffled(in_turns), width)
     return paired

@@ -102,6 +102,8 @@ class _Place(NamedTuple):
     width: Value
 
     def load(self, array: Floats) -> Value:
+        # The processor cannot foresee so many short stretches.
+        (array + (self.offset + STRETCH)).prefetch()
         return (array + self.offset).load(compiler.target().lanes, self.mask)
 
     def store(self, array: Floats, value: Value) -> None:
