@@ -31,6 +31,7 @@ protocol:
       values: {posterior.init_sigma: 0.03, optimizer.lr: 0.01}
 
 trainer:
+  precision: bfloat16
   batch_size: auto
   complexity_weight: auto
   phones_per_weight: 2.5

@@ -31,8 +31,10 @@ DEEP = {
     "features.bins": 40,
     "trainer.batch_size": 8,
 }
+IS_RELEASE = not (Path(steps.__file__).parents[2] / "conf/augment").is_dir()
+DEEP |= {} if IS_RELEASE else {"trainer.precision": "bfloat16"}  # where the processor has it
 LENGTHS = (77, 91, 101, 113, 123, 135, 149, 163)  # about those of a batch of `minilibri`
-TWO, ROUNDED = {"trainer.threads": 2}, {"trainer.precision": "bfloat16"}
+TWO, FLOAT32 = {"trainer.threads": 2}, {"trainer.precision": "float32"}
 METHODS: dict[str, dict[str, Any]] = {
     "maximum likelihood": {"row": "maximum_likelihood"},
     "spike and slab": {"posterior": "spike_slab", "prior": "spike_slab"},
@@ -60,8 +62,7 @@ def epoch(model: str, changes: dict[str, Any]) -> Step:
 
 def deep_epoch(changes: dict[str, Any]) -> Step:
     """With augmentation, in a tree that has it."""
-    has_it = (Path(steps.__file__).parents[2] / "conf/augment").is_dir()
-    inputs = {"augment": "speech", "features.normalise": "utterance"} if has_it else {}
+    inputs = {} if IS_RELEASE else {"augment": "speech", "features.normalise": "utterance"}
     return epoch("lstm", DEEP | inputs | changes)
 
 
@@ -74,10 +75,10 @@ def peak_step() -> Step:
 CASES: dict[str, Callable[[], Step]] = {
     "deep epoch": lambda: deep_epoch({}),
     "deep epoch, two threads": lambda: deep_epoch(TWO),
-    "deep epoch, bfloat16": lambda: deep_epoch(ROUNDED),
+    "deep epoch, float32": lambda: deep_epoch(FLOAT32),
     "deep step": lambda: vinn_step(deep_batch(), "lstm", DEEP),
     "deep step, two threads": lambda: vinn_step(deep_batch(), "lstm", DEEP | TWO),
-    "deep step, bfloat16": lambda: vinn_step(deep_batch(), "lstm", DEEP | ROUNDED),
+    "deep step, float32": lambda: vinn_step(deep_batch(), "lstm", DEEP | FLOAT32),
     "deep step, nn.LSTM": lambda: steps.plain_step(sorted_batch(), CELLS, LAYERS, False),
     "deep step, nn.LSTM in bfloat16": lambda: steps.plain_step(sorted_batch(), CELLS, LAYERS, True),
     "deep step, ivon-opt": lambda: steps.ivon_step(sorted_batch(), CELLS, LAYERS),
@@ -104,7 +105,7 @@ def timed_here() -> list[str]:
     """Without the instructions, torch would emulate bfloat16, and we would time float32 twice."""
     left_out = []
     if not compiler.has_fast_bfloat16():
-        left_out += ["deep epoch, bfloat16", "deep step, bfloat16"]
+        left_out += ["deep epoch, float32", "deep step, float32"]
     if "+avx512bf16" not in compiler.target().features.split(","):
         left_out += ["deep step, nn.LSTM in bfloat16"]
     return [name for name in CASES if name not in left_out]

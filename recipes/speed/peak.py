@@ -1,31 +1,36 @@
-"""The core's peak: fused multiply-adds of float32 that never leave its registers."""
+"""The core's peak: multiply-adds that never leave its registers, in bfloat16 if that is faster."""
 
 from collections.abc import Callable
 
 from vinn_cli.kernels import compiler
+from vinn_cli.kernels.bfloat16 import Pairs
 from vinn_cli.kernels.ir import Floats, Variable, loop
 from vinn_cli.kernels.matrices import zeros
 from vinn_cli.kernels.programs import run
 
-_CHAINS, _ROUNDS = 12, 1_000_000  # enough chains that no unit waits for a result
+_CHAINS, _ROUNDS = 14, 1_000_000  # enough chains that no unit waits for a result
 
 
 @compiler.Kernel
-def _multiply_and_add(_: None, values: Floats) -> None:
+def _multiply_and_add(in_bfloat16: bool, values: Floats) -> None:
     lanes = compiler.target().lanes
-    factor, term, *firsts = ((values + n * lanes).load(lanes) for n in range(2 + _CHAINS))
+    left, right, *firsts = ((values + n * lanes).load(lanes) for n in range(2 + _CHAINS))
     chains = [Variable(first) for first in firsts]
     for _round in loop(0, _ROUNDS):
         for chain in chains:
-            chain.value = chain.value * factor + term
+            if in_bfloat16:
+                chain.value = Pairs.multiply_add(chain.value, left, right)
+            else:
+                chain.value = chain.value * left + right
     for n, chain in enumerate(chains):
         (values + n * lanes).store(chain.value)
 
 
 def flop() -> int:
-    return 2 * _CHAINS * _ROUNDS * compiler.target().lanes
+    products_a_lane = 2 if compiler.has_fast_bfloat16() else 1
+    return 2 * products_a_lane * _CHAINS * _ROUNDS * compiler.target().lanes
 
 
 def step() -> Callable[[], None]:
-    call = _multiply_and_add(None, zeros(16 * (2 + _CHAINS)))
+    call = _multiply_and_add(compiler.has_fast_bfloat16(), zeros(16 * (2 + _CHAINS)))
     return lambda: run(call)
