@@ -35,9 +35,13 @@ measure() {
 }
 
 starts() {
+    measure an4 "nothing on four layers" 0 protocol=modern
+    measure prompts "nothing on four layers" 0 protocol=modern data.sample_rate=8000
+    # From nothing, this network has the lower validation error on AN4, and the same on prompts.
+    cold="protocol=modern model.layers=3 model.size=128"
     for seed in 0 1 2; do
-        measure an4 nothing $seed protocol=modern
-        measure prompts nothing $seed protocol=modern data.sample_rate=8000
+        measure an4 nothing $seed $cold
+        measure prompts nothing $seed $cold data.sample_rate=8000
         for corpus in an4 prompts; do
             measure $corpus means $seed $warm
             measure $corpus previous $seed $warm prior=previous

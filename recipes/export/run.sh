@@ -1,6 +1,6 @@
 #!/bin/sh
 # What exporting costs, and how the model takes long recordings.
-# Run `make modern ARGS='row=maximum_likelihood seed=1'` first.
+# Run `make modern ARGS=row=maximum_likelihood` first.
 # Usage: recipes/export/run.sh [data.root=DIR]
 set -eu
 output=results/export
@@ -17,4 +17,4 @@ done
 
 python -m recipes.export.joined "$modern" test "$@" >$output/joined.csv
 python -m recipes.export.sizes $output "$paper" results/minilibri-paper/*-maximum_likelihood-seed0-* \
-    "$modern" results/runs/minilibri-modern/*-maximum_likelihood-seed1-* "$@"
+    "$modern" results/runs/minilibri-modern/*-maximum_likelihood-seed0-* "$@"

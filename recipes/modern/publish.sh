@@ -1,13 +1,18 @@
 #!/bin/sh
-# Add the runs of `make modern` that have finished to results/minilibri-modern, and report all it holds.
-# Usage: recipes/modern/publish.sh [data.root=DIR]
+# Add a corpus's finished runs to results/CORPUS-modern, and report all that it holds.
+# Usage: recipes/modern/publish.sh CORPUS [data.root=DIR]
 set -eu
-output=results/minilibri-modern
+name=${1:?give the corpus, such as minilibri}-modern
+output=results/$name
+shift
 
-recipes/keep.sh minilibri-modern --against maximum_likelihood --no-paper
-python -m recipes.modern.calibration minilibri-modern "$@"
+recipes/keep.sh "$name" --against maximum_likelihood --no-paper
+python -m recipes.modern.calibration "$name" "$@"
+
+# One run keeps its weights.
+[ "$name" = minilibri-modern ] || exit 0
 for run in results/runs/minilibri-modern/*-adaptive_weight_noise-seed0-*; do
     grep -qs '"status": "finished"' "$run/result.json" || continue
     cp "$run/model.safetensors" "$output/$(basename "$run")"
-    vinn export "$output/$(basename "$run")" "$@" --output $output/recogniser.vinn
+    vinn export "$output/$(basename "$run")" "$@" --output "$output/recogniser.vinn"
 done

@@ -23,21 +23,42 @@ from vinn_cli.sweeps.jobs import Job
 OUTPUT, RUNS_DIR = Path("results/modern-tuning.csv"), Path("results/runs/modern-pilot")
 COMMON = {"protocol": "modern", "runs_dir": str(RUNS_DIR), "decoding.lm_beside": False}
 
-# They chose the rate, the stacking and the masks, which all rows share.
+ON_THREE_LAYERS = "model.layers=3 model.size=128"
+_NOISE = "row=adaptive_weight_noise"
+# They chose what all rows share: the rate, the stacking, the masks, the rules and then the depth.
 SHARED_TRIALS = [
-    f"data=minilibri row=adaptive_weight_noise {values}"
-    for values in (
-        # Short schedules of about equal cost.
-        "seed=10 trainer.schedule_epochs=12 features.stack=3 optimizer.lr=0.0015",
-        "seed=10 trainer.schedule_epochs=12 features.stack=3 optimizer.lr=0.003",
-        "seed=10 trainer.schedule_epochs=16 features.stack=4 optimizer.lr=0.003",
-        # The whole schedule, which reverses their order: so every search below takes it.
-        "seed=0 features.stack=4 optimizer.lr=0.003",
-        "seed=0 features.stack=4 optimizer.lr=0.0015",
-        "seed=0 features.stack=3 optimizer.lr=0.0015",
-        # About twice as much is masked.
-        "seed=0 augment.frequency_mask_share=0.25 augment.time_masks_per_second=2",
-    )
+    *(
+        f"data=minilibri {_NOISE} {values} {ON_THREE_LAYERS}"
+        for values in (
+            # Short schedules of about equal cost.
+            "seed=10 trainer.schedule_epochs=12 features.stack=3 optimizer.lr=0.0015",
+            "seed=10 trainer.schedule_epochs=12 features.stack=3 optimizer.lr=0.003",
+            "seed=10 trainer.schedule_epochs=16 features.stack=4 optimizer.lr=0.003",
+            # The whole schedule, which reverses their order: so every later trial takes it.
+            "seed=0 features.stack=4 optimizer.lr=0.003",
+            "seed=0 features.stack=4 optimizer.lr=0.0015",
+            "seed=0 features.stack=3 optimizer.lr=0.0015",
+            # About twice as much is masked.
+            "seed=0 augment.frequency_mask_share=0.25 augment.time_masks_per_second=2",
+        )
+    ),
+    *(
+        f"data={corpus} row={row} seed=0 {key}={value} {ON_THREE_LAYERS}"
+        for corpus, row, key, values in (
+            ("minilibri", "maximum_likelihood", "optimizer.lr", (0.00075, 0.0015, 0.003)),
+            ("minilibri", "adaptive_weight_noise", "trainer.phones_per_weight", (1.25, 2.5, 5)),
+            ("prompts", "adaptive_weight_noise", "trainer.phones_per_weight", (1.25, 2.5, 5)),
+            ("prompts", "adaptive_weight_noise", "trainer.batch_size", (1, 2, 4)),
+            ("an4", "adaptive_weight_noise", "trainer.batch_size", (2, 4, 8)),
+        )
+        for value in values
+    ),
+    # Deeper networks, of about as many weights.
+    f"data=minilibri {_NOISE} seed=0 model.layers=5 model.size=96",
+    *(
+        f"data={corpus} {_NOISE} seed=0 model.layers=4 model.size=112"
+        for corpus in ("minilibri", "prompts", "an4")
+    ),
 ]
 
 
@@ -70,13 +91,9 @@ SEARCHES = [
     Search("minilibri", "later/dropout", "posterior.p", 0.1, 2),
     Search("minilibri", "later/ivon", "optimizer.lr", 0.01, 2),
     Search("minilibri", "later/spike_slab", "prior.l", 6, 2),
-    # The rules that follow the corpus.
-    *(
-        Search(corpus, row, "trainer.batch_size", 4, 0.5)
-        for corpus in ("prompts", "an4")
-        for row in ("maximum_likelihood", "adaptive_weight_noise")
-    ),
-    Search("prompts", "adaptive_weight_noise", "trainer.phones_per_weight", 2.5, 2),
+    # The rules that follow the corpus, where the shared trials have not tried them.
+    Search("prompts", "maximum_likelihood", "trainer.batch_size", 4, 0.5),
+    Search("an4", "maximum_likelihood", "trainer.batch_size", 4, 0.5),
     Search("an4", "adaptive_weight_noise", "trainer.phones_per_weight", 2.5, 2),
 ]
 

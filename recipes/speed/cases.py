@@ -22,7 +22,7 @@ from vinn_cli.kernels import compiler
 from vinn_cli.recognition.runtime import computing
 
 TURN_SECONDS = 0.1
-# `protocol=modern`'s network, in words that a release knows too.
+# A network of the size of `protocol=modern`'s, in words that a release knows too.
 CELLS, LAYERS, WIDTH = 128, 3, 120
 DEEP = {
     "model.size": CELLS,
