@@ -25,7 +25,7 @@ COMMON = {"protocol": "modern", "runs_dir": str(RUNS_DIR), "decoding.lm_beside":
 
 ON_THREE_LAYERS = "model.layers=3 model.size=128"
 _NOISE = "row=adaptive_weight_noise"
-# They chose what all rows share: the rate, the stacking, the masks, the rules and then the depth.
+# They chose what all rows share: the rate, the stacking, the masks and then the depth.
 SHARED_TRIALS = [
     *(
         f"data=minilibri {_NOISE} {values} {ON_THREE_LAYERS}"
@@ -41,17 +41,6 @@ SHARED_TRIALS = [
             # About twice as much is masked.
             "seed=0 augment.frequency_mask_share=0.25 augment.time_masks_per_second=2",
         )
-    ),
-    *(
-        f"data={corpus} row={row} seed=0 {key}={value} {ON_THREE_LAYERS}"
-        for corpus, row, key, values in (
-            ("minilibri", "maximum_likelihood", "optimizer.lr", (0.00075, 0.0015, 0.003)),
-            ("minilibri", "adaptive_weight_noise", "trainer.phones_per_weight", (1.25, 2.5, 5)),
-            ("prompts", "adaptive_weight_noise", "trainer.phones_per_weight", (1.25, 2.5, 5)),
-            ("prompts", "adaptive_weight_noise", "trainer.batch_size", (1, 2, 4)),
-            ("an4", "adaptive_weight_noise", "trainer.batch_size", (2, 4, 8)),
-        )
-        for value in values
     ),
     # Deeper networks, of about as many weights.
     f"data=minilibri {_NOISE} seed=0 model.layers=5 model.size=96",
@@ -70,10 +59,12 @@ class Search(NamedTuple):
     key: str
     first: float
     factor: float
+    network: str = ""  # if not the protocol's own
 
     def trial(self, steps: int) -> str:
         value = self.first * self.factor**steps
-        return f"data={self.corpus} row={self.row} seed=0 {self.key}={value:.3g}"
+        words = f"data={self.corpus} row={self.row} seed=0 {self.key}={value:.3g} {self.network}"
+        return words.rstrip()
 
     def best(self, error_of: Callable[[str], float]) -> str:
         errors = {steps: error_of(self.trial(steps)) for steps in (0, 1)}
@@ -83,6 +74,17 @@ class Search(NamedTuple):
 
 
 SEARCHES = [
+    # The rate and the rules, before the depth was chosen.
+    *(
+        search._replace(network=ON_THREE_LAYERS)
+        for search in (
+            Search("minilibri", "maximum_likelihood", "optimizer.lr", 0.0015, 2),
+            Search("minilibri", "adaptive_weight_noise", "trainer.phones_per_weight", 2.5, 2),
+            Search("prompts", "adaptive_weight_noise", "trainer.phones_per_weight", 2.5, 2),
+            Search("prompts", "adaptive_weight_noise", "trainer.batch_size", 4, 0.5),
+            Search("an4", "adaptive_weight_noise", "trainer.batch_size", 4, 0.5),
+        )
+    ),
     # For each method, the key that matters most to it.
     Search("minilibri", "maximum_likelihood", "optimizer.lr", 0.0015, 2),
     Search("minilibri", "l2", "prior.var", 0.01, 1 / 3),
@@ -91,7 +93,7 @@ SEARCHES = [
     Search("minilibri", "later/dropout", "posterior.p", 0.1, 2),
     Search("minilibri", "later/ivon", "optimizer.lr", 0.01, 2),
     Search("minilibri", "later/spike_slab", "prior.l", 6, 2),
-    # The rules that follow the corpus, where the shared trials have not tried them.
+    # The rules that follow the corpus, where no search on three layers has tried them.
     Search("prompts", "maximum_likelihood", "trainer.batch_size", 4, 0.5),
     Search("an4", "maximum_likelihood", "trainer.batch_size", 4, 0.5),
     Search("an4", "adaptive_weight_noise", "trainer.phones_per_weight", 2.5, 2),

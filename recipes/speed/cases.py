@@ -32,7 +32,8 @@ DEEP = {
     "trainer.batch_size": 8,
 }
 IS_RELEASE = not (Path(steps.__file__).parents[2] / "conf/augment").is_dir()
-DEEP |= {} if IS_RELEASE else {"trainer.precision": "bfloat16"}  # where the processor has it
+if not IS_RELEASE:
+    DEEP["trainer.precision"] = "bfloat16"  # where the processor has it
 LENGTHS = (77, 91, 101, 113, 123, 135, 149, 163)  # about those of a batch of `minilibri`
 TWO, FLOAT32 = {"trainer.threads": 2}, {"trainer.precision": "float32"}
 METHODS: dict[str, dict[str, Any]] = {

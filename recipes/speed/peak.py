@@ -20,7 +20,7 @@ def _multiply_and_add(in_bfloat16: bool, values: Floats) -> None:
         for chain in chains:
             if in_bfloat16:
                 chain.value = Pairs.multiply_add(chain.value, left, right)
-            else:
+            else:  # with Floats.multiply_add, the product could be lifted out of the loop
                 chain.value = chain.value * left + right
     for n, chain in enumerate(chains):
         (values + n * lanes).store(chain.value)
