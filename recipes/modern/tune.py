@@ -48,6 +48,13 @@ SHARED_TRIALS = [
         f"data={corpus} {_NOISE} seed=0 model.layers=4 model.size=112"
         for corpus in ("minilibri", "prompts", "an4")
     ),
+    # On the small corpora one seed cannot tell the depths apart.
+    *(
+        f"data={corpus} {_NOISE} seed={seed} {network}"
+        for corpus in ("prompts", "an4")
+        for seed in (1, 2)
+        for network in (ON_THREE_LAYERS, "model.layers=4 model.size=112")
+    ),
 ]
 
 
