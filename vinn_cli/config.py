@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
+from vinn_cli.errors import UserError
+
 
 def fraction(value: Any) -> Any:
     """Read 1/12 as a number."""
@@ -48,7 +50,8 @@ def flattened(settings: dict[str, Any]) -> Flat:
 
 
 def settled(value: Count | Auto) -> int:
-    assert value != "auto", "the corpus has not been read yet"
+    if value == "auto":
+        raise UserError("the settings of a trained run hold auto, where training left a number")
     return value
 
 
@@ -131,8 +134,8 @@ class SpikeSlabPrior(Section):
 
 class SequenceModel(Section):
     name: Literal["lstm", "rnn"]
-    size: Units
-    layers: Annotated[Count, Field(le=32)]
+    size: Units | Auto
+    layers: Annotated[Count, Field(le=32)] | Auto
     bidirectional: bool
     init_std: Positive
 

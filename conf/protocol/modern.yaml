@@ -12,7 +12,7 @@ protocol:
     - when: {features: fbank}
       values: {features.bins: 40}
     - when: {model: [lstm, rnn]}
-      values: {model.size: 112, model.layers: 4, model.init_std: 0.06}
+      values: {model.size: auto, model.layers: auto, model.init_std: 0.06}
     - when: {optimizer: adam}
       values: {optimizer.lr: 0.0015, optimizer.sigma_lr: 0.001}
     # Weights that are already good need less.

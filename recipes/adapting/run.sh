@@ -35,10 +35,9 @@ measure() {
 }
 
 starts() {
-    measure an4 "nothing on four layers" 0 protocol=modern
-    measure prompts "nothing on four layers" 0 protocol=modern data.sample_rate=8000
-    # From nothing, this network has the lower validation error on AN4, and the same on prompts.
-    cold="protocol=modern model.layers=3 model.size=128"
+    cold=protocol=modern
+    measure an4 "nothing on four layers" 0 $cold model.layers=4
+    measure prompts "nothing on four layers" 0 $cold model.layers=4 data.sample_rate=8000
     for seed in 0 1 2; do
         measure an4 nothing $seed $cold
         measure prompts nothing $seed $cold data.sample_rate=8000

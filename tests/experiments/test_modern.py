@@ -41,6 +41,40 @@ def test_the_batch_and_the_schedule_follow_the_corpus(utterances, hours, batch, 
     )
 
 
+@pytest.mark.parametrize(
+    ("hours", "typed", "layers", "cells"),
+    [
+        (1 / 6, {}, 3, 128),
+        (0.49, {}, 3, 128),
+        (0.5, {}, 4, 112),
+        (5, {"model": "rnn"}, 4, 112),
+        (5, {"model.layers": 3}, 3, 128),
+        (1 / 6, {"model.layers": 4}, 4, 112),
+        (5, {"model.size": 64}, 4, 64),
+    ],
+)
+def test_the_network_follows_the_corpus_unless_it_is_typed(hours, typed, layers, cells):
+    model = sized(resolve({"protocol": "modern"} | typed), 1000, hours).model
+    assert (model.layers, model.size) == (layers, cells)
+
+
+def test_a_run_stores_the_depth_that_auto_gave_it(train, vinn, tmp_path):
+    train("protocol=modern", "model.layers=auto", "trainer.max_epochs=1")
+    run = only_run(tmp_path / "runs")
+    assert read_result(run)["settings"]["model"]["layers"] == 3
+    config = run / "config.yaml"
+    config.write_text(config.read_text().replace("layers: 3", "layers: auto"))
+    outcome = vinn("evaluate", run)
+    assert outcome.status != 0 and "hold auto" in outcome.err
+
+
+def test_a_warm_start_keeps_its_depth_on_a_small_corpus(train, tmp_path):
+    short = ["protocol=modern", "trainer.max_epochs=1", "decoding.lm_beside=false"]
+    train(*short, "model.layers=4", runs="source")
+    train(*short, f"trainer.init_from={only_run(tmp_path / 'source')}")
+    assert read_result(only_run(tmp_path / "runs"))["settings"]["model"]["layers"] == 4
+
+
 def test_the_complexity_weight_follows_the_network_and_warms_up(train, tmp_path, monkeypatch):
     weights, share = [], Objective.complexity_share
 

@@ -14,7 +14,7 @@ from vinn_cli.recognition import building
 from vinn_cli.recognition.own_code import import_targets
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.speech.features import feature_width
-from vinn_cli.training.sizing import sized
+from vinn_cli.training.sizing import provisionally_sized
 from vinn_cli.training.update import Objective
 
 
@@ -30,8 +30,8 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
     if settings.trainer.init_from:
         start = warm_start(settings.trainer.init_from, settings, typed)
         settings = start.settings
-    provisional = sized(settings, utterances=1000, hours=1)
-    network = building.network_of(settings, outputs=2)
+    provisional = provisionally_sized(settings)
+    network = building.network_of(provisional, outputs=2)
     check_memory(provisional, network, feature_width(settings.features))
     building.device_of(provisional.trainer, network)
     if settings.customs:

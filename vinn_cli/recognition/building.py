@@ -51,7 +51,7 @@ def network_of(settings: config.Settings, outputs: int) -> Network:
         sizes = (model.cells, model.tanh_sizes, model.windows)
         network = MdlstmNetwork(outputs, *sizes, model.gradient_clip)
     else:
-        shape = model.size, model.layers, model.bidirectional
+        shape = config.settled(model.size), config.settled(model.layers), model.bidirectional
         network = SequenceNetwork(model.name, inputs, outputs, *shape)
     if network.layout.size > config.MOST_WEIGHTS:
         typed = ", ".join(f"model.{key}={value}" for key, value in model.options().items())

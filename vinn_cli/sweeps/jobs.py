@@ -9,15 +9,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from vinn_cli.config import SequenceModel, Settings
+from vinn_cli.config import SequenceModel, Settings, settled
 from vinn_cli.console import diverting_to, set_up_logging
 from vinn_cli.errors import Infeasible, UserError, explain
 from vinn_cli.files import replace_file
 from vinn_cli.reporting.paper import ROWS
 from vinn_cli.runs.records import Epoch, Result
+from vinn_cli.training.sizing import provisionally_sized
 
-# Guesses, for the order of the jobs and the time to go.
-_OPEN_ENDED_EPOCHS, _AUTO_EPOCHS = 400, 100
+_OPEN_ENDED_EPOCHS = 400  # a guess, for the order of the jobs and the time to go
 
 
 class Outcome(NamedTuple):
@@ -46,8 +46,9 @@ class Job:
     force: bool = False
 
     def expected_epochs(self) -> int:
-        trainer, paper = self.settings.trainer, ROWS.get(self.settings.row or "")
-        limit = _AUTO_EPOCHS if trainer.max_epochs == "auto" else trainer.max_epochs
+        trainer = provisionally_sized(self.settings).trainer
+        paper = ROWS.get(self.settings.row or "")
+        limit = trainer.max_epochs and settled(trainer.max_epochs)
         if trainer.schedule_epochs and limit:
             return limit
         epochs = (paper.epochs if paper else _OPEN_ENDED_EPOCHS) + trainer.patience
@@ -55,8 +56,9 @@ class Job:
 
     def expected_work(self) -> float:
         """Only to order the jobs."""
-        model = self.settings.model
-        size = model.layers * model.size**2 if isinstance(model, SequenceModel) else 150**2
+        model, size = provisionally_sized(self.settings).model, 150**2
+        if isinstance(model, SequenceModel):
+            size = settled(model.layers) * settled(model.size) ** 2
         return self.expected_epochs() * self.settings.trainer.samples * size
 
     def run(self, status_file: Path | None = None, number: int = 0) -> Outcome:
