@@ -4,9 +4,10 @@ import math
 
 import pytest
 
-from recipes.modern import tune
+from recipes.modern import calibration, tune
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
+from vinn_cli.spreadsheet import table_text
 
 
 @pytest.mark.parametrize(
@@ -30,3 +31,10 @@ def test_each_step_of_a_search_is_another_run(search):
     root = {"data.root": "DIR"} if search.corpus == "an4" else {}
     trials = [expand(search.trial(steps).split())[0] for steps in (-1, 0, 1, 2)]
     assert len({resolve(tune.COMMON | values | root).model_dump_json() for values in trials}) == 4
+
+
+def test_stored_calibration_is_written_back_as_it_was(tmp_path):
+    text = "run,ece,drawn_confidence_correlation\nnoisy,0.05,-0.67\nplain,0.07,\n"
+    (tmp_path / "calibration.csv").write_text(text)
+    lines = calibration.stored_lines(tmp_path / "calibration.csv")
+    assert table_text(list(lines.values()), ",") == text

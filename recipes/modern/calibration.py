@@ -31,10 +31,18 @@ def line_of(run: Path, has_draws: bool, words: tuple[str, ...]) -> dict[str, Any
     return rounded(line, 4)
 
 
+def stored_lines(file: Path) -> dict[str, dict[str, Any]]:
+    """With numbers as numbers: as text, a negative one would be written back escaped."""
+    lines: dict[str, dict[str, Any]] = {}
+    for cells in csv.DictReader(file.read_text().splitlines() if file.exists() else []):
+        run = cells.pop("run")
+        lines[run] = {"run": run} | {name: text and float(text) for name, text in cells.items()}
+    return lines
+
+
 def main(name: str, *words: str) -> None:
     output = Path("results", name, "calibration.csv")
-    stored = output.read_text().splitlines() if output.exists() else []
-    lines: dict[str, dict[str, Any]] = {line["run"]: line for line in csv.DictReader(stored)}
+    lines = stored_lines(output)
     folders = Path("results/runs", name), output.parent
     for run in (file.parent for folder in folders for file in folder.glob("*/model.safetensors")):
         result = RunFolder(run).read_result()
