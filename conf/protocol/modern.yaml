@@ -24,7 +24,7 @@ protocol:
     - when: {posterior: gauss, posterior.sigma: null}
       values: {posterior.init_sigma: 0.03}
     - when: {posterior: gauss, posterior.sigma: fixed}
-      values: {posterior.sigma: 0.04}
+      values: {posterior.sigma: 0.06}
     - when: {posterior: dropout}
       values: {posterior.p: 0.1}
     - when: {posterior: ivon}
