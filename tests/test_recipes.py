@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from helpers import ROOT
 
 from recipes.modern import calibration, tune
 from vinn_cli.resolving.overrides import resolve
@@ -31,6 +32,15 @@ def test_each_step_of_a_search_is_another_run(search):
     root = {"data.root": "DIR"} if search.corpus == "an4" else {}
     trials = [expand(search.trial(steps).split())[0] for steps in (-1, 0, 1, 2)]
     assert len({resolve(tune.COMMON | values | root).model_dump_json() for values in trials}) == 4
+
+
+@pytest.mark.parametrize("row", ["maximum_likelihood", "l2", "weight_noise", "later/dropout"])
+def test_a_methods_value_under_modern_won_its_search(row, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (search,) = (s for s in tune.SEARCHES if (s.corpus, s.row, s.network) == ("minilibri", row, ""))
+    (winner,) = expand(search.best(lambda trial: float(tune.recorded()[trial])).split())
+    usual = {key: value for key, value in winner.items() if key != search.key}
+    assert resolve(tune.COMMON | winner) == resolve(tune.COMMON | usual)
 
 
 def test_stored_calibration_is_written_back_as_it_was(tmp_path):

@@ -21,6 +21,8 @@ protocol:
     - when: {trainer.init_from: fixed, optimizer: adam}
       values: {optimizer.lr: 0.001}
     # Each method's own values.
+    - when: {posterior: delta, prior: gauss, prior.var: fixed}
+      values: {prior.var: 0.03}
     - when: {posterior: gauss, posterior.sigma: null}
       values: {posterior.init_sigma: 0.03}
     - when: {posterior: gauss, posterior.sigma: fixed}

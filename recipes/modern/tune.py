@@ -95,6 +95,7 @@ SEARCHES = [
     # For each method, the key that matters most to it.
     Search("minilibri", "maximum_likelihood", "optimizer.lr", 0.0015, 2),
     Search("minilibri", "l2", "prior.var", 0.01, 1 / 3),
+    Search("minilibri", "l1", "prior.b", 0.08, 0.5),
     Search("minilibri", "weight_noise", "posterior.sigma", 0.04, 1.5),
     Search("minilibri", "adaptive_weight_noise", "trainer.phones_per_weight", 2.5, 2),
     Search("minilibri", "later/dropout", "posterior.p", 0.1, 2),
