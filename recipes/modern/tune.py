@@ -24,6 +24,7 @@ OUTPUT, RUNS_DIR = Path("results/modern-tuning.csv"), Path("results/runs/modern-
 COMMON = {"protocol": "modern", "runs_dir": str(RUNS_DIR), "decoding.lm_beside": False}
 
 ON_THREE_LAYERS = "model.layers=3 model.size=128"
+ON_FOUR_LAYERS = "model.layers=4 model.size=112"
 _NOISE = "row=adaptive_weight_noise"
 # They chose what all rows share: the rate, the stacking, the masks and then the depth.
 SHARED_TRIALS = [
@@ -45,7 +46,7 @@ SHARED_TRIALS = [
     # Deeper networks, of about as many weights.
     f"data=minilibri {_NOISE} seed=0 model.layers=5 model.size=96",
     *(
-        f"data={corpus} {_NOISE} seed=0 model.layers=4 model.size=112"
+        f"data={corpus} {_NOISE} seed=0 {ON_FOUR_LAYERS}"
         for corpus in ("minilibri", "prompts", "an4")
     ),
     # On the small corpora one seed cannot tell the depths apart.
@@ -53,7 +54,7 @@ SHARED_TRIALS = [
         f"data={corpus} {_NOISE} seed={seed} {network}"
         for corpus in ("prompts", "an4")
         for seed in (1, 2)
-        for network in (ON_THREE_LAYERS, "model.layers=4 model.size=112")
+        for network in (ON_THREE_LAYERS, ON_FOUR_LAYERS)
     ),
 ]
 

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,9 +46,13 @@ class Job:
     submission: str
     force: bool = False
 
+    @cached_property
+    def _provisional(self) -> Settings:
+        """Kept, as the time to go asks every unfinished job again and again."""
+        return provisionally_sized(self.settings)
+
     def expected_epochs(self) -> int:
-        trainer = provisionally_sized(self.settings).trainer
-        paper = ROWS.get(self.settings.row or "")
+        trainer, paper = self._provisional.trainer, ROWS.get(self.settings.row or "")
         limit = trainer.max_epochs and settled(trainer.max_epochs)
         if trainer.schedule_epochs and limit:
             return limit
@@ -56,7 +61,7 @@ class Job:
 
     def expected_work(self) -> float:
         """Only to order the jobs."""
-        model, size = provisionally_sized(self.settings).model, 150**2
+        model, size = self._provisional.model, 150**2
         if isinstance(model, SequenceModel):
             size = settled(model.layers) * settled(model.size) ** 2
         return self.expected_epochs() * self.settings.trainer.samples * size
