@@ -8,12 +8,14 @@ import time
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import VINN, fingerprint, read_history, read_result, small_run, wait_for
 
 from vinn_cli.resolving.overrides import resolve
-from vinn_cli.sweeps.jobs import Job, Status
+from vinn_cli.resolving.words import expand
+from vinn_cli.sweeps.jobs import Job, Outcome, Status
 from vinn_cli.sweeps.watching import Watch
 
 
@@ -135,6 +137,24 @@ def test_a_terminal_gets_one_live_view(tmp_path, monkeypatch, width):
     text = re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", terminal.getvalue())
     assert re.search(r"\[red\]row=one.* 40/100 +23\.4", text) and "0 of 2 jobs done" in text
     assert max(map(len, text.splitlines())) <= width and "started" not in text
+
+
+def test_a_jobs_status_has_the_schedule_that_its_corpus_gave(manifest, tmp_path):
+    words = [word for word in small_run(manifest, tmp_path / "runs") if "max_epochs" not in word]
+    (values,) = expand([*words, "trainer.max_epochs=auto", "trainer.patience=1"])
+    assert Job("", resolve(values), (), "").run(tmp_path / "0.json").result
+    # Seconds of speech get the longest schedule.
+    assert json.loads((tmp_path / "0.json").read_text())["max_epochs"] == 200
+
+
+def test_the_time_to_go_takes_an_auto_schedule_from_the_first_job(tmp_path, capsys):
+    jobs = [Job("", resolve({"protocol": "modern", "seed": seed}), (), "") for seed in range(3)]
+    status = Status(epoch=60, epoch_seconds=10.0, max_epochs=60)
+    (tmp_path / "0.json").write_text(json.dumps(asdict(status)))
+    watch = Watch(3)
+    with watch.following(jobs, tmp_path):
+        watch.ended(0, Outcome(SimpleNamespace(epochs=58, valid_error=None), ""))
+    assert "about 0:20:00 to go" in capsys.readouterr().err
 
 
 def test_the_longest_jobs_start_first():

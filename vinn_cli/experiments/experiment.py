@@ -42,13 +42,19 @@ Watcher = Callable[[Epoch], object]
 
 
 def run_experiment(
-    settings: config.Settings, typed: tuple[str, ...], submission: str, force: bool, watch: Watcher
+    settings: config.Settings,
+    typed: tuple[str, ...],
+    submission: str,
+    force: bool,
+    watch: Watcher,
+    on_sized: Callable[[config.Settings], object] = lambda settings: None,
 ) -> tuple[RunFolder, Result]:
     """`submission` is the same for all jobs of one command, and when one of them is requeued."""
     with computing(settings.trainer.threads):
         settings, start = checked_start(settings, typed)
         corpus = _prepared_once(submission, settings.data, settings.features)
         asked = _for_corpus(settings, corpus)
+        on_sized(asked)
         folder, identity = find_run(asked, corpus.corpus.name, corpus.digest)
         if not folder.path.exists():
             check_new_run(asked)

@@ -3,8 +3,7 @@
 import json
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -36,6 +35,7 @@ class Status:
     valid_error: float | None = None
     epoch_seconds: float | None = None
     messages: list[str] = field(default_factory=list)
+    max_epochs: int | None = None  # once the corpus has settled an `auto`
 
 
 @dataclass(frozen=True)
@@ -51,31 +51,32 @@ class Job:
         """Kept, as the time to go asks every unfinished job again and again."""
         return provisionally_sized(self.settings)
 
-    def expected_epochs(self) -> int:
+    def expected_epochs(self, known_limit: int | None = None) -> int:
         trainer, paper = self._provisional.trainer, ROWS.get(self.settings.row or "")
-        limit = trainer.max_epochs and settled(trainer.max_epochs)
+        limit = known_limit or (trainer.max_epochs and settled(trainer.max_epochs))
         if trainer.schedule_epochs and limit:
             return limit
         epochs = (paper.epochs if paper else _OPEN_ENDED_EPOCHS) + trainer.patience
         return min(epochs, limit or epochs)
 
-    def expected_work(self) -> float:
-        """Only to order the jobs."""
+    def epoch_work(self) -> float:
+        """In no unit: it only compares jobs."""
         model, size = self._provisional.model, 150**2
         if isinstance(model, SequenceModel):
             size = settled(model.layers) * settled(model.size) ** 2
-        return self.expected_epochs() * self.settings.trainer.samples * size
+        return self.settings.trainer.samples * size
+
+    def expected_work(self) -> float:
+        return self.expected_epochs() * self.epoch_work()
 
     def run(self, status_file: Path | None = None, number: int = 0) -> Outcome:
         """A failure is returned, not raised, so that the rest of a sweep goes on."""
         set_up_logging()
-        if status_file is None:
-            return self._run(number, lambda line: None)
         reporter = _Reporter(status_file)
-        with diverting_to(reporter.say):
-            return self._run(number, reporter.show)
+        with diverting_to(reporter.say) if status_file else nullcontext():
+            return self._run(number, reporter)
 
-    def _run(self, number: int, watch: Callable[[Epoch], None]) -> Outcome:
+    def _run(self, number: int, reporter: "_Reporter") -> Outcome:
         try:
             import torch
 
@@ -85,7 +86,7 @@ class Job:
             if settings.trainer.device == "cuda" and (cards := torch.cuda.device_count()) > 1:
                 settings = settings.with_trainer(device=f"cuda:{number % cards}")
             folder, result = run_experiment(
-                settings, self.typed, self.submission, self.force, watch
+                settings, self.typed, self.submission, self.force, reporter.show, reporter.sized
             )
         except (UserError, OSError) as error:
             return Outcome(None, explain(error), isinstance(error, Infeasible))
@@ -102,12 +103,17 @@ class Job:
 
 
 class _Reporter:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path | None) -> None:
         self._file, self._status, self._first_epoch_end = file, Status(), 0.0
         self._write()
 
     def say(self, message: str) -> None:
         self._status.messages.append(message)
+        self._write()
+
+    def sized(self, settings: Settings) -> None:
+        limit = settings.trainer.max_epochs
+        self._status.max_epochs = limit and settled(limit)
         self._write()
 
     def show(self, line: Epoch) -> None:
@@ -122,5 +128,7 @@ class _Reporter:
         self._write()
 
     def _write(self) -> None:
+        if self._file is None:
+            return
         with suppress(OSError):  # the view is no reason to end a run
             replace_file(self._file, json.dumps(asdict(self._status)))

@@ -14,6 +14,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
+from vinn_cli.config import Data
 from vinn_cli.console import printable
 from vinn_cli.sweeps.jobs import Job, Outcome, Status
 
@@ -35,6 +36,7 @@ class Watch:
         self._lock = threading.RLock()
         self._at_once = 1
         self._seconds_for_work: float | None = None
+        self._auto_epochs: dict[Data, int] = {}
 
     @contextmanager
     def following(self, jobs: Sequence[Job], folder: Path) -> Iterator[None]:
@@ -96,9 +98,9 @@ class Watch:
             self._say(f"started {_name(job)}")
         self._running[number] = status
         if status.epoch_seconds:
-            self._seconds_for_work = (
-                status.epoch_seconds * job.expected_epochs() / job.expected_work()
-            )
+            self._seconds_for_work = status.epoch_seconds / job.epoch_work()
+        if status.max_epochs and job.settings.trainer.max_epochs == "auto":
+            self._auto_epochs[job.settings.data] = status.max_epochs
         for message in status.messages:
             if message not in self._said:
                 self._said.add(message)
@@ -108,16 +110,22 @@ class Watch:
         with suppress(OSError):  # a closed terminal must not end a sweep
             self._console.print(Text(printable(line)), soft_wrap=True)
 
+    def _limit(self, job: Job) -> int | None:
+        """`auto` follows the corpus alone, so one job settles it for those that still wait."""
+        limit = job.settings.trainer.max_epochs
+        return self._auto_epochs.get(job.settings.data) if limit == "auto" else limit
+
     def _time_to_go(self) -> str:
         if self._seconds_for_work is None or not self._unfinished:
             return ""
         seconds = []
         for number, job in self._unfinished.items():
-            status, epochs = self._running.get(number, Status()), job.expected_epochs()
-            each = status.epoch_seconds or self._seconds_for_work * job.expected_work() / epochs
+            status = self._running.get(number, Status())
+            epochs = job.expected_epochs(self._limit(job))
+            each = status.epoch_seconds or self._seconds_for_work * job.epoch_work()
             seconds.append(each * max(1, epochs - status.epoch))
         later_rounds = self._total - self._done - len(seconds)
-        whole_job = self._seconds_for_work * job.expected_work()
+        whole_job = self._seconds_for_work * job.epoch_work() * epochs
         left = max(*seconds, (sum(seconds) + later_rounds * whole_job) / self._at_once)
         return f", about {timedelta(seconds=round(left))} to go"
 
@@ -133,10 +141,10 @@ class Watch:
         )
         for number, status in list(self._running.items())[:room]:
             job = self._unfinished[number]
-            limit = job.settings.trainer.max_epochs
+            limit = self._limit(job)
             jobs.add_row(
                 Text(printable(_name(job))),
-                f"{status.epoch}/{limit}" if isinstance(limit, int) else str(status.epoch),
+                f"{status.epoch}/{limit}" if limit else str(status.epoch),
                 "" if status.valid_error is None else f"{status.valid_error:.1f}",
             )
         failed = f", {self._failed} failed" * bool(self._failed)
