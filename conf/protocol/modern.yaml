@@ -29,8 +29,9 @@ protocol:
       values: {posterior.sigma: 0.06}
     - when: {posterior: dropout}
       values: {posterior.p: 0.1}
+    # IVON's steps grow with sigma squared, so over a long schedule sigma must move slowly.
     - when: {posterior: ivon}
-      values: {posterior.init_sigma: 0.03, optimizer.lr: 0.01}
+      values: {optimizer.lr: 0.04, optimizer.curvature_rate: 0.00007}
 
 trainer:
   precision: bfloat16

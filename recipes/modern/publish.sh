@@ -15,4 +15,5 @@ for run in results/runs/minilibri-modern/*-adaptive_weight_noise-seed0-*; do
     grep -qs '"status": "finished"' "$run/result.json" || continue
     cp "$run/model.safetensors" "$output/$(basename "$run")"
     vinn export "$output/$(basename "$run")" "$@" --output "$output/recogniser.vinn"
+    vinn prune "$run" "$@" --format markdown >"$output/pruning.md"
 done

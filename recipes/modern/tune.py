@@ -100,7 +100,7 @@ SEARCHES = [
     Search("minilibri", "weight_noise", "posterior.sigma", 0.04, 1.5),
     Search("minilibri", "adaptive_weight_noise", "trainer.phones_per_weight", 2.5, 2),
     Search("minilibri", "later/dropout", "posterior.p", 0.1, 2),
-    Search("minilibri", "later/ivon", "optimizer.lr", 0.01, 2),
+    Search("minilibri", "later/ivon", "optimizer.lr", 0.04, 2),
     Search("minilibri", "later/spike_slab", "prior.l", 6, 2),
     # The rules that follow the corpus, where no search on three layers has tried them.
     Search("prompts", "maximum_likelihood", "trainer.batch_size", 4, 0.5),
