@@ -23,6 +23,8 @@ protocol:
     # Each method's own values.
     - when: {posterior: delta, prior: gauss, prior.var: fixed}
       values: {prior.var: 0.03}
+    - when: {posterior: delta, prior: laplace, prior.b: fixed}
+      values: {prior.b: 0.16}
     - when: {posterior: gauss, posterior.sigma: null}
       values: {posterior.init_sigma: 0.03}
     - when: {posterior: gauss, posterior.sigma: fixed}
