@@ -34,7 +34,9 @@ def test_each_step_of_a_search_is_another_run(search):
     assert len({resolve(tune.COMMON | values | root).model_dump_json() for values in trials}) == 4
 
 
-@pytest.mark.parametrize("row", ["maximum_likelihood", "l2", "l1", "weight_noise", "later/dropout"])
+@pytest.mark.parametrize(
+    "row", ["maximum_likelihood", "l2", "l1", "weight_noise", "later/dropout", "later/ivon"]
+)
 def test_a_methods_value_under_modern_won_its_search(row, monkeypatch):
     monkeypatch.chdir(ROOT)
     (search,) = (s for s in tune.SEARCHES if (s.corpus, s.row, s.network) == ("minilibri", row, ""))

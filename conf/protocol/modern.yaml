@@ -33,7 +33,7 @@ protocol:
       values: {posterior.p: 0.1}
     # IVON's steps grow with sigma squared, so over a long schedule sigma must move slowly.
     - when: {posterior: ivon}
-      values: {optimizer.lr: 0.04, optimizer.curvature_rate: 0.00007}
+      values: {optimizer.lr: 0.08, optimizer.curvature_rate: 0.00007}
 
 trainer:
   precision: bfloat16
