@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import shutil
@@ -42,6 +43,14 @@ def test_the_readme_leads_to_every_page():
 def test_the_citation_has_the_version():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == project["version"]
+
+
+@pytest.mark.parametrize("corpus", ["minilibri", "an4", "prompts"])
+def test_the_comparison_shows_each_kept_row_as_its_report_does(corpus):
+    page = prose(ROOT / "docs/comparison.md")
+    for row in json.loads((ROOT / f"results/{corpus}-modern/table.json").read_bytes()):
+        errors = " | ".join(f"{row[name]:.1f}" for name in ("valid_error", "error", "ngram_error"))
+        assert f"| {row['name']} | {row['seeds']} | {errors} |" in page
 
 
 def test_the_encoder_on_the_page_is_the_one_that_was_measured():

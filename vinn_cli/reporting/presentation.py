@@ -85,7 +85,7 @@ def _caption(comparison: Comparison) -> str:
     return f"{', '.join(parts)}: test phone error, %."
 
 
-def error_texts(record: Record) -> dict[str, str]:
+def _error_texts(record: Record) -> dict[str, str]:
     error = record["status"] if record["error"] is None else f"{record['error']:.1f}"
     if record["error_low"] is not None:
         error += f" ± {record['error'] - record['error_low']:.1f}"
@@ -104,7 +104,7 @@ def _texts(record: Record) -> dict[str, str]:
     chosen = (record["variant"] or "the defaults") if record["tried"] else ""
     if record["error"] is not None and record["valid_error"] is None:
         chosen = "no validation set"
-    return error_texts(record) | {
+    return _error_texts(record) | {
         "epochs_text": epochs,
         "seeds_text": seeds,
         "chosen_text": chosen,
