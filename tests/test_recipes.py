@@ -35,7 +35,16 @@ def test_each_step_of_a_search_is_another_run(search):
 
 
 @pytest.mark.parametrize(
-    "row", ["maximum_likelihood", "l2", "l1", "weight_noise", "later/dropout", "later/ivon"]
+    "row",
+    [
+        "maximum_likelihood",
+        "l2",
+        "l1",
+        "weight_noise",
+        "adaptive_weight_noise",
+        "later/dropout",
+        "later/ivon",
+    ],
 )
 def test_a_methods_value_under_modern_won_its_search(row, monkeypatch):
     monkeypatch.chdir(ROOT)
