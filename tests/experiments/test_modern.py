@@ -15,7 +15,7 @@ MODERN = ["protocol=modern", "model.layers=1"]
 
 @pytest.mark.parametrize("row", Groups().options("row"))
 def test_every_row_learns_on_the_kernels(train, tmp_path, row):
-    # IVON's momentum overshoots in its first few steps.
+    # IVON's validation loss can rise over the first three epochs before it falls.
     outcome = train(*MODERN, f"row={row}", "decoding.lm_beside=false", "trainer.max_epochs=12")
     assert outcome.status == 0 and "set aside" not in outcome.err
     first, *_, last = read_history(only_run(tmp_path / "runs"))
