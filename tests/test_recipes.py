@@ -34,21 +34,14 @@ def test_each_step_of_a_search_is_another_run(search):
     assert len({resolve(tune.COMMON | values | root).model_dump_json() for values in trials}) == 4
 
 
-@pytest.mark.parametrize(
-    "row",
-    [
-        "maximum_likelihood",
-        "l2",
-        "l1",
-        "weight_noise",
-        "adaptive_weight_noise",
-        "later/dropout",
-        "later/ivon",
-    ],
-)
-def test_a_methods_value_under_modern_won_its_search(row, monkeypatch):
+METHOD_SEARCHES = [
+    search for search in tune.SEARCHES if search.corpus == "minilibri" and not search.network
+]
+
+
+@pytest.mark.parametrize("search", METHOD_SEARCHES, ids=lambda search: search.row)
+def test_a_methods_value_under_modern_won_its_search(search, monkeypatch):
     monkeypatch.chdir(ROOT)
-    (search,) = (s for s in tune.SEARCHES if (s.corpus, s.row, s.network) == ("minilibri", row, ""))
     (winner,) = expand(search.best(lambda trial: float(tune.recorded()[trial])).split())
     usual = {key: value for key, value in winner.items() if key != search.key}
     assert resolve(tune.COMMON | winner) == resolve(tune.COMMON | usual)
