@@ -34,6 +34,9 @@ protocol:
     # IVON's steps grow with sigma squared, so over a long schedule sigma must move slowly.
     - when: {posterior: ivon}
       values: {optimizer.lr: 0.08, optimizer.curvature_rate: 0.00007}
+    # That rate suits this batch. On a smaller one, IVON's weights grow and its error rises.
+    - when: {posterior: ivon}
+      values: {trainer.batch_size: 8}
 
 trainer:
   precision: bfloat16

@@ -57,6 +57,21 @@ SHARED_TRIALS = [
         for network in (ON_THREE_LAYERS, ON_FOUR_LAYERS)
     ),
 ]
+# They check values that were chosen elsewhere.
+FURTHER_TRIALS = [
+    # IVON on a corpus whose batch would be 3: a larger batch, or a lower rate.
+    *(
+        f"data=prompts row=later/ivon seed=0 trainer.batch_size={batch} optimizer.lr={rate}"
+        for batch, rate in ((3, 0.08), (3, 0.04), (3, 0.02), (8, 0.08))
+    ),
+    "data=an4 row=later/ivon seed=0 optimizer.lr=0.08",
+    # On seed 0, maximum likelihood did better at half the rule's batch.
+    *(
+        f"data=an4 row=maximum_likelihood seed={seed} trainer.batch_size={batch}"
+        for seed in (1, 2)
+        for batch in (4, 8)
+    ),
+]
 
 
 class Search(NamedTuple):
@@ -138,7 +153,7 @@ def valid_error(trial: str, roots: dict[str, str]) -> float:
 
 def main(an4: str, librispeech: str, pattern: str = "") -> None:
     error_of = partial(valid_error, roots={"an4": an4, "minilibri": librispeech})
-    for trial in SHARED_TRIALS:
+    for trial in SHARED_TRIALS + FURTHER_TRIALS:
         if re.search(pattern, trial):
             error_of(trial)
     for search in SEARCHES:

@@ -43,6 +43,15 @@ def test_the_batch_and_the_schedule_follow_the_corpus(utterances, hours, batch, 
 
 
 @pytest.mark.parametrize(
+    ("typed", "batch"),
+    [({}, 8), ({"trainer.batch_size": 2}, 2), ({"trainer.batch_size": "auto"}, 3)],
+)
+def test_ivon_keeps_the_batch_that_its_rate_suits_on_a_small_corpus(typed, batch):
+    settings = resolve({"protocol": "modern", "row": "later/ivon"} | typed)
+    assert sized(settings, utterances=395, hours=0.2).trainer.batch_size == batch
+
+
+@pytest.mark.parametrize(
     ("hours", "typed", "layers", "cells"),
     [
         (1 / 6, {}, 3, 128),
