@@ -32,11 +32,9 @@ protocol:
     - when: {posterior: dropout}
       values: {posterior.p: 0.1}
     # IVON's steps grow with sigma squared, so over a long schedule sigma must move slowly.
+    # Its rate suits this batch: on a smaller one, its weights grow and its error rises.
     - when: {posterior: ivon}
-      values: {optimizer.lr: 0.08, optimizer.curvature_rate: 0.00007}
-    # That rate suits this batch. On a smaller one, IVON's weights grow and its error rises.
-    - when: {posterior: ivon}
-      values: {trainer.batch_size: 8}
+      values: {optimizer.lr: 0.08, optimizer.curvature_rate: 0.00007, trainer.batch_size: 8}
 
 trainer:
   precision: bfloat16
