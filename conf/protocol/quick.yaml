@@ -3,6 +3,9 @@ protocol:
   name: quick
   estimator: reparam
   timit_split: kaldi
+  brings:
+    - when: {features: [fbank, mfcc, spectrogram]}
+      values: {features.normalise: utterance}
 
 trainer:
   batch_size: 4

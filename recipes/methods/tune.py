@@ -81,7 +81,11 @@ def _search(knobs: dict[str, Knob]) -> Search:
 
 def main(an4: str, *hydra_words: str) -> None:
     corpora = {"prompts": {"data": "prompts"}, "an4": {"data": "an4", "data.root": an4}}
-    common = {"seed": SEED, "runs_dir": "results/runs/methods-tuning"}
+    common = {
+        "seed": SEED,
+        "runs_dir": "results/runs/methods-tuning",
+        "features.normalise": "corpus",
+    }
     searches = {name: _search(knobs) for name, (_, knobs) in METHODS.items()}
     launcher, watch = Launcher(hydra_words), Watch(TRIALS * len(METHODS) * len(corpora))
     rows = []

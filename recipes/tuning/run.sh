@@ -6,7 +6,8 @@ runs=results/runs/tuning
 
 # The baseline and our method get the same settings, on seeds that the results do not use.
 try() {
-    set -- -m hydra/launcher=joblib runs_dir=$runs row=adaptive_weight_noise,maximum_likelihood "$@"
+    set -- -m hydra/launcher=joblib runs_dir=$runs features.normalise=corpus \
+        row=adaptive_weight_noise,maximum_likelihood "$@"
     vinn train "$@" data=an4 "data.root=$an4" seed=10
     vinn train "$@" data=prompts seed=10,11
 }
@@ -18,6 +19,6 @@ try features=fbank optimizer.lr=0.003 trainer.batch_size=4,8 \
 try features=fbank optimizer.lr=0.003 trainer.batch_size=4 \
     trainer.schedule_epochs=30 trainer.patience=15
 vinn train -m hydra/launcher=joblib runs_dir=$runs posterior=spike_slab prior=spike_slab \
-    posterior.sigma_lr_share=1,0.3,0.1,0.03 seed=10,11
+    features.normalise=corpus posterior.sigma_lr_share=1,0.3,0.1,0.03 seed=10,11
 mkdir -p results/tuning
 python -m recipes.tuning.summarise $runs results/tuning

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import only_run, read_result, small_run
 from matplotlib.image import imread
@@ -156,6 +157,8 @@ def test_a_users_name_stays_text(train, vinn, tmp_path):
 
 def test_plots_are_drawn_even_without_one_history(vinn, runs, tmp_path):
     next(runs.glob(f"*-{ML}-*/history.csv")).unlink()
+    for table in runs.glob("*/test.tsv"):  # the runs may have made no substitution of their own
+        pd.read_csv(table, sep="\t").assign(hypothesis="x").to_csv(table, sep="\t", index=False)
     assert "no curve" in vinn("report", "--plots", "figures").err
     figures = sorted((tmp_path / "figures").iterdir())
     kinds = [path.stem.removeprefix("tones-lstm-quick-") for path in figures]

@@ -17,6 +17,9 @@ STORED = sorted((Path(__file__).parent / "stored").glob("format*/*"))
 # Commands as typed to that release, with the folders and the hashes that it gave them.
 RELEASE = json.loads((Path(__file__).parent / "stored/4ee801a.json").read_text())
 
+# The changelog's step for commands from before quick normalised by utterance.
+AS_RELEASED = "features.normalise=corpus"
+
 
 @pytest.fixture(params=STORED, ids=lambda path: path.name)
 def stored(request, tmp_path):
@@ -31,7 +34,7 @@ def as_typed(run):
             words.append(
                 f"{section}={value}" if key == "name" else f"{section}.{key}={json.dumps(value)}"
             )
-    return words
+    return [*words, AS_RELEASED]
 
 
 def test_every_format_has_a_stored_run():
@@ -68,7 +71,7 @@ def test_a_newer_format_is_refused_and_left_alone(vinn, stored):
 
 @pytest.mark.parametrize(("command", "expected"), RELEASE["hashes"].items())
 def test_a_released_command_resolves_to_the_values_that_it_had(command, expected):
-    assert run_id(resolve(expand(command.split())[0]), "corpus") == expected
+    assert run_id(resolve(expand([*command.split(), AS_RELEASED])[0]), "corpus") == expected
 
 
 @pytest.mark.parametrize(("command", "name"), RELEASE["runs"].items())
@@ -76,7 +79,7 @@ def test_a_released_command_finds_its_run(vinn, tmp_path, command, name):
     shutil.copytree(
         Path(__file__).parent / "stored/format1" / name, tmp_path / "results/runs" / name
     )
-    outcome = vinn("train", *command.split())
+    outcome = vinn("train", *command.split(), AS_RELEASED)
     assert "Already finished" in outcome.err and outcome.out.endswith(f"{name}\n")
 
 
