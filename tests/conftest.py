@@ -2,7 +2,7 @@ import os
 
 import pytest
 import torch
-from helpers import Outcome, only_run, small_run, write_corpus
+from helpers import Outcome, only_run, small_run, write_corpus, write_whisper
 from hypothesis import HealthCheck, settings
 
 from vinn_cli.kernels import compiler
@@ -19,6 +19,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -57,6 +58,20 @@ def vinn(capsys):
 @pytest.fixture(scope="session")
 def manifest(tmp_path_factory):
     return write_corpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture(scope="session")
+def whisper(tmp_path_factory):
+    write_whisper(folder := tmp_path_factory.mktemp("whisper") / "tiny, (random)")
+    return folder
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """An empty cache of Hugging Face's, and no network."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    return tmp_path / "hub"
 
 
 @pytest.fixture

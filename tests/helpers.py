@@ -13,6 +13,7 @@ import soundfile
 import torch
 
 ROOT = Path(__file__).parents[1]
+PROMPTS = ROOT / "vinn_cli/speech/corpora/prompts/audio"
 TONES = {"a": 300, "b": 900, "c": 1800, "d": 3000}
 VINN = [sys.executable, "-m", "vinn_cli"]
 
@@ -53,6 +54,26 @@ def write_corpus(folder, sizes=(24, 6, 8)):
             rows.append(f"{name}\t{' '.join(phones)}\t{split}{index % 3}\t{split}")
     (folder / "tones.tsv").write_text("\n".join(rows) + "\n")
     return folder / "tones.tsv"
+
+
+def write_whisper(folder, seed=0, **sizes):
+    """A tiny one with random weights, as transformers saves it. Returns its encoder."""
+    from transformers import WhisperConfig, WhisperForConditionalGeneration
+
+    config = WhisperConfig(
+        **{"d_model": 24, "encoder_layers": 3, "encoder_attention_heads": 2} | sizes,
+        **dict.fromkeys(["encoder_ffn_dim", "decoder_ffn_dim", "vocab_size"], 32),
+        **dict.fromkeys(["decoder_layers", "decoder_attention_heads"], 1),
+        **dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id"], 0),
+        decoder_start_token_id=0,
+    )
+    torch.manual_seed(seed)
+    model = WhisperForConditionalGeneration(config).eval()
+    for parameter in model.get_encoder().parameters():  # as built, the biases are all zero
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    model.get_encoder().embed_positions.weight.data *= 0.02  # else they would drown the audio
+    model.save_pretrained(folder)
+    return model.get_encoder()
 
 
 def small_run(manifest, runs_dir):

@@ -1,6 +1,6 @@
 """Which settings go together."""
 
-from vinn_cli.config import Custom, MdlstmModel, Mfcc, Settings, Spectrogram, Worded
+from vinn_cli.config import Custom, MdlstmModel, Mfcc, Settings, Spectrogram, Whisper, Worded
 from vinn_cli.errors import UserError
 
 
@@ -41,7 +41,7 @@ def check_parts(settings: Settings) -> None:
         raise UserError("features.window may be at most 64 times features.hop")
     if isinstance(features, Mfcc) and features.coefficients > features.bins:
         raise UserError("features.coefficients cannot exceed features.bins")
-    if isinstance(features, Mfcc | Custom) and (
+    if isinstance(features, Mfcc | Whisper | Custom) and (
         augment.get("warp") or augment.get("frequency_masks")
     ):
         raise UserError(

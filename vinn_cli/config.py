@@ -224,6 +224,15 @@ class Spectrogram(Section):
     normalise: Normalise = "corpus"
 
 
+class Whisper(Section):
+    name: Literal["whisper"]
+    model: Annotated[str, Field(min_length=1)]  # a name on Hugging Face, or an absolute path
+    layer: Count | Auto
+    sample_rate: Literal[16000]
+    normalise: Normalise
+    digest: str | None = None  # of the encoder's weights; found out, not typed
+
+
 class CustomFeatures(Custom):
     sample_rate: SampleRate
     normalise: Normalise = "corpus"
@@ -315,7 +324,7 @@ def _kind(section: Any) -> str | None:
 
 
 Data = Prompts | Timit | Minilibri | An4 | Manifest | Folders
-Features = Mfcc | Fbank | Spectrogram | CustomFeatures
+Features = Mfcc | Fbank | Spectrogram | Whisper | CustomFeatures
 _Custom = Annotated[Custom, Tag("custom")]
 _Posterior = (
     Annotated[Delta, Tag("delta")]
@@ -337,6 +346,7 @@ _Features = (
     Annotated[Mfcc, Tag("mfcc")]
     | Annotated[Fbank, Tag("fbank")]
     | Annotated[Spectrogram, Tag("spectrogram")]
+    | Annotated[Whisper, Tag("whisper")]
     | Annotated[CustomFeatures, Tag("custom")]
 )
 _Model = Annotated[SequenceModel, Tag("lstm")] | Annotated[MdlstmModel, Tag("mdlstm")] | _Custom
@@ -377,6 +387,13 @@ class Settings(Section):
 
     def with_trainer(self, **changes: Any) -> Self:
         return self.model_copy(update={"trainer": self.trainer.model_copy(update=changes)})
+
+    def with_encoder_in(self, model: str) -> Self:
+        """Where the features have one."""
+        if not isinstance(self.features, Whisper):
+            return self
+        features = self.features.model_copy(update={"model": model})
+        return self.model_copy(update={"features": features})
 
     def as_plain(self) -> dict[str, Any]:
         """As in config.yaml, with each section's name first."""

@@ -22,6 +22,11 @@ def cache_root() -> Path:
     return Path(os.environ.get("VINN_CACHE_DIR") or user_cache_path("vinn")).expanduser()
 
 
+def is_folder(text: str) -> bool:
+    """Of any text that was typed, where `Path` would raise on some."""
+    return os.path.isdir(os.path.expanduser(text))  # noqa: PTH111, PTH112
+
+
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
     """Each folder once, through links, with its files; hidden files and macOS litter left out."""
     seen = set()

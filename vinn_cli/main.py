@@ -33,6 +33,9 @@ Variational inference for recurrent phoneme recognisers, after Graves (2011).
 commands:
 {os.linesep.join(f"  {name:12}{summary}" for name, summary in COMMANDS.items())}
 
+the phones of your own recordings, with no training:
+  vinn transcribe english AUDIO
+
 from one run to the paper's table, on the bundled corpus:
   vinn train posterior=gauss prior=gauss
   vinn train -m "row=glob(*)" hydra/launcher=joblib

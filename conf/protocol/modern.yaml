@@ -15,6 +15,9 @@ protocol:
       values: {model.size: auto, model.layers: auto, model.init_std: 0.06}
     - when: {optimizer: adam}
       values: {optimizer.lr: 0.0015, optimizer.sigma_lr: 0.001}
+    # An encoder has done most of the work.
+    - when: {features: whisper, model: [lstm, rnn]}
+      values: {model.size: 128, model.layers: 1}
     # Weights that are already good need less.
     - when: {trainer.init_from: fixed}
       values: {trainer.schedule_epochs: 30}

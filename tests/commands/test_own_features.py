@@ -43,7 +43,7 @@ def test_they_train_are_cached_by_their_source_and_need_trust(train, vinn, lab, 
     assert train(*WORDS, "features.normalise=utterance", runs="again").out.count("extracting") < 5
     audio = write_audio(tmp_path / "one.wav", speak("cab"))
     assert "add --trust-code" in vinn("transcribe", run, audio).err
-    assert vinn("transcribe", run, audio, "--trust-code").out.endswith("\tc a b\n")
+    assert vinn("transcribe", run, audio, "--trust-code", "--whole").out.endswith("\tc a b\n")
     assert "features=bands" in vinn("report", "runs").out
     lab(SOURCE.replace(".log()", ".sqrt()"))
     outcome = train(*WORDS)

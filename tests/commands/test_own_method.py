@@ -67,7 +67,7 @@ def test_a_network_a_prior_and_a_row_work_like_ours(vinn, words, tmp_path):
     again = vinn("evaluate", run, "--trust-code", "--format", "json", "--output", "out.tsv").json()
     assert again["error"] == read_result(run)["error"]
     assert (tmp_path / "out.tsv").read_bytes() == (run / "test.tsv").read_bytes()
-    assert vinn_cli.load(run, trust_code=True).transcribe(audio) == ["c", "a", "b"]
+    assert vinn_cli.load(run, trust_code=True).transcribe(audio, whole=True) == ["c", "a", "b"]
     pruned = vinn("prune", run, "--trust-code", "--thresholds", "0,1", "--format", "json").json()
     assert pruned[0]["error"] == again["error"] and pruned[1]["share"] < 1
     variance = RunFolder(run).read_arrays(MODEL).values["posterior/network.norm.running_var"]
@@ -215,7 +215,8 @@ def test_a_short_test_utterance_that_the_network_fails_on_is_named(vinn, words, 
     again = vinn("evaluate", run, "--trust-code", "--format", "json").json()
     assert again["error"] == read_result(run)["error"]
     assert (
-        "too short" in vinn("transcribe", run, manifest.with_name("brief.wav"), "--trust-code").err
+        "too short"
+        in vinn("transcribe", run, manifest.with_name("brief.wav"), "--trust-code", "--whole").err
     )
 
 

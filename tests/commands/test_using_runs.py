@@ -33,7 +33,7 @@ def test_transcribe_needs_only_the_moved_folder(vinn, trained, manifest, tmp_pat
     monkeypatch.setenv("VINN_CACHE_DIR", str(tmp_path / "empty"))
     write_audio(tmp_path / "one.wav", speak("cab"))
     (tmp_path / "bad.wav").write_text("no audio")
-    outcome = vinn("transcribe", moved, "bad.wav", "one.wav")
+    outcome = vinn("transcribe", moved, "bad.wav", "one.wav", "--whole")
     assert outcome.out == "one.wav\tc a b\n"
     assert outcome.status == 1 and "bad.wav: not audio" in outcome.err
 
@@ -45,7 +45,7 @@ def test_confidence_falls_as_the_posterior_widens(vinn, trained, tmp_path):
     wide.write_arrays(MODEL, Arrays(arrays, notes))
     write_audio(tmp_path / "one.wav", speak("cab"))
     sure, doubtful, again = (
-        vinn("transcribe", run, "one.wav", "--samples", "16").out.split("\t")
+        vinn("transcribe", run, "one.wav", "--samples", "16", "--whole").out.split("\t")
         for run in (trained["gauss"], wide.path, wide.path)
     )
     assert sure[1] == "c a b" and 0 <= float(doubtful[2]) < 0.8 < float(sure[2]) <= 1

@@ -61,14 +61,14 @@ def test_the_ngram_is_of_the_training_phones_alone_and_goes_with_the_run(vinn, t
     assert beam["error"] == read_result(run)["ngram_error"] != read_result(run)["error"]
     shutil.rmtree(manifest.parent)
     audio = write_audio(tmp_path / "one.wav", speak("cab"))
-    assert vinn("transcribe", run, audio, BEAM).status == 0
+    assert vinn("transcribe", run, audio, BEAM, "--whole").status == 0
     outcome = vinn("transcribe", run, audio, BEAM, "decoding.lm_order=3")
     assert "holds no 3-gram, and counting one needs the corpus" in outcome.err
 
 
 def test_a_run_without_an_ngram_counts_one_on_its_corpus(vinn, trained, tmp_path):
     audio = write_audio(tmp_path / "one.wav", speak("cab"))
-    assert vinn("transcribe", trained["gauss"], audio, BEAM).out.endswith("\tc a b\n")
+    assert vinn("transcribe", trained["gauss"], audio, BEAM, "--whole").out.endswith("\tc a b\n")
 
 
 def test_results_gives_a_line_for_each_run(train, tmp_path):

@@ -93,7 +93,8 @@ def test_the_file_has_the_error_that_was_printed(vinn, trained, tmp_path, poster
 def test_a_file_serves_as_a_run_does_but_for_its_posterior(vinn, train, files, tmp_path):
     file, audio = files["gauss"], write_audio(tmp_path / "one.wav", speak("cab"))
     model = vinn_cli.load(file)
-    assert vinn("transcribe", file, audio).out.endswith(f"\t{' '.join(model.transcribe(audio))}\n")
+    assert vinn("transcribe", file, audio, "--whole").out.endswith("\tc a b\n")
+    assert model.transcribe(audio, whole=True) == list("cab")
     train(f"trainer.init_from={file}", "optimizer.lr=1e-9", "trainer.max_epochs=1")
     for name, block in vinn_cli.load(only_run(tmp_path / "runs")).mean.items():
         np.testing.assert_allclose(block, model.mean[name], atol=1e-6)

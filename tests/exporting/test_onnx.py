@@ -36,7 +36,7 @@ def test_the_graph_gives_the_runs_log_probabilities_at_any_length(train, vinn, t
     audio = np.pad(speak("abcd" * 3, run.sample_rate), (0, 900)).astype(np.float32)
     for length in (1, 199, 281, 1000, 1085, len(audio)):
         (found,) = session.run(["log_probs"], {"audio": audio[:length]})
-        np.testing.assert_allclose(found, run.log_probs(audio[:length]), atol=2e-3)
+        np.testing.assert_allclose(found, run.log_probs(audio[:length], whole=True), atol=2e-3)
 
 
 def test_the_docs_decode_it(vinn, trained, tmp_path, capsys):

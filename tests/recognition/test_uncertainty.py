@@ -4,6 +4,7 @@ import csv
 import itertools
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ def test_nll_is_the_ctc_loss_of_a_delta_runs_probabilities(vinn, trained, manife
     with manifest.open() as file:
         rows = [row for row in csv.DictReader(file, delimiter="\t") if row["split"] == "test"]
     for row in rows:
-        log_probs = torch.tensor(model.log_probs(manifest.parent / row["path"]))
+        log_probs = torch.tensor(model.log_probs(manifest.parent / row["path"], whole=True))
         labels = torch.tensor([model.phones.index(phone) + 1 for phone in row["phones"].split()])
         lengths = (len(log_probs),), (len(labels),)
         nats += torch.nn.functional.ctc_loss(log_probs, labels, *lengths, reduction="sum").item()
@@ -63,11 +64,11 @@ def test_spans_are_those_of_the_likeliest_path(labels):
 
 def test_json_and_ctm_give_each_phones_time_and_confidence(vinn, trained, tmp_path):
     write_audio(tmp_path / "a b.wav", speak("cab"))
-    (record,) = vinn("transcribe", trained["gauss"], "a b.wav", "--format", "json").json()
+    (record,) = vinn("transcribe", trained["gauss"], "a b.wav", "--format=json", "--whole").json()
     assert [own["phone"] for own in record["phones"]] == ["c", "a", "b"]
     middles = [(own["start"] + own["end"]) / 2 for own in record["phones"]]
     assert middles == pytest.approx([0.12, 0.3, 0.48], abs=0.12)
-    ctm = vinn("transcribe", trained["gauss"], "a b.wav", "--format=ctm", "trainer.device=cpu").out
+    ctm = vinn("transcribe", trained["gauss"], "a b.wav", "--format=ctm", "--whole").out
     for line, own in zip(ctm.splitlines(), record["phones"], strict=True):
         name, channel, start, length, phone, confidence = line.split()
         assert (name, channel, phone) == ("a_b", "1", own["phone"])
@@ -78,7 +79,7 @@ def test_json_and_ctm_give_each_phones_time_and_confidence(vinn, trained, tmp_pa
 @pytest.mark.parametrize("loudness", [0, 0.01])
 def test_silence_and_noise_are_not_sure(vinn, trained, tmp_path, loudness):
     write_audio(tmp_path / "none.wav", loudness * np.random.default_rng(0).normal(size=8000))
-    outcome = vinn("transcribe", trained["gauss"], "none.wav", "--samples", "8")
+    outcome = vinn("transcribe", trained["gauss"], "none.wav", "--samples", "8", "--whole")
     assert float(outcome.out.split("\t")[2]) < 0.9
     assert ("digital silence" in outcome.err) == (not loudness)
 
@@ -86,11 +87,12 @@ def test_silence_and_noise_are_not_sure(vinn, trained, tmp_path, loudness):
 def test_a_loaded_run_takes_paths_and_arrays_and_shows_its_blocks(trained, tmp_path):
     model, samples = vinn_cli.load(str(trained["gauss"])), speak("dab")
     path = write_audio(tmp_path / "one.wav", samples, subtype="FLOAT")
-    assert model.transcribe(path) == model.transcribe(speak("dab", 16000), 16000) == list("dab")
+    transcribe, log_probs = (partial(f, whole=True) for f in (model.transcribe, model.log_probs))
+    assert transcribe(path) == transcribe(speak("dab", 16000), 16000) == list("dab")
     for array in (samples, torch.tensor(samples)[None], np.c_[samples, samples]):
-        np.testing.assert_allclose(model.log_probs(array), model.log_probs(path), atol=1e-4)
-    assert model.transcribe((samples * 32767).astype(np.int16)) == list("dab")
-    probabilities = np.exp(model.log_probs(path, samples=4))
+        np.testing.assert_allclose(log_probs(array), log_probs(path), atol=1e-4)
+    assert transcribe((samples * 32767).astype(np.int16)) == list("dab")
+    probabilities = np.exp(log_probs(path, samples=4))
     assert probabilities.shape[1] == 5 and probabilities.sum(axis=1) == pytest.approx(1, abs=1e-5)
     stored = RunFolder(trained["gauss"]).read_arrays(MODEL).values
     mean, sigma = (

@@ -14,7 +14,8 @@ from vinn_cli.errors import UserError
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech import cache
 from vinn_cli.speech.corpus import Source
-from vinn_cli.speech.features import compute_features, feature_width, polyphase_resampler
+from vinn_cli.speech.features import compute_features, feature_width
+from vinn_cli.speech.samples import polyphase_resampler
 
 MFCC = resolve({"features": "mfcc"}).features
 

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vinn_cli.config import MOST_DRAWS, Settings
+from vinn_cli.config import MOST_DRAWS, Settings, Whisper
 from vinn_cli.reporting.printing import FORMATS
 from vinn_cli.resolving.groups import Groups
 from vinn_cli.resolving.overrides import amend
-from vinn_cli.resolving.words import absolute
+from vinn_cli.resolving.words import absolute, key_and_text
 from vinn_cli.runs.exported import Stored, open_stored
+from vinn_cli.runs.packaged import packaged_model
+from vinn_cli.speech.whisper.hub import fetch_as_asked
 
 if TYPE_CHECKING:
     from vinn_cli.recognition.recogniser import Recogniser
@@ -41,7 +43,9 @@ def add_plots(parser: argparse.ArgumentParser, what: str) -> None:
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a finished run's folder, or a .vinn file")
+    parser.add_argument(
+        "run", metavar="RUN", help="a finished run's folder, a .vinn file, english or english-small"
+    )
     parser.add_argument(
         "--trust-code", action="store_true", help="import the classes that it names"
     )
@@ -91,7 +95,12 @@ class StoredRun(NamedTuple):
 
 
 def open_run(arguments: argparse.Namespace, overrides: Sequence[str]) -> StoredRun:
-    source = open_stored(absolute(arguments.run))
+    source = open_stored(packaged_model(arguments.run) or absolute(arguments.run))
     corpus_digest = source.corpus_digest()
     settings = amend(source.read_settings(), overrides, groups_of(arguments))
+    encoder = settings.features
+    if isinstance(encoder, Whisper) and any(
+        key_and_text(word)[0] == "features.model" for word in overrides
+    ):
+        fetch_as_asked(encoder.model)
     return StoredRun(source, corpus_digest, settings, arguments.trust_code)

@@ -19,7 +19,7 @@ from vinn_cli.reporting.table import Column, Table
 
 # VINN_CACHE_DIR may hold other things too, so only folders with our own names are touched.
 _OURS = {
-    "features": r"(features/)?(fbank|mfcc|spectrogram|custom)-[0-9a-f]{16,24}",
+    "features": r"(features/)?(fbank|mfcc|spectrogram|whisper|custom)-[0-9a-f]{16,24}",
     "kernels": r"kernels/[\w.-]+-[0-9a-f]{8,}",
     "downloads": r"minilibri/(unpacked|draft)",
 }

@@ -10,11 +10,13 @@ import logging
 from collections import Counter
 
 from vinn_cli.commands.arguments import add_config_dir, add_format, add_overrides, groups_of
+from vinn_cli.config import Whisper
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
 from vinn_cli.speech.corpus import Utterance
+from vinn_cli.speech.whisper.hub import fetch_as_asked
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +34,16 @@ def run(arguments: argparse.Namespace) -> None:
     from vinn_cli.recognition.own_code import import_targets
     from vinn_cli.recognition.runtime import computing
     from vinn_cli.speech.prepared import count_hours, count_phones, prepare, warn_of_unknown_phones
+    from vinn_cli.speech.whisper.checkpoint import pinned
 
     with computing(settings.trainer.threads):
         if "features" in settings.customs:
             import_targets(settings)
-        prepared = prepare(settings.data, settings.features)
+        features = settings.features
+        if isinstance(features, Whisper):
+            fetch_as_asked(features.model)
+            features = pinned(features)
+        prepared = prepare(settings.data, features, settings.trainer.device)
     alphabet = prepared.alphabet(prepared.splits["train"])
     records = []
     for split, examples in prepared.splits.items():

@@ -13,6 +13,7 @@ import logging
 from vinn_cli.commands.arguments import add_format, add_plots
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.resolving.words import absolute
+from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.shipped import shipped
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
     from vinn_cli.reporting.presentation import as_tables, speaker_table
 
     # `vinn train` takes the same folder as runs_dir=DIR.
-    folder = absolute(arguments.runs_dir.removeprefix("runs_dir="))
+    name = arguments.runs_dir.removeprefix("runs_dir=")
+    folder = packaged_model(name) or absolute(name)
     comparisons = compare(load_runs(folder))
     if not comparisons:
         log.info(

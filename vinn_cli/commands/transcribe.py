@@ -1,7 +1,7 @@
 """Print each recording's path, a tab and its phones; with --samples, a tab and a confidence too.
 
 examples:
-  vinn transcribe RUN one.wav two.flac
+  vinn transcribe english one.wav two.flac
   vinn transcribe model.vinn FOLDER
   vinn transcribe RUN one.wav --samples 16
   vinn transcribe RUN one.wav --format ctm decoding.method=prefix_search
@@ -34,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_samples(parser)
     parser.add_argument(
+        "--whole", action="store_true", help="hear everything, with no detector of speech"
+    )
+    parser.add_argument(
         "--format",
         choices=["text", "json", "ctm"],
         default="text",
@@ -48,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError("name at least one recording; see `vinn transcribe --help`")
     stored = open_run(arguments, overrides)
 
-    from vinn_cli.recognition.trained import Trained
+    from vinn_cli.recognition.trained import transcription_and_speech
     from vinn_cli.speech.audio import BadAudio
 
     problems, records = [], []
@@ -58,13 +61,21 @@ def run(arguments: argparse.Namespace) -> None:
     with stored.loaded() as recogniser:
         for name in names:
             try:
-                phones, confidence = Trained(recogniser).align(name, samples=arguments.samples)
+                (phones, confidence), speech = transcription_and_speech(
+                    recogniser, name, None, arguments.samples, arguments.whole
+                )
             except BadAudio as error:
                 problems.append(str(error))
                 continue
             if arguments.format == "json":
-                each = [phone._asdict() for phone in phones]
-                records.append({"path": name, "confidence": confidence, "phones": each})
+                records.append(
+                    {
+                        "path": name,
+                        "confidence": confidence,
+                        "phones": [phone._asdict() for phone in phones],
+                        "speech": [interval._asdict() for interval in speech],
+                    }
+                )
             elif arguments.format == "ctm":
                 for phone, start, end, sureness in phones:
                     times = f"{start:.3f} {end - start:.3f}"

@@ -79,7 +79,7 @@ def _choose_examples(
         utterances = with_all_splits(corpus.utterances)
     except UserError:  # too small to train on, or test data only
         utterances = corpus.utterances
-    prepared = with_features(corpus, utterances, settings.features)
+    prepared = with_features(corpus, utterances, settings.features, settings.trainer.device)
     is_its_corpus = prepared.digest == corpus_digest
     is_unsplit = settings.data.name in ("manifest", "kaldi") and named == {"train"}
     split = split or ("all" if is_unsplit and not is_its_corpus else "test")

@@ -52,7 +52,9 @@ def run_experiment(
     """`submission` is the same for all jobs of one command, and when one of them is requeued."""
     with computing(settings.trainer.threads):
         settings, start = checked_start(settings, typed)
-        corpus = _prepared_once(submission, settings.data, settings.features)
+        corpus = _prepared_once(
+            submission, settings.data, settings.features, settings.trainer.device
+        )
         asked = _for_corpus(settings, corpus)
         on_sized(asked)
         folder, identity = find_run(asked, corpus.corpus.name, corpus.digest)
@@ -88,8 +90,10 @@ def _for_corpus(settings: config.Settings, corpus: PreparedCorpus) -> config.Set
 
 
 @functools.lru_cache(maxsize=1)
-def _prepared_once(submission: str, data: config.Data, features: config.Features) -> PreparedCorpus:
-    return prepare(data, features)
+def _prepared_once(
+    submission: str, data: config.Data, features: config.Features, device: str
+) -> PreparedCorpus:
+    return prepare(data, features, device)
 
 
 @dataclass

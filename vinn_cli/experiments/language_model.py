@@ -44,16 +44,16 @@ def fit_language_model(recogniser: Recogniser, dataset: Dataset) -> None:
 
 def fit_on_its_corpus(recogniser: Recogniser, digest: str, places: list[Data]) -> None:
     """For a stored run. Whatever is scored, the n-gram is of the corpus that trained it."""
-    reason = "it has changed"
+    settings, reason = recogniser.settings, "it has changed"
     for data in dict.fromkeys(places):
         try:
-            corpus = prepare(data, recogniser.settings.features)
+            corpus = prepare(data, settings.features, settings.trainer.device)
         except (UserError, OSError) as error:
             reason = explain(error)
             continue
         if corpus.digest == digest:
             return fit_language_model(recogniser, build_dataset(recogniser, corpus))
     raise UserError(
-        f"this run holds no {recogniser.settings.decoding.lm_order}-gram, and counting one needs "
+        f"this run holds no {settings.decoding.lm_order}-gram, and counting one needs "
         f"the corpus that it was trained on ({reason})"
     )

@@ -57,7 +57,8 @@ class Pruned:
 
 class Pruning:
     def __init__(self, original: Recogniser, result: Result) -> None:
-        corpus = prepare(original.settings.data, original.settings.features)
+        settings = original.settings
+        corpus = prepare(settings.data, settings.features, settings.trainer.device)
         if corpus.digest != result.corpus_digest:
             raise UserError("this is not the corpus that the run was trained on, or it has changed")
         self._original, self._result = original, result

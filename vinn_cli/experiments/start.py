@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from vinn_cli.config import Settings
+from vinn_cli.config import Settings, Whisper
 from vinn_cli.errors import Infeasible, UserError, blaming
 from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.warm_start import WarmStart, warm_start
@@ -14,12 +14,14 @@ from vinn_cli.recognition import building
 from vinn_cli.recognition.own_code import import_targets
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.speech.features import feature_width
+from vinn_cli.speech.whisper.checkpoint import pinned
+from vinn_cli.speech.whisper.hub import fetch_as_asked
 from vinn_cli.training.sizing import provisionally_sized
 from vinn_cli.training.update import Objective
 
 
 def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings, WarmStart | None]:
-    """Raise now what would otherwise wait for the features. The settings gain their `sources`."""
+    """Raise now what would otherwise wait for the features. The settings gain their digests."""
     if settings.trainer.tensorboard and not find_spec("tensorboard"):
         raise UserError(
             'trainer.tensorboard needs an extra: pip install ".[tensorboard]" in a clone'
@@ -27,9 +29,13 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
     if settings.prior.name == "previous" and not settings.trainer.init_from:
         raise UserError("prior=previous needs the run to take it from: add trainer.init_from=RUN")
     settings, start = settings.model_copy(update={"sources": import_targets(settings)}), None
+    if isinstance(settings.features, Whisper):
+        fetch_as_asked(settings.features.model)  # before a warm start can bring another's name
     if settings.trainer.init_from:
         start = warm_start(settings.trainer.init_from, settings, typed)
         settings = start.settings
+    if isinstance(settings.features, Whisper):
+        settings = settings.model_copy(update={"features": pinned(settings.features)})
     provisional = provisionally_sized(settings)
     network = building.network_of(provisional, outputs=2)
     check_memory(provisional, network, feature_width(settings.features))
@@ -45,7 +51,7 @@ def check_new_run(settings: Settings) -> None:
     if (
         settings.model.name == "mdlstm"
         and "features" not in settings.customs
-        and (values["stack"] > 1 or values.get("deltas"))
+        and (values.get("stack", 1) > 1 or values.get("deltas"))
     ):
         raise Infeasible(
             "model=mdlstm takes a frame as one spectrum, and stacked frames or deltas lay several "

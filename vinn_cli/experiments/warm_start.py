@@ -20,6 +20,7 @@ from vinn_cli.recognition.storage import from_arrays, load_recogniser
 from vinn_cli.runs.exported import open_stored
 from vinn_cli.runs.folder import Arrays, RunFolder
 from vinn_cli.runs.identity import short_digest
+from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.runs.records import Result
 from vinn_cli.variational.posteriors import GaussPosterior
 from vinn_cli.variational.previous import PreviousPrior
@@ -56,12 +57,14 @@ class WarmStart:
 
 
 def warm_start(path: Path, settings: Settings, typed: Collection[str]) -> WarmStart:
-    source = open_stored(path)
+    source = open_stored(packaged_model(str(path)) or path)
     try:
         source.corpus_digest()  # refuses a run that has not finished
         theirs, (values, notes) = source.read_settings(), source.read_model()
     except (UserError, OSError) as error:
         raise UserError(f"trainer.init_from: {explain(error)}") from None
+    if "features.model" in typed and isinstance(settings.features, config.Whisper):
+        theirs = theirs.with_encoder_in(settings.features.model)  # its digest still decides
     settings = _with_network_of(theirs, settings, typed)
     if "weights" not in values:
         recogniser = load_recogniser(source, theirs.with_trainer(device="cpu", kernels="plain"))
@@ -105,7 +108,7 @@ def _with_network_of(theirs: Settings, settings: Settings, typed: Collection[str
     if "model" in groups and here["model"] == there["model"]:
         ours = {key.removeprefix("model.") for key in _NO_PART_OF_A_NETWORK}
         changes["model"] = theirs.model.model_copy(update=settings.model.model_dump(include=ours))
-    taken = {key: there[key] for key in different if key != "model"}
+    taken = {key: there[key] for key in different if key not in ("model", "features.digest")}
     settings = settings.model_copy(update=changes | {"departures": settings.departures | taken})
     check_parts(settings)
     return settings

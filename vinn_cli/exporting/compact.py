@@ -65,7 +65,8 @@ def choose(
 
 def _judges(recogniser: Recogniser, digest: str) -> tuple[str, Sequence[Example]]:
     """The validation set, or else training utterances. Their order is that of their digests."""
-    corpus = prepare(recogniser.settings.data, recogniser.settings.features)
+    settings = recogniser.settings
+    corpus = prepare(settings.data, settings.features, settings.trainer.device)
     if corpus.digest != digest:
         raise UserError("this is not the corpus that the run was trained on, or it has changed")
     dataset = build_dataset(recogniser, corpus)

@@ -1,6 +1,5 @@
 """From settings to a network, a posterior and a device."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from vinn_cli import config
-from vinn_cli.errors import Infeasible, UserError, blaming, described, first_line
+from vinn_cli.devices import card_or_cpu
+from vinn_cli.errors import Infeasible, UserError, blaming, described
 from vinn_cli.kernels.selection import Twins
 from vinn_cli.networks.engine import Network
 from vinn_cli.networks.mdlstm import MdlstmNetwork
@@ -22,8 +22,6 @@ from vinn_cli.variational import Noise, Posterior, Prior
 from vinn_cli.variational.density import Density
 from vinn_cli.variational.pairing import PRIORS, build_posterior
 from vinn_cli.variational.previous import PreviousPrior
-
-log = logging.getLogger(__name__)
 
 
 def generator(
@@ -123,23 +121,9 @@ def _users_posterior(
 
 
 def device_of(trainer: config.Trainer, network: Network) -> torch.device:
-    if trainer.device == "cpu":
-        return torch.device("cpu")
-    if trainer.device != "auto":
-        if problem := _card_problem(trainer.device):
-            raise UserError(
-                f"trainer.device={trainer.device}, but {problem}: use trainer.device=cpu"
-            )
-        return torch.device(trainer.device)
     # Our networks are small, so wherever a kernel serves, a card would wait on launches.
-    if (
-        Twins(True, batch_size=config.settled(trainer.batch_size)).serves(network)
-        or not torch.cuda.is_available()
-    ):
-        return torch.device("cpu")
-    if problem := _card_problem("cuda"):
-        log.warning("using the CPU, because %s", problem)
-    return torch.device("cpu" if problem else "cuda")
+    has_kernel = Twins(True, batch_size=config.settled(trainer.batch_size)).serves(network)
+    return card_or_cpu("cpu" if trainer.device == "auto" and has_kernel else trainer.device)
 
 
 def twins_of(trainer: config.Trainer, device: torch.device) -> Twins:
@@ -149,14 +133,3 @@ def twins_of(trainer: config.Trainer, device: torch.device) -> Twins:
         batch_size=config.settled(trainer.batch_size),
         wants_bfloat16=trainer.precision == "bfloat16",
     )
-
-
-def _card_problem(name: str) -> str | None:
-    cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if int(name.partition(":")[2] or 0) >= cards:
-        return f"torch finds only {cards} GPU(s)" if cards else "torch finds no GPU"
-    try:
-        torch.ones(1, device=name).add(1).item()
-    except RuntimeError as error:
-        return f"torch cannot drive this GPU ({first_line(error)})"
-    return None

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, logsumexp
 
-from vinn_cli.errors import UserError
 from vinn_cli.recognition.evaluation import UNCERTAINTY
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.speech.alignment import peaks, spans_of
@@ -29,11 +28,7 @@ def drawn_logits(
 ) -> Iterator[np.ndarray]:
     """[draws, frames, outputs] for each utterance. Every utterance meets the same draws."""
     if samples:
-        recogniser.require_posterior("--samples")
-    if samples and not recogniser.posterior.is_random:
-        raise UserError(
-            "--samples needs a posterior with a spread, and this run's is a delta: leave it out"
-        )
+        recogniser.require_draws()
     longest = max(map(len, features)) * (len(recogniser.alphabet) + 1) * (samples or 1)
     together = max(1, _VALUES_AT_ONCE // longest)
     for first in range(0, len(features), together):

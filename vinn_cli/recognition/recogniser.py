@@ -99,6 +99,13 @@ class Recogniser:
         if self.is_exported:
             raise UserError(f"{purpose} needs the posterior, which a .vinn file lacks: use its run")
 
+    def require_draws(self) -> None:
+        self.require_posterior("--samples")
+        if not self.posterior.is_random:
+            raise UserError(
+                "--samples needs a posterior with a spread, and this run's is a delta: leave it out"
+            )
+
     def mean_weights(self) -> Tensor:
         return self.posterior.mean_weights().detach()
 

@@ -20,6 +20,11 @@ class Stretch(NamedTuple):
         before, after = self.edges[: count + 1], self.edges[count:]
         return Stretch(self.logits[:, :count], before), Stretch(self.logits[:, count:], after)
 
+    def within(self, start: float, end: float) -> "Stretch":
+        """The frames whose centres lie between these times."""
+        first, last = self.centres.searchsorted(start), self.centres.searchsorted(end, "right")
+        return Stretch(self.logits[:, first:last], self.edges[first : last + 1].clip(start, end))
+
     def blank_at(self, times: np.ndarray) -> np.ndarray:
         return np.interp(times, self.centres, softmax(self.logits, axis=2)[:, :, 0].mean(axis=0))
 

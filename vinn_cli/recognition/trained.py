@@ -1,31 +1,23 @@
 """A finished run, for recordings of one's own. `vinn_cli.load` returns one."""
 
-import math
-import os
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+import logging
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.special import log_softmax
 from torch import Tensor
 
-from vinn_cli.config import MOST_DRAWS
-from vinn_cli.console import printable, progress
-from vinn_cli.errors import UserError
-from vinn_cli.recognition.prediction import averaged, drawn_logits, predict
+from vinn_cli.recognition.listening import Audio, Listening
+from vinn_cli.recognition.prediction import averaged, predict
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.runtime import computing
-from vinn_cli.recognition.stitching import Stretch, stitched
-from vinn_cli.speech.audio import BadAudio, duration, from_array, read_in_turn
-from vinn_cli.speech.features import compute_features, frame_seconds
-from vinn_cli.speech.oddities import noting_oddities
-from vinn_cli.speech.windows import windows_of
+from vinn_cli.speech.detection import Interval
+from vinn_cli.speech.features import frame_seconds
 
-Audio = str | os.PathLike[str] | np.ndarray | Tensor
+log = logging.getLogger(__name__)
 
-_PIECE_SECONDS = 30  # read at a time
+_IN_A_PAUSE = -100.0  # a phone's log probability; finite, so that sums of them stay numbers
 
 
 class Phone(NamedTuple):
@@ -40,10 +32,33 @@ class Transcription(NamedTuple):
     confidence: float
 
 
+def transcription_and_speech(
+    recogniser: Recogniser, audio: Audio, rate: int | None, samples: int | None, whole: bool
+) -> tuple[Transcription, list[Interval]]:
+    phones: list[Phone] = []
+    confidence, decode = 0.0, recogniser.decoder()
+    with computing(recogniser.settings.trainer.threads):
+        listening = Listening(recogniser, audio, rate, samples, whole)
+        for logits, edges in listening.stretches():
+            heard = predict(recogniser, logits, decode)
+            starts, ends = edges[heard.spans].T.tolist()
+            phones += map(Phone, heard.phones, starts, ends, heard.confidences.tolist())
+            confidence += heard.confidence * len(heard.phones)
+    if not phones:
+        _warn_of_nothing_heard(listening.name, whole)
+    return Transcription(phones, confidence / max(1, len(phones))), listening.survey.speech
+
+
+def _warn_of_nothing_heard(name: str, whole: bool) -> None:
+    hint = "" if whole else "; --whole (in Python, whole=True) hears it with no detector of speech"
+    log.warning("nothing was heard in %s%s", name, hint)
+
+
 class Trained:
     """`audio` is a path, or samples at `rate`, which defaults to `sample_rate`.
 
     `samples` is a number of weight draws to use in place of the mean weights.
+    `whole` hears everything, with no detector of speech.
     """
 
     def __init__(self, recogniser: Recogniser) -> None:
@@ -68,49 +83,42 @@ class Trained:
         )
 
     def transcribe(
-        self, audio: Audio, rate: int | None = None, samples: int | None = None
+        self, audio: Audio, rate: int | None = None, samples: int | None = None, whole: bool = False
     ) -> list[str]:
-        return [phone.phone for phone in self.align(audio, rate, samples).phones]
-
-    def log_probs(
-        self, audio: Audio, rate: int | None = None, samples: int | None = None
-    ) -> np.ndarray:
-        """[frames, outputs]."""
-        with computing(self._recogniser.settings.trainer.threads):
-            stretches = stitched(self._windows(audio, rate, samples))
-            return np.concatenate([averaged(log_softmax(s.logits, axis=2)) for s in stretches])
+        return [phone.phone for phone in self.align(audio, rate, samples, whole).phones]
 
     def align(
-        self, audio: Audio, rate: int | None = None, samples: int | None = None
+        self, audio: Audio, rate: int | None = None, samples: int | None = None, whole: bool = False
     ) -> Transcription:
         """Each phone with its time and confidence."""
-        phones: list[Phone] = []
-        confidence, decode = 0.0, self._recogniser.decoder()
-        with computing(self._recogniser.settings.trainer.threads):
-            for logits, edges in stitched(self._windows(audio, rate, samples)):
-                heard = predict(self._recogniser, logits, decode)
-                starts, ends = edges[heard.spans].T.tolist()
-                phones += map(Phone, heard.phones, starts, ends, heard.confidences.tolist())
-                confidence += heard.confidence * len(heard.phones)
-        return Transcription(phones, confidence / max(1, len(phones)))
+        return transcription_and_speech(self._recogniser, audio, rate, samples, whole)[0]
 
-    def _windows(self, audio: Any, rate: int | None, samples: int | None) -> Iterator[Stretch]:
-        if samples is not None and not 2 <= samples <= MOST_DRAWS:
-            raise UserError(f"samples must be from 2 to {MOST_DRAWS}, not {samples}")
-        settings = self._recogniser.settings.features
-        if isinstance(audio, str | os.PathLike):
-            name, path = str(audio), Path(audio).expanduser()
-            count = math.ceil(duration(path) / _PIECE_SECONDS)
-            pieces = progress(read_in_turn(path, _PIECE_SECONDS), printable(path.name), count)
-        else:
-            name, pieces = "the array", [from_array(np.asarray(audio), rate or self.sample_rate)]
-        for window in windows_of(noting_oddities(name, pieces, self.sample_rate)):
-            features = compute_features(window.samples, window.rate, settings)
-            if failure := self._recogniser.failure_on(len(features)):
-                raise BadAudio(name, failure)
-            (logits,) = drawn_logits(self._recogniser, [features], samples)
-            edges = np.linspace(0, len(features) * frame_seconds(settings), logits.shape[1] + 1)
-            yield Stretch(logits, window.start + edges.clip(max=len(window.samples) / window.rate))
+    def log_probs(
+        self, audio: Audio, rate: int | None = None, samples: int | None = None, whole: bool = False
+    ) -> np.ndarray:
+        """[frames, outputs], over all of the recording. In a pause the blank is certain."""
+        parts, frames = [], 0
+        with computing(self._recogniser.settings.trainer.threads):
+            listening = Listening(self._recogniser, audio, rate, samples, whole)
+            for logits, edges in listening.stretches():
+                pause = self._pause_until(edges[0], frames)
+                parts += [pause, averaged(log_softmax(logits, axis=2))]
+                frames += len(pause) + logits.shape[1]
+            seconds, speech, _ = listening.survey
+            if not speech:
+                _warn_of_nothing_heard(listening.name, whole)
+            if not (parts and speech[-1].end == seconds):
+                parts.append(self._pause_until(seconds, frames))
+        return np.concatenate(parts)
+
+    def _pause_until(self, seconds: float, frames_so_far: int) -> np.ndarray:
+        network, features = self._recogniser.network, self._recogniser.settings.features
+        outputs_an_input = (network.output_frames(240) - network.output_frames(120)) / 120
+        frames = round(seconds / frame_seconds(features) * outputs_an_input)
+        count = max(0, frames - frames_so_far)
+        pause = np.full((count, len(self.phones) + 1), _IN_A_PAUSE, np.float32)
+        pause[:, 0] = 0
+        return pause
 
     def _blocks(self, values: Tensor) -> dict[str, np.ndarray]:
         named = self._recogniser.network.layout.split(values.detach().cpu())

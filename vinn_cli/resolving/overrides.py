@@ -3,18 +3,23 @@
 import difflib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from vinn_cli.config import Flat, Settings, flattened, fraction
+from vinn_cli.config import Flat, Settings, Whisper, flattened, fraction
 from vinn_cli.errors import UserError, first_line
 from vinn_cli.resolving.brings import tree_with_defaults
 from vinn_cli.resolving.groups import GROUPS, Groups, Tree
 from vinn_cli.resolving.words import LITERAL_KEYS, absolute, expand
+from vinn_cli.runs.exported import open_stored
 from vinn_cli.runs.identity import deciding_settings, filled_in
+from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.runs.rows import pairing_of, pattern_of, row_like
+from vinn_cli.speech.whisper.hub import name_or_folder
 from vinn_cli.validation import parse_settings
 
 _OURS = Groups()
@@ -22,6 +27,8 @@ _ABOUT_THE_MACHINE = ("trainer.threads", "trainer.device", "trainer.kernels")
 
 
 def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
+    if "features" not in overrides and _starts_on_an_encoder(overrides):
+        overrides = overrides | {"features": "whisper"}  # for the values that it brings
     settings = _resolve(overrides, groups)
     is_linear = overrides.get("optimizer.sigma_space") == "linear"
     if settings.posterior.name == "spike_slab" and is_linear:
@@ -39,6 +46,14 @@ def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
         "config_dir": groups.config_dir if settings.customs else None,
     }
     return settings.model_copy(update=found)
+
+
+def _starts_on_an_encoder(overrides: Flat) -> bool:
+    with suppress(UserError, OSError):  # the warm start reports it
+        if source := overrides.get("trainer.init_from"):
+            stored = open_stored(packaged_model(str(source)) or Path(source))
+            return isinstance(stored.read_settings().features, Whisper)
+    return False
 
 
 def _resolve(overrides: Flat, groups: Groups) -> Settings:
@@ -112,6 +127,9 @@ def _settled(tree: Tree, overrides: Flat) -> Tree:
         raise UserError(first_line(error)) from None
     for key in values.keys() & LITERAL_KEYS:
         _put(plain, key, values[key])
+    features = plain["features"]
+    if features.get("name") == "whisper" and isinstance(features.get("model"), str):
+        features["model"] = name_or_folder(features["model"])
     return plain | {"runs_dir": absolute(plain["runs_dir"])}
 
 
@@ -128,7 +146,9 @@ def _unknown_key(key: str, known: list[str], tree: Tree) -> str:
 def amend(settings: Settings, words: Sequence[str], groups: Groups = _OURS) -> Settings:
     """A stored run's settings, with another corpus, decoder or device. The network stays."""
     overrides = expand(words, groups=groups)[0] if words else {}
-    allowed = ("data", "decoding", *_ABOUT_THE_MACHINE)
+    allowed = ["data", "decoding", *_ABOUT_THE_MACHINE]
+    if isinstance(settings.features, Whisper):
+        allowed.append("features.model")  # the same weights, in another place
     for key in overrides:
         if key not in allowed and key.partition(".")[0] not in allowed:
             raise UserError(f"{key} was fixed by training; what can change: {', '.join(allowed)}")

@@ -13,7 +13,9 @@ from hydra.errors import HydraException
 
 from vinn_cli.config import MOST_JOBS, Flat
 from vinn_cli.errors import UserError, first_line
+from vinn_cli.files import is_folder
 from vinn_cli.resolving.groups import GROUPS, Groups
+from vinn_cli.runs.packaged import packaged_model
 
 _MAY_BE_NULL = ("trainer.init_from", "data.valid_path", "data.test_path", "data.lexicon")
 PATH_KEYS = ("runs_dir", "data.root", "data.path", *_MAY_BE_NULL)
@@ -42,7 +44,8 @@ def expand(
     choices: dict[str, list[Any]] = {}
     groups = groups or Groups()
     for key, text in map(key_and_text, words):
-        choices[key] = [_literal(key, text)] if key in LITERAL_KEYS else _values(key, text, groups)
+        is_literal = key in LITERAL_KEYS or (key == "features.model" and is_folder(text))
+        choices[key] = [_literal(key, text)] if is_literal else _values(key, text, groups)
         if len(choices[key]) > 1 and not multirun:
             raise UserError(f"{key}={text} lists several values: `vinn train -m` sweeps over them")
     check_job_count(math.prod(map(len, choices.values())))
@@ -83,6 +86,8 @@ def _literal(key: str, text: str) -> str | None:
         text = text[1:-1]  # quoted as Hydra would want it
     if not text:
         raise UserError(f"{key}= needs a value")
+    if key == "trainer.init_from" and packaged_model(text):
+        return text  # its path would be this installation's
     return str(absolute(text)) if key in PATH_KEYS else text
 
 

@@ -37,6 +37,9 @@ def deciding_settings(settings: Settings) -> dict[str, Any]:
     A later key is left out while it has its old behaviour, so that stored runs keep their hash.
     """
     values = settings.model_dump(mode="json", exclude_defaults=True, exclude=_UNDECIDING)
+    if isinstance(features := settings.features, config.Whisper):
+        folder = Path(features.model)
+        values["features"]["model"] = folder.name if folder.is_absolute() else features.model
     return values | {"protocol": settings.protocol.name}
 
 
@@ -64,6 +67,8 @@ def run_id(settings: Settings, corpus_digest: str, decoding: dict[str, Any] | No
     values = deciding_settings(settings)
     for limit in LIMITS:
         del values["trainer"][limit]
+    if isinstance(settings.features, config.Whisper):
+        del values["features"]["model"]  # a label for reports; the digest decides
     usual = "prefix_search" if settings.protocol.name == "paper" else "best_path"
     values["decoding"] = decoding or {"method": usual, "blank_threshold": 0.995}
     return short_digest([METHOD_VERSION, corpus_digest, values])

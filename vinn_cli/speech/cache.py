@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vinn_cli.config import CustomFeatures, Features
+from vinn_cli.config import CustomFeatures, Features, Whisper
 from vinn_cli.console import progress
 from vinn_cli.errors import UserError, listed
 from vinn_cli.files import cache_root, is_litter, locked, replace_file, replacing
 from vinn_cli.speech.audio import BadAudio, read_audio
 from vinn_cli.speech.corpus import Source
-from vinn_cli.speech.features import compute_features, feature_width
+from vinn_cli.speech.features import compute_features, feature_type, feature_width
+from vinn_cli.speech.whisper.checkpoint import pinned
 from vinn_cli.targets import source_of
 
 log = logging.getLogger(__name__)
@@ -38,33 +39,42 @@ class Recording(NamedTuple):
     oddity: str | None
 
 
-def cached_recordings(sources: Sequence[Source], settings: Features) -> list[Recording]:
+def cached_recordings(
+    sources: Sequence[Source], settings: Features, device: str = "cpu"
+) -> list[Recording]:
     files = {path: _file_digest(path) for path in {source.path for source in sources}}
     keys = [_key(files[source.path], source) for source in sources]
-    wanted, width = dict(zip(keys, sources, strict=True)), feature_width(settings)
-    kind = json.dumps(
-        [_FEATURES_VERSION, settings.model_dump(exclude={"normalise"})], sort_keys=True
-    )
-    name = settings.name
-    if isinstance(settings, CustomFeatures):
-        name, kind = "custom", kind + "".join(source_of(settings.target))
-    folder = cache_root() / "features" / f"{name}-{_digest(kind.encode())[:16]}"
-    found, _ = _look_up(folder, width, wanted)
+    wanted, folder = dict(zip(keys, sources, strict=True)), _folder(settings)
+    frame = np.dtype((feature_type(settings), (feature_width(settings),)))
+    found, _ = _look_up(folder, frame, wanted)
     if len(found) < len(wanted):
         try:
             with locked(folder):
-                found, damaged = _look_up(folder, width, wanted)
+                found, damaged = _look_up(folder, frame, wanted)
                 _tidy(folder, damaged)
-                _fill(
-                    folder, {k: source for k, source in wanted.items() if k not in found}, settings
-                )
-                found |= _look_up(folder, width, wanted.keys() - found.keys())[0]
+                missing = {key: source for key, source in wanted.items() if key not in found}
+                _fill(folder, missing, settings, device)
+                found |= _look_up(folder, frame, wanted.keys() - found.keys())[0]
         except OSError as error:
             raise UserError(
                 f"cannot write the feature cache in {folder}: {error.strerror}. "
                 "VINN_CACHE_DIR moves it."
             ) from None
     return [found[key] for key in keys]
+
+
+def _folder(settings: Features) -> Path:
+    name, values, code = settings.name, settings.model_dump(exclude={"normalise"}), ""
+    if isinstance(settings, Whisper):  # its weights decide, under whatever name
+        values = pinned(settings).model_dump(exclude={"normalise", "model"})
+    if isinstance(settings, CustomFeatures):
+        name, code = "custom", "".join(source_of(settings.target))
+    kind = json.dumps([_FEATURES_VERSION, values], sort_keys=True) + code
+    return cache_root() / "features" / f"{name}-{_digest(kind.encode())[:16]}"
+
+
+def _matrix_of(index: Path, number: np.dtype) -> Path:
+    return index.with_suffix(f".f{8 * number.itemsize}")
 
 
 def _digest(content: bytes) -> str:
@@ -82,20 +92,20 @@ def _key(file_digest: str, source: Source) -> str:
 
 
 def _look_up(
-    folder: Path, width: int, keys: Collection[str]
+    folder: Path, frame: np.dtype, keys: Collection[str]
 ) -> tuple[dict[str, Recording], list[Path]]:
     """With the indexes of the shards that are damaged."""
     found: dict[str, Recording] = {}
     damaged = []
     for index in folder.glob("*.json"):
         try:
-            found |= _in_shard(index, width, keys)
+            found |= _in_shard(index, frame, keys)
         except (OSError, ValueError):
             damaged.append(index)
     return found, damaged
 
 
-def _in_shard(index: Path, width: int, keys: Collection[str]) -> dict[str, Recording]:
+def _in_shard(index: Path, frame: np.dtype, keys: Collection[str]) -> dict[str, Recording]:
     content = index.read_bytes()
     if not _digest(content).startswith(index.stem):
         raise ValueError("the index is damaged")
@@ -103,8 +113,8 @@ def _in_shard(index: Path, width: int, keys: Collection[str]) -> dict[str, Recor
     if not entries:
         return {}
     found = {}
-    with index.with_suffix(".f32").open("rb") as file:
-        matrix = np.asarray(np.memmap(file, np.float32, "r")).reshape(-1, width)
+    with _matrix_of(index, frame.base).open("rb") as file:
+        matrix = np.asarray(np.memmap(file, frame.base, "r")).reshape(-1, *frame.shape)
         for key, first, frames, checksum, *facts in entries:
             found[key] = Recording(matrix[first : first + frames], key.partition(" ")[0], *facts)
             file.seek(first * matrix.strides[0])  # through the map, it would all stay in memory
@@ -121,27 +131,31 @@ def _tidy(folder: Path, damaged: Iterable[Path]) -> None:
             path.unlink()
 
 
-def _fill(folder: Path, sources: dict[str, Source], settings: Features) -> None:
+def _fill(folder: Path, sources: dict[str, Source], settings: Features, device: str) -> None:
     if not sources:
         return
     log.info("Computing %s features for %d recordings", settings.name, len(sources))
     problems: list[str] = []
     waiting = iter(progress(sorted(sources.items(), key=lambda item: item[0]), "features"))
     for _ in range(0, len(sources), _SHARD):
-        _write_shard(folder, islice(waiting, _SHARD), settings, problems)
+        _write_shard(folder, islice(waiting, _SHARD), settings, device, problems)
     if problems:
         raise UserError(f"{len(problems)} bad file(s):{listed(problems)}")
 
 
 def _write_shard(
-    folder: Path, sources: Iterable[tuple[str, Source]], settings: Features, problems: list[str]
+    folder: Path,
+    sources: Iterable[tuple[str, Source]],
+    settings: Features,
+    device: str,
+    problems: list[str],
 ) -> None:
-    entries, first, matrix = [], 0, folder / "new.f32"
+    entries, first, matrix = [], 0, folder / "new"
     with replacing(matrix) as file:
         for key, source in sources:
             try:
                 sound = read_audio(source)
-                features = compute_features(sound.samples, sound.rate, settings)
+                features = compute_features(sound.samples, sound.rate, settings, device)
             except UserError as error:
                 if not isinstance(error, BadAudio) and not isinstance(settings, CustomFeatures):
                     raise
@@ -156,5 +170,5 @@ def _write_shard(
             first += len(features)
     index = json.dumps(entries).encode()
     name = folder / _digest(index)[:24]
-    matrix.replace(name.with_suffix(".f32"))
+    matrix.replace(_matrix_of(name, np.dtype(feature_type(settings))))
     replace_file(name.with_suffix(".json"), index)

@@ -42,8 +42,8 @@ class InputStage:
 def normalised(features: np.ndarray, settings: Features) -> np.ndarray:
     """A level or a microphone adds a constant to each log energy, which its mean takes away."""
     if settings.normalise == "corpus":
-        return features
-    frames = features.reshape(len(features) * stack_of(settings), -1).copy()
+        return features.astype(np.float32, copy=False)
+    frames = features.reshape(len(features) * stack_of(settings), -1).astype(np.float32)
     if (spectra := spectra_of(frames, settings)) is not None:
         static = spectra[:, 0]
         np.maximum(static, static.max() - DYNAMIC_RANGE, out=static)

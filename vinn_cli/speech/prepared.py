@@ -52,9 +52,9 @@ def checked_corpus(data: config.Data) -> Corpus:
 
 
 def with_features(
-    corpus: Corpus, utterances: list[Utterance], features: config.Features
+    corpus: Corpus, utterances: list[Utterance], features: config.Features, device: str
 ) -> PreparedCorpus:
-    recordings = cached_recordings([u.source for u in utterances], features)
+    recordings = cached_recordings([u.source for u in utterances], features, device)
     # Ordered by content, so that renaming files or sorting a manifest changes no result.
     examples = sorted(
         map(Example, utterances, recordings),
@@ -68,9 +68,9 @@ def with_features(
     return PreparedCorpus(corpus, splits, digest)
 
 
-def prepare(data: config.Data, features: config.Features) -> PreparedCorpus:
+def prepare(data: config.Data, features: config.Features, device: str = "cpu") -> PreparedCorpus:
     corpus = checked_corpus(data)
-    return with_features(corpus, with_all_splits(corpus.utterances), features)
+    return with_features(corpus, with_all_splits(corpus.utterances), features, device)
 
 
 def count_phones(examples: Sequence[Example]) -> int:

@@ -1,14 +1,21 @@
-"""A recording of any length as overlapping windows, of which only a few are in memory."""
+"""The windows in which a recording's speech is heard. Only one is in memory at a time."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from vinn_cli.config import Features, Whisper
 from vinn_cli.speech.audio import Sound
+from vinn_cli.speech.detection import STEP_SECONDS, Interval, Survey
 
-WHOLE_SECONDS = 30  # a recording up to this long is one window
-WINDOW_SECONDS, OVERLAP_SECONDS = 5, 2
+# All in seconds. docs/models.md says how they were chosen.
+_LONGEST_UNCUT = 10
+_SHORTEST_CUT, _LONGEST_CUT = 3, 8
+_OVERLAP = 1  # on each side of a cut
+# An encoder needs to hear around the speech, where a pause would spoil a filterbank's mean.
+_CONTEXT_OF_AN_ENCODER, _CONTEXT = 0.5, 0.0
 
 
 class Window(NamedTuple):
@@ -16,14 +23,53 @@ class Window(NamedTuple):
     rate: int
     start: float  # in seconds
 
+    def trimmed(self) -> "Window":
+        """Without digital silence at its ends, the like of which no microphone gives."""
+        sounding = np.flatnonzero(self.samples)
+        if not len(sounding):
+            return self
+        first, last = sounding[0], sounding[-1]
+        return Window(self.samples[first : last + 1], self.rate, self.start + first / self.rate)
 
-def windows_of(pieces: Iterable[Sound]) -> Iterator[Window]:
-    waiting, first, rate = np.zeros(0, np.float32), 0, 1
-    for piece in pieces:
-        waiting = np.concatenate([waiting, piece.samples]) if len(waiting) else piece.samples
-        rate, is_long = piece.rate, first or len(waiting) > WHOLE_SECONDS * piece.rate
-        size, hop = int(WINDOW_SECONDS * rate), int((WINDOW_SECONDS - OVERLAP_SECONDS) * rate)
-        while is_long and len(waiting) >= size + hop // 2:
-            yield Window(waiting[:size], rate, first / rate)
-            waiting, first = waiting[hop:], first + hop
-    yield Window(waiting, rate, first / rate)
+
+def windows_over(speech: Interval, survey: Survey, features: Features) -> list[Interval]:
+    """Where the speech is too long for one, they overlap around its likeliest pauses."""
+    context = _CONTEXT_OF_AN_ENCODER if isinstance(features, Whisper) else _CONTEXT
+    first, last = max(0.0, speech.start - context), min(survey.seconds, speech.end + context)
+    cuts = [first]
+    while last - cuts[-1] > _LONGEST_UNCUT:
+        allowed = Interval(cuts[-1] + _SHORTEST_CUT, cuts[-1] + _LONGEST_CUT)
+        cuts.append(_likeliest_pause(survey.probabilities, allowed))
+    return [
+        Interval(max(first, start - _OVERLAP), min(last, end + _OVERLAP))
+        for start, end in itertools.pairwise([*cuts, last])
+    ]
+
+
+def _likeliest_pause(probabilities: np.ndarray, allowed: Interval) -> float:
+    """Among equals, the latest."""
+    first, last = (int(time / STEP_SECONDS) for time in allowed)
+    return (last - 0.5 - int(probabilities[first:last][::-1].argmin())) * STEP_SECONDS
+
+
+class Tape:
+    """Reads a recording forwards, without seeking, which is inexact in some formats."""
+
+    def __init__(self, pieces: Iterable[Sound]) -> None:
+        self._pieces = iter(pieces)
+        piece = next(self._pieces)
+        self._held, self._rate = piece.samples, piece.rate
+        self._dropped = 0  # samples before those that are held
+
+    def read(self, window: Interval) -> Window:
+        """No window may start before an earlier one."""
+        first, last = (round(time * self._rate) for time in window)
+        self._drop_before(first)
+        while self._dropped + len(self._held) < last and (piece := next(self._pieces, None)):
+            self._held = np.concatenate([self._held, piece.samples])
+            self._drop_before(first)
+        return Window(self._held[: last - first], self._rate, first / self._rate)
+
+    def _drop_before(self, sample: int) -> None:
+        count = min(len(self._held), sample - self._dropped)
+        self._held, self._dropped = self._held[count:], self._dropped + count

@@ -1,0 +1,109 @@
+"""features=whisper, through the commands."""
+
+import shutil
+
+import pytest
+import yaml
+from helpers import only_run, read_result, small_run, speak, write_audio, write_whisper
+
+import vinn_cli
+from vinn_cli.main import main
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.resolving.words import expand
+
+
+def on(encoder):
+    return ["features=whisper", f"features.model={encoder}"]
+
+
+@pytest.fixture(scope="module")
+def run(manifest, whisper, tmp_path_factory):
+    runs = tmp_path_factory.mktemp("encoder")
+    length = ["trainer.max_epochs=30", "trainer.schedule_epochs=30", "optimizer.lr=0.03"]
+    words = [*small_run(manifest, runs), *length, "protocol=modern", *on(whisper)]
+    assert main(["train", *words]) == 0
+    return only_run(runs)
+
+
+@pytest.fixture
+def audio(tmp_path):
+    return write_audio(tmp_path / "one.wav", speak("cab"))
+
+
+def sent(run, folder, encoder):
+    """A copy of the run that names another encoder."""
+    copy = shutil.copytree(run, folder / "sent")
+    config = yaml.safe_load((copy / "config.yaml").read_text())
+    config["features"]["model"] = str(encoder)
+    (copy / "config.yaml").write_text(yaml.safe_dump(config))
+    return copy
+
+
+def test_every_command_takes_the_run_but_onnx_refuses_it_by_name(vinn, run, audio, whisper):
+    error = read_result(run)["error"]
+    assert vinn("evaluate", run, "--format", "json").json()["error"] == error < 15
+    assert vinn("prune", run, "--thresholds", "0", "--format", "json").json()[0]["error"] == error
+    assert vinn("export", run, "--output", "a.vinn").status == 0
+    for model in (run, "a.vinn"):
+        assert vinn("transcribe", model, audio, "--whole").out.endswith("\tc a b\n")
+    assert "features=whisper" in vinn("export", run, "--output", "a.onnx").err
+    assert "features.model=tiny, (random)" in vinn("report", run, "--format", "markdown").out
+    assert "whisper-" in vinn("cache", "--format", "csv").out
+    assert str(whisper.parent) not in (run / "result.json").read_text()
+
+
+@pytest.mark.parametrize("protocol", ["quick", "modern"])
+def test_every_row_is_that_row_on_the_encoder(protocol):
+    for job in expand(["row=glob([*,later/*])", f"protocol={protocol}", "features=whisper"], True):
+        settings = resolve(job)
+        assert (settings.row, settings.departures) == (job["row"], {"features": "whisper"})
+
+
+def test_the_weights_and_the_layer_make_the_run_and_their_place_does_not(train, whisper, tmp_path):
+    copy = shutil.copytree(whisper, tmp_path / "copy")
+    assert train(*on(whisper), "features.layer=2").status == 0
+    assert "Already finished" in train(*on("copy"), "features.layer=2").err
+    assert "Already finished" not in train(*on(copy), "features.layer=1").err
+    write_whisper(copy, seed=1)
+    assert "Already finished" not in train(*on(copy), "features.layer=2").err
+    assert len(list((tmp_path / "runs").iterdir())) == 3
+    assert "features.layer=4, but" in train(*on(whisper), "features.layer=4").err
+
+
+def test_other_weights_under_the_same_name_are_refused(vinn, train, run, audio, whisper, tmp_path):
+    write_whisper(tmp_path / "other", seed=1)
+    copy = sent(run, tmp_path, tmp_path / "other")
+    for outcome in (vinn("transcribe", copy, audio), train(f"trainer.init_from={copy}")):
+        assert outcome.status == 1 and "trained on other weights" in outcome.err
+    assert vinn("transcribe", copy, audio, f"features.model={whisper}").status == 0
+    assert vinn_cli.load(copy, encoder=whisper).transcribe(audio, whole=True) == list("cab")
+    assert train(f"trainer.init_from={copy}", f"features.model={whisper}").status == 0
+
+
+def test_a_model_that_was_sent_fetches_no_strangers_encoder(vinn, train, run, audio, hub, tmp_path):
+    copy = sent(run, tmp_path, "someone/whisper-base")
+    for outcome in (vinn("transcribe", copy, audio), train(f"trainer.init_from={copy}")):
+        assert outcome.status == 1 and "only OpenAI's are downloaded unasked" in outcome.err
+    asked = vinn("transcribe", copy, audio, "features.model=someone/whisper-base")
+    assert "cannot download someone/whisper-base" in asked.err
+
+
+@pytest.mark.parametrize("command", ["train", "prepare"])
+def test_offline_one_line_says_what_to_do(vinn, hub, command):
+    outcome = vinn(command, "features=whisper")
+    assert outcome.status == 1 and outcome.err.count("\n") == 1
+    assert "go online once" in outcome.err and "features.model=DIR" in outcome.err
+
+
+def test_a_warm_start_brings_the_encoder_and_what_goes_with_it(train, run, tmp_path, hub):
+    outcome = train("protocol=modern", f"trainer.init_from={run}", "trainer.max_epochs=1")
+    assert outcome.status == 0, outcome.err
+    theirs, ours = read_result(run), read_result(only_run(tmp_path / "runs"))
+    assert ours["settings"]["features"] == theirs["settings"]["features"]
+    assert ours["settings"]["augment"] == theirs["settings"]["augment"]
+    assert ours["error"] < 15
+
+
+def test_the_encoder_runs_on_the_device_that_was_asked_for(vinn, manifest, whisper, tmp_path):
+    words = ["data=manifest", f"data.path={manifest}", *on(whisper), "features.layer=3"]
+    assert "trainer.device=cuda:99, but" in vinn("prepare", *words, "trainer.device=cuda:99").err

@@ -1,0 +1,81 @@
+"""A network's outputs for the speech in a recording of any length."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from vinn_cli.config import MOST_DRAWS
+from vinn_cli.console import printable, progress
+from vinn_cli.errors import UserError
+from vinn_cli.recognition.prediction import drawn_logits
+from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.recognition.stitching import Stretch, stitched
+from vinn_cli.speech.audio import BadAudio, Sound, duration, from_array, read_in_turn
+from vinn_cli.speech.detection import PIECE_SECONDS, all_as_speech, find_speech
+from vinn_cli.speech.features import compute_features, frame_seconds
+from vinn_cli.speech.oddities import noting_oddities
+from vinn_cli.speech.windows import Tape, Window, windows_over
+
+Audio = str | os.PathLike[str] | np.ndarray | Tensor
+
+
+class Listening:
+    """It reads the recording twice: to find the speech, and to hear it."""
+
+    def __init__(
+        self,
+        recogniser: Recogniser,
+        audio: Audio,
+        rate: int | None,
+        samples: int | None,
+        whole: bool,
+    ) -> None:
+        if samples is not None and not 2 <= samples <= MOST_DRAWS:
+            raise UserError(f"samples must be from 2 to {MOST_DRAWS}, not {samples}")
+        if samples:
+            recogniser.require_draws()
+        self._recogniser, self._samples, self._whole = recogniser, samples, whole
+        self._features = recogniser.settings.features
+        self._source: Path | Sound
+        if isinstance(audio, str | os.PathLike):
+            self.name, self._source = str(audio), Path(audio).expanduser()
+            self._seconds = duration(self._source)
+        else:
+            self.name = "the array"
+            self._source = from_array(np.asarray(audio), rate or self._features.sample_rate)
+            self._seconds = self._source.seconds
+        pieces = noting_oddities(self.name, self._pieces("reading"), self._features.sample_rate)
+        self.survey = all_as_speech(pieces) if whole else find_speech(pieces)
+
+    def stretches(self) -> Iterator[Stretch]:
+        """In order. They cover the speech, and none of the pauses."""
+        tape = Tape(self._pieces("hearing"))
+        for speech in self.survey.speech:
+            windows = map(tape.read, windows_over(speech, self.survey, self._features))
+            for stretch in stitched(map(self._hear, windows)):
+                if (spoken := stretch.within(*speech)).logits.size:
+                    yield spoken
+
+    def _hear(self, window: Window) -> Stretch:
+        if not self._whole:
+            window = window.trimmed()
+        device = self._recogniser.settings.trainer.device
+        features = compute_features(window.samples, window.rate, self._features, device)
+        if failure := self._recogniser.failure_on(len(features)):
+            raise BadAudio(self.name, failure)
+        (logits,) = drawn_logits(self._recogniser, [features], self._samples)
+        edges = np.linspace(0, len(features) * frame_seconds(self._features), logits.shape[1] + 1)
+        return Stretch(logits, window.start + edges.clip(max=len(window.samples) / window.rate))
+
+    def _pieces(self, work: str) -> Iterable[Sound]:
+        source = self._source
+        if isinstance(source, Path):
+            label, count = printable(f"{work} {source.name}"), self._seconds / PIECE_SECONDS
+            return progress(read_in_turn(source, PIECE_SECONDS), label, math.ceil(count))
+        size = PIECE_SECONDS * source.rate
+        parts = np.split(source.samples, range(size, len(source.samples), size))
+        return [source._replace(samples=part) for part in parts]

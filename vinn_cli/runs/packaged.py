@@ -1,0 +1,22 @@
+"""The trained models inside the package, which go by name."""
+
+from pathlib import Path
+
+from vinn_cli.errors import UserError
+from vinn_cli.runs.folder import RESULT
+
+_FOLDER = Path(__file__).parents[1] / "models"
+MODELS = {"english": _FOLDER / "english", "english-small": _FOLDER / "english-small.vinn"}
+
+
+def packaged_model(name: str) -> Path | None:
+    """A path that exists wins."""
+    if name not in MODELS:
+        return None
+    path = Path(name)
+    if path.is_dir() and not (path / RESULT).exists():
+        raise UserError(
+            f"{name} is taken as the folder of that name, which is no run. For the model {name}, "
+            "rename that folder, or work from another"
+        )
+    return None if path.exists() else MODELS[name]

@@ -1,0 +1,1 @@
+"""A frozen layer of a Whisper encoder (Radford et al., 2022), as features."""
