@@ -138,6 +138,7 @@ class SequenceModel(Section):
     layers: Annotated[Count, Field(le=32)] | Auto
     bidirectional: bool
     init_std: Positive
+    init_blank: Number = 0.0
 
 
 class MdlstmModel(Section):
@@ -227,7 +228,7 @@ class Spectrogram(Section):
 class Whisper(Section):
     name: Literal["whisper"]
     model: Annotated[str, Field(min_length=1)]  # a name on Hugging Face, or an absolute path
-    layer: Count | Auto
+    layer: Count | Literal["last"]
     sample_rate: Literal[16000]
     normalise: Normalise
     digest: str | None = None  # of the encoder's weights; found out, not typed

@@ -21,7 +21,7 @@ from vinn_cli.speech.whisper.encoder import windows
 from vinn_cli.speech.whisper.hub import fetch_as_asked
 
 
-def features_of(model, layer="auto"):
+def features_of(model, layer="last"):
     typed = {"features": "whisper", "features.model": str(model), "features.layer": layer}
     return pinned(resolve(typed).features)
 

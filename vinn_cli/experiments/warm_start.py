@@ -27,7 +27,7 @@ from vinn_cli.variational.previous import PreviousPrior
 
 log = logging.getLogger(__name__)
 
-_NO_PART_OF_A_NETWORK = ("model.init_std", "model.gradient_clip")
+_NO_PART_OF_A_NETWORK = ("model.init_std", "model.init_blank", "model.gradient_clip")
 _ANOTHER_NETWORK = "trainer.init_from names a run with another network"
 
 

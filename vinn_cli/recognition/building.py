@@ -63,7 +63,11 @@ def first_weights(settings: config.Settings, network: Network) -> Tensor:
     if isinstance(network, ModuleNetwork):
         return network.flat.first_weights()
     stream = generator(settings, (), torch.device("cpu"))
-    return torch.randn(network.layout.size, generator=stream) * settings.model.options()["init_std"]
+    options = settings.model.options()
+    weights = torch.randn(network.layout.size, generator=stream) * options["init_std"]
+    if blank_bias := options.get("init_blank"):
+        network.layout.split(weights)["output.bias"][0] += blank_bias
+    return weights
 
 
 def posterior_of(settings: config.Settings, network: Network, weights: Tensor) -> Posterior:

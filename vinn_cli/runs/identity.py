@@ -25,6 +25,8 @@ _UNDECIDING: dict[str, Any] = {
 _WITH_LATER_KEYS: dict[str, type[config.Section]] = {
     "trainer": config.Trainer,
     "decoding": config.Decoding,
+    "lstm": config.SequenceModel,
+    "rnn": config.SequenceModel,
     "fbank": config.Fbank,
     "mfcc": config.Mfcc,
     "spectrogram": config.Spectrogram,
@@ -46,7 +48,7 @@ def deciding_settings(settings: Settings) -> dict[str, Any]:
 def filled_in(deciding: dict[str, Any]) -> Flat:
     """With the later keys that were left out."""
     whole = deciding | {"augment": deciding.get("augment", {"name": "none"})}
-    for section in ("trainer", "decoding", "features"):
+    for section in ("trainer", "decoding", "model", "features"):
         values = whole.get(section, {})
         whole[section] = _later_keys(values.get("name", section)) | values
     return flattened(whole)

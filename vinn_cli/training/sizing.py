@@ -2,10 +2,10 @@
 
 import math
 
-from vinn_cli.config import SequenceModel, Settings
+from vinn_cli.config import SequenceModel, Settings, Whisper
 
 _LARGEST_BATCH, _LEAST_UPDATES_AN_EPOCH = 8, 100
-_EPOCHS_ON_THREE_HOURS, _MOST_EPOCHS = 60, 200
+_EPOCHS_ON_THREE_HOURS, _EPOCHS_ON_AN_ENCODER, _MOST_EPOCHS = 60, 20, 200
 _HOURS_FOR_A_FOURTH_LAYER = 0.5
 
 
@@ -15,7 +15,10 @@ def sized(settings: Settings, utterances: int, hours: float) -> Settings:
     if trainer.batch_size == "auto":
         chosen["batch_size"] = max(1, min(_LARGEST_BATCH, utterances // _LEAST_UPDATES_AN_EPOCH))
     # A tenth of the speech gets twice the epochs.
-    epochs = _EPOCHS_ON_THREE_HOURS * 2 ** math.log10(3 / hours)
+    has_encoder = isinstance(settings.features, Whisper)
+    epochs = (_EPOCHS_ON_AN_ENCODER if has_encoder else _EPOCHS_ON_THREE_HOURS) * 2 ** math.log10(
+        3 / hours
+    )
     epochs = max(10, min(_MOST_EPOCHS, 10 * round(epochs / 10)))
     for key in ("schedule_epochs", "max_epochs"):
         if getattr(trainer, key) == "auto":

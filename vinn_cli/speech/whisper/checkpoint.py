@@ -16,7 +16,6 @@ from vinn_cli.errors import UserError, first_line
 from vinn_cli.speech.whisper.hub import CONFIG, WEIGHTS, file_of
 
 POSITIONS = 1500  # frames: 30 seconds
-_AUTO_DEPTH = 5 / 6  # of the encoder; docs/whisper.md has the trials
 
 
 class Sizes(BaseModel):
@@ -75,9 +74,8 @@ def checkpoint_of(settings: Whisper) -> Checkpoint:
 def pinned(settings: Whisper) -> Whisper:
     """With the weights' digest, and a number for the layer."""
     checkpoint = checkpoint_of(settings)
-    layer, depth = settings.layer, checkpoint.sizes.layers
-    if layer == "auto":
-        layer = max(1, round(_AUTO_DEPTH * depth))
+    depth = checkpoint.sizes.layers
+    layer = depth if settings.layer == "last" else settings.layer
     if layer > depth:
         raise UserError(f"features.layer={layer}, but {settings.model} has {depth} layers")
     return settings.model_copy(update={"layer": layer, "digest": checkpoint.digest})

@@ -7,11 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vinn_cli.config import Whisper, settled
+from vinn_cli.config import Whisper
 from vinn_cli.devices import card_or_cpu
 from vinn_cli.errors import UserError
 from vinn_cli.speech.samples import at_one_level, import_torchaudio
-from vinn_cli.speech.whisper.checkpoint import POSITIONS, Checkpoint, checkpoint_of, read_weights
+from vinn_cli.speech.whisper.checkpoint import (
+    POSITIONS,
+    Checkpoint,
+    checkpoint_of,
+    pinned,
+    read_weights,
+)
 
 _RATE, _WINDOW, _HOP = 16000, 400, 160
 _FRAME = 2 * _HOP  # samples; the second convolution takes every other step
@@ -100,4 +106,4 @@ def windows(frames: int) -> list[tuple[int, slice]]:
 @functools.lru_cache(maxsize=1)
 def encoder_of(settings: Whisper, device: str) -> Encoder:
     """`device` is as in `trainer.device`."""
-    return Encoder(checkpoint_of(settings), settled(settings.layer), card_or_cpu(device))
+    return Encoder(checkpoint_of(settings), int(pinned(settings).layer), card_or_cpu(device))

@@ -79,7 +79,7 @@ def _download(model: str, name: str) -> Path:
     except errors.RemoteEntryNotFoundError:
         raise UserError(f"{model} has no {name}, and no other form of a Whisper is read") from None
     except errors.LocalEntryNotFoundError:
-        reason = "Hugging Face cannot be reached"
+        reason = "Hugging Face is out of reach, or refuses"
     except Exception as error:  # its HTTP library's errors have no base in common with its own
         reason = first_line(error)
     raise UserError(
