@@ -16,7 +16,6 @@ from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.prepared import prepare
 from vinn_cli.spreadsheet import table_text
 
-SECONDS = 600
 # The other ARPAbet phones are written alike in both.
 IPA = {
     "aa": "ɑ", "ae": "æ", "ah": "ʌ", "ao": "ɔ", "aw": "aʊ", "ay": "aɪ", "ch": "tʃ", "dh": "ð",
@@ -28,13 +27,14 @@ IPA = {
 Row = dict[str, str]
 
 
-def ten_minutes(data: Flat) -> list[Row]:
+def shortened(data: Flat, minutes: float = 10) -> list[Row]:
     settings, seconds, rows = resolve(data), 0.0, []
     # Each split is in the order of its recordings' digests, which mixes the speakers.
     for split, examples in prepare(settings.data, settings.features).splits.items():
         for utterance, recording in examples:
+            span = utterance.span
             seconds += recording.seconds * (split == "train")
-            if split != "train" or seconds <= SECONDS:
+            if split != "train" or seconds <= 60 * minutes:
                 rows.append(
                     {
                         "path": str(utterance.path.resolve()),
@@ -42,6 +42,7 @@ def ten_minutes(data: Flat) -> list[Row]:
                         "speaker": utterance.speaker,
                         "split": split,
                     }
+                    | ({key: str(time) for key, time in span._asdict().items()} if span else {})
                 )
     return rows
 
@@ -62,12 +63,12 @@ def in_words(rows: list[Row], an4: Path) -> list[Row]:
 
 
 def main(an4: str, output: str) -> None:
-    an4_rows = ten_minutes({"data": "an4", "data.root": an4})
+    an4_rows = shortened({"data": "an4", "data.root": an4})
     manifests = {
         "an4": an4_rows,
         "an4-ipa": [in_ipa(row) for row in an4_rows],
         "an4-characters": in_words(an4_rows, Path(an4)),
-        "prompts": ten_minutes({"data": "prompts"}),
+        "prompts": shortened({"data": "prompts"}),
     }
     Path(output).mkdir(parents=True, exist_ok=True)
     for name, rows in manifests.items():

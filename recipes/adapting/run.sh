@@ -1,7 +1,7 @@
 #!/bin/sh
-# Ten minutes of speech: from nothing, from the modern model, and from a pretrained encoder.
+# Ten minutes of speech: from nothing, from the modern model, and on pretrained encoders.
 # Usage: recipes/adapting/run.sh AN4_DIR [data.root=LIBRISPEECH_DIR]
-# PARTS chooses among the four below; `encoder` needs `pip install transformers`.
+# PARTS chooses among the five below; `wav2vec2` needs `pip install transformers`.
 # Each run adds its line to results/adapting.csv, and a line that is there is not made again.
 set -eu
 an4=${1:?give the folder of AN4}
@@ -28,7 +28,7 @@ measure() {
     valid=$(error "$run" --trust-code --split valid)
     test=$(error "$run" --trust-code)
     case $line in
-    *,wav2vec2,* | *-ipa,* | *-characters,*) old= ;; # it has heard minilibri; other labels
+    *,wav2vec2,* | *,whisper* | *-ipa,* | *-characters,*) old= ;; # no source; other labels
     *) old=$(error "$run" data=minilibri "$librispeech") ;;
     esac
     echo "$line,$valid,$test,$old" >>$output
@@ -63,7 +63,13 @@ labels() {
     measure an4-characters means 0 $warm data.units=characters
 }
 
-encoder() {
+whisper() {
+    for seed in 0 1 2; do
+        measure an4 whisper $seed protocol=modern features=whisper
+    done
+}
+
+wav2vec2() {
     for seed in 0 1 2; do
         for corpus in an4 prompts; do
             measure $corpus wav2vec2 $seed --config-dir recipes/adapting/lab features=wav2vec2
@@ -73,6 +79,6 @@ encoder() {
 
 python -m recipes.adapting.corpora "$an4" $runs
 [ -f $output ] || echo corpus,start,seed,valid_error,error,minilibri_error >$output
-for part in ${PARTS:-starts forgetting labels encoder}; do
+for part in ${PARTS:-starts forgetting labels whisper wav2vec2}; do
     $part
 done

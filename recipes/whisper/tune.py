@@ -1,0 +1,119 @@
+"""The trials behind modern's values on features=whisper. Each records its validation error alone.
+
+A trial that results/whisper-tuning.csv holds is not run again; delete its line to repeat it.
+
+Usage: python -m recipes.whisper.tune AN4_DIR LIBRISPEECH_DIR SPEECHOCEAN_MANIFEST [PATTERN]
+"""
+
+import csv
+import itertools
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import joblib
+
+from recipes.adapting.corpora import shortened
+from vinn_cli.config import Flat
+from vinn_cli.files import locked, replace_file
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.resolving.words import expand
+from vinn_cli.spreadsheet import table_text
+from vinn_cli.sweeps.jobs import Job
+
+OUTPUT, RUNS_DIR = Path("results/whisper-tuning.csv"), Path("results/runs/whisper-tuning")
+ROWS = LIKELIHOOD, NOISE = "maximum_likelihood", "adaptive_weight_noise"
+# Short corpora screen the changes cheaply, and the whole of minilibri tests those that remain.
+MINUTES = {"minilibri": 20, "speechocean762": 20, "an4": 10}
+SHORT_CORPORA = [f"{corpus}-{minutes}min" for corpus, minutes in MINUTES.items()]
+EPOCHS = {"minilibri-20min": 16, "speechocean762-20min": 16, "an4-10min": 24, "minilibri": 10}
+
+# Written out, so that a trial stays the same when the protocol takes its outcome.
+START = (
+    "protocol=modern features=whisper features.layer=5 features.normalise=utterance "
+    "model.layers=1 model.size=128 model.init_blank=0 optimizer.lr=0.0015 augment.tempo=0.15 "
+    "augment.time_masks_per_second=1 trainer.phones_per_weight=2.5 decoding.lm_beside=false"
+)
+START_OF_NOISE = "posterior.init_sigma=0.03"
+
+# Each is a change to the start, and both rows try it. The features depend most on the corpus.
+FEATURE_CHANGES = ["", "features.layer=6", "features.normalise=corpus"]
+FURTHER_CHANGES = ["features.layer=4", "optimizer.lr=0.003", "augment.time_masks_per_second=3"]
+OWN_CHANGES = {
+    NOISE: ["trainer.phones_per_weight=0.6", "posterior.init_sigma=0.06"],
+    LIKELIHOOD: ["trainer.batch_size=8", "optimizer.lr=0.00075"],
+}
+# What the trials above chose, with the remedy for three that stalled.
+BLANK = "model.init_blank=5"
+CHOSEN = f"features.layer=6 features.normalise=corpus {BLANK}"
+NETWORKS = [CHOSEN, f"{CHOSEN} model.layers=2", f"{CHOSEN} model.size=64"]
+
+
+class Trial(NamedTuple):
+    corpus: str
+    row: str
+    change: str
+
+    def overrides(self) -> Flat:
+        start = f"{START} {START_OF_NOISE}" if self.row == NOISE else START
+        epochs = f"trainer.schedule_epochs={EPOCHS[self.corpus]}"
+        (values,) = expand(f"{start} {epochs} row={self.row} {self.change}".split())
+        return values | {"runs_dir": str(RUNS_DIR)}
+
+
+TRIALS = [
+    *itertools.starmap(Trial, itertools.product(SHORT_CORPORA, ROWS, FEATURE_CHANGES)),
+    *(
+        Trial("minilibri-20min", row, change)
+        for row in ROWS
+        for change in FURTHER_CHANGES + OWN_CHANGES[row]
+    ),
+    *itertools.starmap(Trial, itertools.product(["minilibri-20min"], ROWS, NETWORKS)),
+    Trial("an4-10min", NOISE, BLANK),
+    Trial("speechocean762-20min", LIKELIHOOD, BLANK),
+    Trial("speechocean762-20min", LIKELIHOOD, f"features.normalise=corpus {BLANK}"),
+    *(Trial("speechocean762-20min", row, CHOSEN) for row in ROWS),
+]
+
+
+def recorded() -> dict[Trial, str]:
+    lines = csv.reader(OUTPUT.read_text().splitlines()[1:] if OUTPUT.exists() else [])
+    return {Trial(corpus, row, change): error for corpus, row, change, error in lines}
+
+
+def run(trial: Trial, data: Flat) -> None:
+    values = trial.overrides() | data
+    result, text, blames_settings = Job("", resolve(values), tuple(values), "").run()
+    if not (result or blames_settings):
+        raise SystemExit(text)
+    with locked(RUNS_DIR, quietly=True):
+        errors = recorded() | {trial: f"{result.valid_error:.2f}" if result else "failed"}
+        lines = [one._asdict() | {"valid_error": errors[one]} for one in sorted(errors)]
+        replace_file(OUTPUT, table_text(lines, ","))
+
+
+def data_of(corpus: str, wholes: dict[str, Flat]) -> Flat:
+    if corpus in wholes:
+        return wholes[corpus]
+    whole, manifest = corpus.partition("-")[0], RUNS_DIR / f"{corpus}.tsv"
+    with locked(RUNS_DIR):
+        if not manifest.exists():
+            replace_file(manifest, table_text(shortened(wholes[whole], MINUTES[whole]), "\t"))
+    return {"data": "manifest", "data.path": str(manifest)}
+
+
+def main(an4: str, librispeech: str, speechocean: str, pattern: str = "") -> None:
+    wholes: dict[str, Flat] = {
+        "minilibri": {"data": "minilibri", "data.root": librispeech},
+        "speechocean762": {"data": "manifest", "data.path": speechocean},
+        "an4": {"data": "an4", "data.root": an4},
+    }
+    done = recorded()
+    due = [one for one in TRIALS if one not in done and re.search(pattern, " ".join(one))]
+    jobs = [joblib.delayed(run)(trial, data_of(trial.corpus, wholes)) for trial in due]
+    joblib.Parallel(n_jobs=-1, batch_size=1)(jobs)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
