@@ -3,7 +3,7 @@ SEEDS ?= 0,1,2
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: table modern paper timit test lint bench
+.PHONY: table modern whisper paper timit test lint bench
 
 table: .venv/installed
 	$(BIN)/vinn train -m 'row=glob(*)' seed=$(SEEDS) hydra/launcher=joblib
@@ -11,6 +11,9 @@ table: .venv/installed
 
 modern: .venv/installed
 	recipes/modern/run.sh $(ARGS)
+
+whisper: .venv/installed
+	recipes/whisper/run.sh $(ARGS)
 
 paper: .venv/installed
 	recipes/paper/run.sh minilibri-paper data=minilibri trainer.max_epochs=400 $(ARGS)

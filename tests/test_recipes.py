@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
 import pytest
 from helpers import ROOT
 
+from recipes.models import clips
 from recipes.modern import calibration, tune
+from recipes.whisper import tune as whisper_tune
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
 from vinn_cli.spreadsheet import table_text
@@ -52,3 +55,21 @@ def test_stored_calibration_is_written_back_as_it_was(tmp_path):
     (tmp_path / "calibration.csv").write_text(text)
     lines = calibration.stored_lines(tmp_path / "calibration.csv")
     assert table_text(list(lines.values()), ",") == text
+
+
+def test_timits_closures_join_their_releases_or_are_their_stops():
+    labels = "h# dcl jh ax-h kcl pau pcl p el q tcl s dx h#"
+    assert " ".join(clips.from_timit(labels.split())) == "jh ah k p l t s d"
+
+
+def test_noise_lies_as_far_below_the_speech_as_was_asked():
+    speech, noise = np.sin(np.arange(8000) / 5), np.random.default_rng(0).normal(size=20_000)
+    (noisy,) = clips.under_noise([clips.Clip(speech, 8000, ())], [noise], decibels=10)
+    assert speech.var() / (noisy.samples - speech).var() == pytest.approx(10)
+
+
+def test_each_trial_on_the_encoder_is_recorded_and_is_a_run_of_its_own(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert set(whisper_tune.recorded()) == set(whisper_tune.TRIALS)
+    runs = {(t.corpus, resolve(t.overrides()).model_dump_json()) for t in whisper_tune.TRIALS}
+    assert len(runs) == len(whisper_tune.TRIALS)

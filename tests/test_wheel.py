@@ -8,15 +8,18 @@ from hatchling.builders.wheel import WheelBuilder
 from helpers import ROOT
 
 
-def test_the_wheel_holds_its_configs_and_a_small_credited_corpus(tmp_path):
+def test_the_wheel_holds_its_configs_its_models_and_a_small_credited_corpus(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
-    assert Path(wheel).stat().st_size < 5_000_000
+    assert Path(wheel).stat().st_size < 12_000_000
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
     prompts = tmp_path / "site/vinn_cli/speech/corpora/prompts"
     assert "Allison Smith" in (prompts / "LICENSE").read_text()
     program = f"""
 from vinn_cli import main, shipped
+from vinn_cli.runs import exported, packaged
+for path in packaged.MODELS.values():
+    assert path.is_relative_to({str(tmp_path)!r}) and exported.open_stored(path).read_model()
 assert shipped.CONF_DIR.is_relative_to({str(tmp_path)!r})
 raise SystemExit(main.main(["prepare", "row=l1", "--format", "csv"]))
 """

@@ -1,5 +1,5 @@
 #!/bin/sh
-# What exporting costs, and how the model takes long recordings.
+# What exporting costs.
 # Run `make modern ARGS=row=maximum_likelihood` first.
 # Usage: recipes/export/run.sh [data.root=DIR]
 set -eu
@@ -15,6 +15,5 @@ for name in paper modern; do
     vinn evaluate $file "$@" --format csv >$output/$name-test.csv
 done
 
-python -m recipes.export.joined "$modern" test "$@" >$output/joined.csv
 python -m recipes.export.sizes $output "$paper" results/minilibri-paper/*-maximum_likelihood-seed0-* \
     "$modern" results/runs/minilibri-modern/*-maximum_likelihood-seed0-* "$@"

@@ -106,9 +106,11 @@ def test_a_warm_start_brings_the_encoder_and_what_goes_with_it(train, run, tmp_p
     assert ours["error"] < 15
 
 
-def test_the_encoder_runs_on_the_device_that_was_asked_for(vinn, manifest, whisper, tmp_path):
-    words = ["data=manifest", f"data.path={manifest}", *on(whisper), "features.layer=3"]
-    assert "trainer.device=cuda:99, but" in vinn("prepare", *words, "trainer.device=cuda:99").err
+def test_the_encoder_runs_on_the_device_that_was_asked_for(vinn, whisper, tmp_path, monkeypatch):
+    monkeypatch.setenv("VINN_CACHE_DIR", str(tmp_path / "empty"))
+    assert (
+        "trainer.device=cuda:99, but" in vinn("prepare", *on(whisper), "trainer.device=cuda:99").err
+    )
 
 
 @pytest.mark.parametrize("protocol", ["quick", "modern"])

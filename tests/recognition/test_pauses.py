@@ -18,7 +18,7 @@ from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.decoding import best_path
 from vinn_cli.speech.detection import STEP_SECONDS, Interval, Survey
 from vinn_cli.speech.scoring import score
-from vinn_cli.speech.windows import Tape, windows_over
+from vinn_cli.speech.windows import Tape, Window, windows_over
 
 RATE = 8000
 SENTENCE = read_audio(Source(PROMPTS / "tt-somethingwrong.opus")).samples
@@ -71,11 +71,11 @@ def test_log_probs_keep_their_times_and_give_pauses_to_the_blank(model):
 
 
 def test_long_speech_is_cut_in_its_pauses():
-    probabilities, pauses = np.ones(int(26 / STEP_SECONDS) + 1), [4.5, 11, 16.2]
+    probabilities, pauses = np.ones(int(46 / STEP_SECONDS) + 1), [4.5, 11, 16.2]
     probabilities[[int(time / STEP_SECONDS) for time in pauses]] = 0.5
-    speech = Interval(0, 26)
-    windows = windows_over(speech, Survey(26, [speech], probabilities), resolve({}).features)
-    expected = [(0, 5.5), (3.5, 12), (10, 17.2), (15.2, 26)]
+    speech = Interval(0, 46)
+    windows = windows_over(speech, Survey(46, [speech], probabilities), resolve({}).features)
+    expected = [(0, 5.5), (3.5, 12), (10, 17.2), (15.2, 46)]
     np.testing.assert_allclose(windows, expected, atol=STEP_SECONDS)
 
 
@@ -90,7 +90,7 @@ def test_a_tape_gives_what_slicing_would(spans, size):
 
 def test_memory_does_not_grow_with_the_speech_or_the_pause(model, tmp_path):
     peaks = []
-    for seconds in (1, 70, 280):
+    for seconds in (1, 140, 400):
         talk = np.resize(SENTENCE, RATE * seconds // 4)
         audio = write_audio(tmp_path / "long.wav", np.pad(talk, (RATE * seconds, 0)))
         tracemalloc.start()
@@ -111,3 +111,11 @@ print(torch.get_num_threads(), os.environ["ORT_DISABLE_TELEMETRY"])
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "2 1\n", done.stderr
+
+
+def test_silence_is_trimmed_where_a_pause_was_cut_and_not_at_a_recordings_own_ends(model):
+    brief = np.pad(SENTENCE, RATE // 10)
+    whole = model.log_probs(brief, RATE, whole=True)
+    np.testing.assert_array_equal(model.log_probs(brief, RATE), whole)
+    window = Window(np.array([0, 0, 1, 0, 2, 0]), rate=2, start=5).trimmed(front=True, back=False)
+    assert (window.samples.tolist(), window.start) == ([1, 0, 2, 0], 6)

@@ -76,3 +76,13 @@ def test_an_utterance_never_gets_too_short_for_its_phones(frames, seed):
     features.flags.writeable = False  # as the cache is
     result = augmented(features, seed, lambda count: count >= frames)
     assert len(result) >= frames and result.dtype == np.float32
+
+
+@pytest.mark.parametrize("features", ["fbank", "mfcc", "spectrogram"])
+def test_the_default_protocol_hears_every_level_alike_and_the_papers_stays_literal(features):
+    settings, samples = resolve({"features": features}).features, speak("cab").astype(np.float32)
+    loud, soft = (
+        normalised(compute_features(g * samples, 8000, settings), settings) for g in (1, 0.1)
+    )
+    np.testing.assert_allclose(soft, loud, atol=0.05)
+    assert resolve({"features": features, "protocol": "paper"}).features.normalise == "corpus"

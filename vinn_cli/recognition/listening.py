@@ -38,7 +38,7 @@ class Listening:
             raise UserError(f"samples must be from 2 to {MOST_DRAWS}, not {samples}")
         if samples:
             recogniser.require_draws()
-        self._recogniser, self._samples, self._whole = recogniser, samples, whole
+        self._recogniser, self._samples = recogniser, samples
         self._features = recogniser.settings.features
         self._source: Path | Sound
         if isinstance(audio, str | os.PathLike):
@@ -55,14 +55,15 @@ class Listening:
         """In order. They cover the speech, and none of the pauses."""
         tape = Tape(self._pieces("hearing"))
         for speech in self.survey.speech:
-            windows = map(tape.read, windows_over(speech, self.survey, self._features))
+            # Only where a pause was cut off: a soft recording's own ends may round to silence.
+            front, back = speech.start > 0, speech.end < self.survey.seconds
+            intervals = windows_over(speech, self.survey, self._features)
+            windows = (tape.read(interval).trimmed(front, back) for interval in intervals)
             for stretch in stitched(map(self._hear, windows)):
                 if (spoken := stretch.within(*speech)).logits.size:
                     yield spoken
 
     def _hear(self, window: Window) -> Stretch:
-        if not self._whole:
-            window = window.trimmed()
         device = self._recogniser.settings.trainer.device
         features = compute_features(window.samples, window.rate, self._features, device)
         if failure := self._recogniser.failure_on(len(features)):

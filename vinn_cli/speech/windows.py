@@ -11,11 +11,12 @@ from vinn_cli.speech.audio import Sound
 from vinn_cli.speech.detection import STEP_SECONDS, Interval, Survey
 
 # All in seconds. docs/models.md says how they were chosen.
-_LONGEST_UNCUT = 10
-_SHORTEST_CUT, _LONGEST_CUT = 3, 8
+_LONGEST_UNCUT = 30
+_SHORTEST_CUT, _LONGEST_CUT = 3, 28
 _OVERLAP = 1  # on each side of a cut
-# An encoder needs to hear around the speech, where a pause would spoil a filterbank's mean.
-_CONTEXT_OF_AN_ENCODER, _CONTEXT = 0.5, 0.0
+_CONTEXT_OF_AN_ENCODER = 0.5  # it needs to hear around the speech
+# Other features lose their window's mean, which a pause or another speaker would spoil.
+_LONGEST_CUT_WITHOUT_ENCODER = 8
 
 
 class Window(NamedTuple):
@@ -23,22 +24,25 @@ class Window(NamedTuple):
     rate: int
     start: float  # in seconds
 
-    def trimmed(self) -> "Window":
-        """Without digital silence at its ends, the like of which no microphone gives."""
+    def trimmed(self, front: bool, back: bool) -> "Window":
+        """Without digital silence at these ends, the like of which no microphone gives."""
         sounding = np.flatnonzero(self.samples)
         if not len(sounding):
             return self
-        first, last = sounding[0], sounding[-1]
-        return Window(self.samples[first : last + 1], self.rate, self.start + first / self.rate)
+        first = sounding[0] if front else 0
+        last = sounding[-1] + 1 if back else len(self.samples)
+        return Window(self.samples[first:last], self.rate, self.start + first / self.rate)
 
 
 def windows_over(speech: Interval, survey: Survey, features: Features) -> list[Interval]:
     """Where the speech is too long for one, they overlap around its likeliest pauses."""
-    context = _CONTEXT_OF_AN_ENCODER if isinstance(features, Whisper) else _CONTEXT
+    has_encoder = isinstance(features, Whisper)
+    context = _CONTEXT_OF_AN_ENCODER if has_encoder else 0.0
+    longest_cut = _LONGEST_CUT if has_encoder else _LONGEST_CUT_WITHOUT_ENCODER
     first, last = max(0.0, speech.start - context), min(survey.seconds, speech.end + context)
     cuts = [first]
     while last - cuts[-1] > _LONGEST_UNCUT:
-        allowed = Interval(cuts[-1] + _SHORTEST_CUT, cuts[-1] + _LONGEST_CUT)
+        allowed = Interval(cuts[-1] + _SHORTEST_CUT, cuts[-1] + longest_cut)
         cuts.append(_likeliest_pause(survey.probabilities, allowed))
     return [
         Interval(max(first, start - _OVERLAP), min(last, end + _OVERLAP))

@@ -1,0 +1,142 @@
+"""Recordings with their phones, as they are and as a user might make them."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+from scipy.signal import fftconvolve
+
+from vinn_cli.config import Flat
+from vinn_cli.recognition.trained import Trained
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.speech.audio import read_audio
+from vinn_cli.speech.corpora import read_corpus
+from vinn_cli.speech.corpus import Source, Utterance, with_all_splits
+from vinn_cli.speech.scoring import error_rate, score
+
+_PAUSE_SECONDS = 3
+_FAINT_DECIBELS = -40  # against the speech
+
+_TIMIT_DROPPED = ("h#", "pau", "epi", "q")
+_TIMIT_RELEASES = {
+    "bcl": ["b"], "dcl": ["d", "jh"], "gcl": ["g"], "pcl": ["p"], "tcl": ["t", "ch"], "kcl": ["k"],
+}  # fmt: skip
+_TIMIT_TO_OURS = {
+    "ax": "ah", "ax-h": "ah", "axr": "er", "hv": "hh", "ix": "ih", "ux": "uw", "dx": "d",
+    "el": "l", "em": "m", "en": "n", "nx": "n", "eng": "ng",
+}  # fmt: skip
+TIMIT_MERGERS = {"ao": "aa", "zh": "sh"}  # on both sides
+
+
+class Clip(NamedTuple):
+    samples: np.ndarray
+    rate: int
+    phones: Sequence[str]
+
+
+def utterances_of(data: Flat) -> list[Utterance]:
+    """In the order of their names."""
+    return sorted(with_all_splits(read_corpus(resolve(data).data).utterances), key=lambda u: u.id)
+
+
+def clips_of(utterances: Iterable[Utterance]) -> list[Clip]:
+    return [Clip(*read_audio(one.source)[:2], one.phones) for one in utterances]
+
+
+def timit_sample(root: Path) -> list[Clip]:
+    """Its SI and SX sentences, with the phoneticians' phones mapped to ours."""
+    clips = []
+    for path in sorted(root.rglob("S[IX]*.PHN")):
+        phones = from_timit([line.split()[2] for line in path.read_text().splitlines()])
+        clips.append(Clip(*read_audio(Source(path.with_suffix(".WAV")))[:2], phones))
+    return clips
+
+
+def from_timit(labels: Sequence[str]) -> list[str]:
+    """A closure joins its release; alone, it is its stop."""
+    spoken, phones = [label for label in labels if label not in _TIMIT_DROPPED], []
+    for label, following in itertools.pairwise([*spoken, ""]):
+        if label not in _TIMIT_RELEASES:
+            phones.append(_TIMIT_TO_OURS.get(label, label))
+        elif following not in _TIMIT_RELEASES[label]:
+            phones.append(_TIMIT_RELEASES[label][0])
+    return phones
+
+
+def in_silence(clips: Sequence[Clip]) -> list[Clip]:
+    return [c._replace(samples=np.pad(c.samples, _PAUSE_SECONDS * c.rate)) for c in clips]
+
+
+def in_faint_noise(clips: Sequence[Clip]) -> list[Clip]:
+    """White noise before and after the speech, which stays as it is."""
+    random, changed = np.random.default_rng(0), []
+    for clip in clips:
+        level = clip.samples.std() * 10 ** (_FAINT_DECIBELS / 20)
+        before, after = level * random.standard_normal((2, _PAUSE_SECONDS * clip.rate), np.float32)
+        changed.append(clip._replace(samples=np.concatenate([before, clip.samples, after])))
+    return changed
+
+
+def under_noise(clips: Sequence[Clip], noises: Sequence[np.ndarray], decibels: float) -> list[Clip]:
+    """The noises take turns, each from a random place, so far below the whole clip's power."""
+    random, changed = np.random.default_rng(0), []
+    for clip, noise in zip(clips, itertools.cycle(noises)):
+        first = random.integers(len(noise) - len(clip.samples))
+        part = noise[first : first + len(clip.samples)]
+        gain = clip.samples.std() / part.std() * 10 ** (-decibels / 20)
+        changed.append(clip._replace(samples=clip.samples + gain * part))
+    return changed
+
+
+def in_rooms(clips: Sequence[Clip], responses: Sequence[np.ndarray]) -> list[Clip]:
+    """The rooms take turns. A response starts at its peak."""
+    changed = []
+    for clip, response in zip(clips, itertools.cycle(responses)):
+        echoing = fftconvolve(clip.samples, response[np.abs(response).argmax() :])
+        changed.append(clip._replace(samples=0.5 * echoing[: len(clip.samples)] / np.ptp(echoing)))
+    return changed
+
+
+def at_level(clips: Sequence[Clip], decibels: float) -> list[Clip]:
+    """As a 16-bit recording would be: rounded, and clipped."""
+    gain = 10 ** (decibels / 20) * 2**15
+    return [
+        clip._replace(samples=(gain * clip.samples).round().clip(-32768, 32767).astype(np.int16))
+        for clip in clips
+    ]
+
+
+def joined(clips: Sequence[Clip]) -> list[Clip]:
+    phones = [phone for clip in clips for phone in clip.phones]
+    return [Clip(np.concatenate([clip.samples for clip in clips]), clips[0].rate, phones)]
+
+
+def heard_in(model: Trained, clips: Sequence[Clip], whole: bool = False) -> list[list[str]]:
+    return [model.transcribe(clip.samples, clip.rate, whole=whole) for clip in clips]
+
+
+def error_on(
+    model: Trained,
+    clips: Sequence[Clip],
+    whole: bool = False,
+    mergers: dict[str, str] | None = None,
+) -> float:
+    def merged(phones: Sequence[str]) -> list[str]:
+        return [(mergers or {}).get(phone, phone) for phone in phones]
+
+    pairs = zip(clips, heard_in(model, clips, whole), strict=True)
+    return error_rate([score("", merged(clip.phones), merged(heard)) for clip, heard in pairs])
+
+
+def phones_changed(model: Trained, clips: Sequence[Clip], changed: Sequence[Clip]) -> float:
+    """In percent of those heard in `clips`."""
+    before, after = heard_in(model, clips), heard_in(model, changed)
+    return 100 * sum(map(Levenshtein.distance, before, after)) / sum(map(len, before))
+
+
+def phones_a_minute(model: Trained, noise: Clip, whole: bool = False) -> float:
+    (heard,) = heard_in(model, [noise], whole)
+    return 60 * len(heard) * noise.rate / len(noise.samples)
