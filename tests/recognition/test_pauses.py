@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import torch
 from helpers import PROMPTS, write_audio
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ from vinn_cli.speech.audio import Sound, read_audio
 from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.decoding import best_path
 from vinn_cli.speech.detection import STEP_SECONDS, Interval, Survey
+from vinn_cli.speech.features import compute_features
 from vinn_cli.speech.scoring import score
 from vinn_cli.speech.windows import Tape, Window, windows_over
 
@@ -119,3 +121,17 @@ def test_silence_is_trimmed_where_a_pause_was_cut_and_not_at_a_recordings_own_en
     np.testing.assert_array_equal(model.log_probs(brief, RATE), whole)
     window = Window(np.array([0, 0, 1, 0, 2, 0]), rate=2, start=5).trimmed(front=True, back=False)
     assert (window.samples.tolist(), window.start) == ([1, 0, 2, 0], 6)
+
+
+def test_windows_are_heard_without_the_library_that_keeps_memory_for_each_length(
+    model, monkeypatch
+):
+    seen = []
+
+    def noting(*arguments):
+        seen.append(torch.backends.mkldnn.enabled)
+        return compute_features(*arguments)
+
+    monkeypatch.setattr("vinn_cli.recognition.listening.compute_features", noting)
+    model.transcribe(SENTENCE, RATE)
+    assert seen == [False] and torch.backends.mkldnn.enabled

@@ -13,6 +13,7 @@ from vinn_cli.console import printable, progress
 from vinn_cli.errors import UserError
 from vinn_cli.recognition.prediction import drawn_logits
 from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.recognition.runtime import without_onednn
 from vinn_cli.recognition.stitching import Stretch, stitched
 from vinn_cli.speech.audio import BadAudio, Sound, duration, from_array, read_in_turn
 from vinn_cli.speech.detection import PIECE_SECONDS, all_as_speech, find_speech
@@ -63,6 +64,7 @@ class Listening:
                 if (spoken := stretch.within(*speech)).logits.size:
                     yield spoken
 
+    @without_onednn()
     def _hear(self, window: Window) -> Stretch:
         device = self._recogniser.settings.trainer.device
         features = compute_features(window.samples, window.rate, self._features, device)

@@ -37,6 +37,17 @@ def computing(threads: int) -> Iterator[None]:
         cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = precisions
 
 
+@contextmanager
+def without_onednn() -> Iterator[None]:
+    """It keeps code and buffers for each length of input, so memory would grow with a recording."""
+    onednn: Any = torch.backends.mkldnn
+    before, onednn.enabled = onednn.enabled, False
+    try:
+        yield
+    finally:
+        onednn.enabled = before
+
+
 def working_clock() -> float:
     """Seconds that pass, but for those spent compiling or loading kernels."""
     return time.perf_counter() - seconds_compiling()
