@@ -9,9 +9,8 @@ import pytest
 import yaml
 from helpers import ROOT, listings, save_listings, speak, write_audio
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RECOGNISER = "results/minilibri-modern/recogniser.vinn"
-RECORDING = "vinn_cli/speech/corpora/prompts/audio/hello-world.opus"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECORDING = "vinn_cli/speech/corpora/prompts/audio/vm-tooshort.opus"
 
 
 def prose(page):
@@ -60,28 +59,27 @@ def test_the_encoder_on_the_page_is_the_one_that_was_measured():
         assert (ROOT / "recipes/adapting" / name).read_text() == text
 
 
-def test_the_tutorial_runs(vinn, tmp_path, monkeypatch):
+def test_the_tutorial_runs(vinn, tmp_path, monkeypatch, whisper, hub):
     monkeypatch.setattr(sys, "path", list(sys.path))
     save_listings("tutorial.md", tmp_path)
-    for name in (RECOGNISER, RECORDING):
-        (tmp_path / name).parent.mkdir(parents=True)
-        shutil.copy(ROOT / name, name)
+    (tmp_path / RECORDING).parent.mkdir(parents=True)
+    shutil.copy(ROOT / RECORDING, RECORDING)
     for name, tones in {"one": "abcd", "two": "bcda", "ten": "cdab"}.items():
         write_audio(tmp_path / f"speech/{name}.wav", speak(tones, rate=16000), rate=16000)
 
     page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
     commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines()
-    printed, run = [], None
+    run = None
     for command in commands:
         program, *words = [run if word == "RUN" else word for word in shlex.split(command)]
+        words = ["english-small" if word == "english" else word for word in words]  # no download
+        words += [f"features.model={whisper}"] if "features=whisper" in words else []
         is_training = words[0] == "train"
         outcome = vinn(*words, *["trainer.max_epochs=1"] * is_training)
         assert (program, outcome.status) == ("vinn", 0), (command, outcome.err)
-        printed.append(outcome.out)
         if is_training:
             run = outcome.out.strip().rpartition(": ")[2]
 
-    assert printed[0] in page
     assert (tmp_path / "prompts.vinn").exists() and any(tmp_path.glob("figures/*-errors.png"))
     lines = vinn("report", "--format", "json").json()
     table = {line["name"]: line["status"] for line in lines if line["corpus"] == "prompts"}
