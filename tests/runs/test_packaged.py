@@ -79,3 +79,9 @@ def test_a_path_that_exists_wins(vinn, trained, tmp_path):
     assert vinn_cli.load("english").phones == list("abcd")
     (tmp_path / "english-small").mkdir()
     assert "taken as the folder of that name" in vinn("transcribe", "english-small", PROMPT).err
+
+
+def test_a_folder_of_runs_may_have_a_models_name(vinn, trained, tmp_path):
+    shutil.copytree(trained["delta"], tmp_path / "english/one")
+    (line,) = vinn("report", "english", "--no-paper", "--format", "json").json()
+    assert line["corpus"] == "tones"

@@ -48,7 +48,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     # `vinn train` takes the same folder as runs_dir=DIR.
     name = arguments.runs_dir.removeprefix("runs_dir=")
-    folder = packaged_model(name) or absolute(name)
+    folder = absolute(name)
+    if not folder.exists():  # any folder may hold runs, whatever its name
+        folder = packaged_model(name) or folder
     comparisons = compare(load_runs(folder))
     if not comparisons:
         log.info(
