@@ -24,10 +24,10 @@ from vinn_cli.sweeps.jobs import Job
 
 OUTPUT, RUNS_DIR = Path("results/whisper-tuning.csv"), Path("results/runs/whisper-tuning")
 ROWS = LIKELIHOOD, NOISE = "maximum_likelihood", "adaptive_weight_noise"
-# Short corpora screen the changes cheaply, and the whole of minilibri tests those that remain.
+# Short corpora keep the trials cheap.
 MINUTES = {"minilibri": 20, "speechocean762": 20, "an4": 10}
 SHORT_CORPORA = [f"{corpus}-{minutes}min" for corpus, minutes in MINUTES.items()]
-EPOCHS = {"minilibri-20min": 16, "speechocean762-20min": 16, "an4-10min": 24, "minilibri": 10}
+EPOCHS = {"minilibri-20min": 16, "speechocean762-20min": 16, "an4-10min": 24}
 
 # Written out, so that a trial stays the same when the protocol takes its outcome.
 START = (
@@ -94,8 +94,6 @@ def run(trial: Trial, data: Flat) -> None:
 
 
 def data_of(corpus: str, wholes: dict[str, Flat]) -> Flat:
-    if corpus in wholes:
-        return wholes[corpus]
     whole, manifest = corpus.partition("-")[0], RUNS_DIR / f"{corpus}.tsv"
     with locked(RUNS_DIR):
         if not manifest.exists():

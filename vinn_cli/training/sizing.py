@@ -14,11 +14,10 @@ def sized(settings: Settings, utterances: int, hours: float) -> Settings:
     trainer, chosen = settings.trainer, {}
     if trainer.batch_size == "auto":
         chosen["batch_size"] = max(1, min(_LARGEST_BATCH, utterances // _LEAST_UPDATES_AN_EPOCH))
-    # A tenth of the speech gets twice the epochs.
     has_encoder = isinstance(settings.features, Whisper)
-    epochs = (_EPOCHS_ON_AN_ENCODER if has_encoder else _EPOCHS_ON_THREE_HOURS) * 2 ** math.log10(
-        3 / hours
-    )
+    on_three_hours = _EPOCHS_ON_AN_ENCODER if has_encoder else _EPOCHS_ON_THREE_HOURS
+    # A tenth of the speech gets twice the epochs.
+    epochs = on_three_hours * 2 ** math.log10(3 / hours)
     epochs = max(10, min(_MOST_EPOCHS, 10 * round(epochs / 10)))
     for key in ("schedule_epochs", "max_epochs"):
         if getattr(trainer, key) == "auto":
