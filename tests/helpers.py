@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import signal
 import sys
 import time
 from pathlib import Path
@@ -16,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 PROMPTS = ROOT / "vinn_cli/speech/corpora/prompts/audio"
 TONES = {"a": 300, "b": 900, "c": 1800, "d": 3000}
 VINN = [sys.executable, "-m", "vinn_cli"]
+LAUNCHERS = ["joblib", "submitit_local"] if hasattr(signal, "SIGUSR2") else ["joblib"]
 
 
 class Outcome(NamedTuple):
@@ -34,8 +36,8 @@ def speak(phones, rate=8000, seed=0):
     pieces = [gap]
     for phone in phones:
         pieces += [0.3 * np.sin(2 * np.pi * TONES.get(phone, 500) * time), gap]
-    signal = np.concatenate(pieces)
-    return signal + 0.01 * np.random.default_rng(seed).standard_normal(len(signal))
+    tones = np.concatenate(pieces)
+    return tones + 0.01 * np.random.default_rng(seed).standard_normal(len(tones))
 
 
 def write_audio(path, samples, rate=8000, **options):
@@ -144,3 +146,25 @@ def save_listings(page, folder):
     for name, text in listings(page).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
+
+
+def encode(path, samples, rate, codec, container=None, video=False, **options):
+    """Through FFmpeg, as a phone or a browser would save it."""
+    import av
+
+    with av.open(str(path), "w", container, options=options) as file:
+        if video:
+            pictures = file.add_stream("mpeg4", rate=10, width=16, height=16)
+        stream = file.add_stream(codec, rate=rate, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.int16(32767 * samples)[None], "s16", "mono")
+        frame.sample_rate, frame.pts = rate, 0
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+        if video:  # it goes on for longer than the sound
+            black = [av.VideoFrame(16, 16, "yuv420p") for _ in range(10 * len(samples) // rate + 9)]
+            file.mux([packet for picture in [*black, None] for packet in pictures.encode(picture)])
+    return path
+
+
+def rate_for(method, rate=0.0514):
+    """IVON has no default for the tests' small networks."""
+    return [f"optimizer.lr={rate}"] if "ivon" in method else []

@@ -180,6 +180,7 @@ class Worded(Section):
 
     lexicon: Path | None = None
     units: Literal["phones", "characters"] = "phones"
+    splits_from: Path | None = None
 
 
 class Manifest(Worded):
@@ -372,6 +373,7 @@ class Settings(Section):
     sources: dict[str, str] = {}  # digests of the user's code, and of `trainer.init_from`
     # These go into the result, and not into config.yaml.
     origin: str | None = Field(None, exclude=True)
+    references: dict[str, str] = Field({}, exclude=True)  # as paths from the environment were given
     row: str | None = Field(None, exclude=True)
     departures: Flat = Field({}, exclude=True)  # the values that are not the method's defaults
 
@@ -399,9 +401,13 @@ class Settings(Section):
     def as_plain(self) -> dict[str, Any]:
         """As in config.yaml, with each section's name first."""
         unused = {key for key in ("config_dir", "own_row", "sources") if not getattr(self, key)}
-        return {
+        plain = {
             key: {"name": value["name"]} | value
             if isinstance(value, dict) and "name" in value
             else value
             for key, value in self.model_dump(mode="json", exclude=unused).items()
         }
+        for key, reference in self.references.items():
+            section, _, name = key.rpartition(".")
+            (plain[section] if section else plain)[name] = reference
+        return plain

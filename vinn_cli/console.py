@@ -71,6 +71,11 @@ def logging_to(path: Path) -> AbstractContextManager[None]:
     return _handlers([*_package_log.handlers, _Lines(append)])
 
 
+def silenced() -> AbstractContextManager[None]:
+    """For work that only looks something up, whose warnings would be beside the point."""
+    return _handlers([logging.NullHandler()])
+
+
 def diverting_to(write: Callable[[str], object]) -> AbstractContextManager[None]:
     """All but the details, in place of the terminal."""
     return _handlers([_Lines(write, with_details=False)])

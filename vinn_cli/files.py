@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -44,9 +45,9 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Hold the folder's lock: the draft's name is fixed, so a killed writer leaves no litter."""
     try:
-        with _drafting(path) as file:
+        with _drafting(_draft(path)) as file:
             yield file
-        _take_place(path)
+        _take_place(_draft(path), path)
     finally:
         _draft(path).unlink(missing_ok=True)
 
@@ -55,12 +56,9 @@ def replace_files(contents: Mapping[Path, bytes | str]) -> None:
     """All are written before any takes its place, so a full disk changes none."""
     try:
         for path, content in contents.items():
-            with _drafting(path) as file:
-                if isinstance(content, str):
-                    content = content.encode(errors="backslashreplace")
-                file.write(content)
+            _write(_draft(path), content)
         for path in contents:
-            _take_place(path)
+            _take_place(_draft(path), path)
     finally:
         for path in contents:
             _draft(path).unlink(missing_ok=True)
@@ -68,6 +66,17 @@ def replace_files(contents: Mapping[Path, bytes | str]) -> None:
 
 def replace_file(path: Path, content: bytes | str) -> None:
     replace_files({path: content})
+
+
+def write_output(path: Path, content: bytes | str) -> None:
+    """For a file outside any lock: each writer has a draft of its own."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = _draft(path.with_name(uuid.uuid4().hex))
+    try:
+        _write(draft, content)
+        _take_place(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def is_lock(path: Path) -> bool:
@@ -79,14 +88,21 @@ def is_litter(path: Path) -> bool:
     return is_lock(path) or path.match(".*.draft")
 
 
-def _take_place(path: Path) -> None:
+def _write(draft: Path, content: bytes | str) -> None:
+    with _drafting(draft) as file:
+        file.write(
+            content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        )
+
+
+def _take_place(draft: Path, path: Path) -> None:
     """Windows refuses while another program, such as a virus scanner, has the file open."""
     for seconds in _RETRY_SECONDS:
         with suppress(PermissionError):
-            _draft(path).replace(path)
+            draft.replace(path)
             return
         time.sleep(seconds)
-    _draft(path).replace(path)
+    draft.replace(path)
 
 
 def _draft(path: Path) -> Path:
@@ -94,14 +110,14 @@ def _draft(path: Path) -> Path:
 
 
 @contextmanager
-def _drafting(path: Path) -> Iterator[BinaryIO]:
+def _drafting(draft: Path) -> Iterator[BinaryIO]:
     try:
-        with _draft(path).open("wb") as file:
+        with draft.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:
-        error.filename = error.filename or str(path)
+        error.filename = error.filename or str(draft)
         raise
 
 

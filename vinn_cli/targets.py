@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from vinn_cli.config import Custom
+from vinn_cli.environment import filled_from_environment
 from vinn_cli.errors import UserError, blaming
 
 # Their versions are recorded instead: an upgrade must not orphan a run.
@@ -30,6 +32,10 @@ def find(target: str) -> Any:
     if not callable(found):
         raise UserError(f"_target_ {target} is a {type(found).__name__}; expected a class")
     return found
+
+
+def arguments_of(section: Custom) -> dict[str, Any]:
+    return filled_from_environment(section.options())
 
 
 def source_of(target: str) -> list[str]:

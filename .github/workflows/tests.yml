@@ -21,8 +21,8 @@ jobs:
     env:
       PYTHONUTF8: "1" # the tests read and write IPA
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - name: Take torch without CUDA

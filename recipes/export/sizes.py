@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from vinn_cli.commands.arguments import StoredRun
 from vinn_cli.exporting.compact import compact_bytes
 from vinn_cli.exporting.quantising import quantise
+from vinn_cli.heard import NOTHING
 from vinn_cli.recognition.evaluation import evaluate
 from vinn_cli.reporting.figures import style
 from vinn_cli.reporting.paper import ROWS
@@ -27,13 +28,12 @@ MOST_DRAWN = 6  # points above the run's own error
 
 
 def points(folder: RunFolder, words: list[str]) -> Iterator[dict[str, Any]]:
-    result, stored = folder.finished_result(), folder.read_settings()
-    settings = amend(stored, words)
-    with StoredRun(folder, result.corpus_digest, settings, trusted=False).loaded() as recogniser:
+    result, settings = folder.finished_result(), amend(folder.read_settings(), words)
+    with StoredRun(folder, settings, trusted=False).loaded() as recogniser:
         test = prepare(settings.data, settings.features).splits["test"]
         for coarseness in COARSENESSES:
             quantised = quantise(recogniser, coarseness)
-            content = compact_bytes(recogniser, stored, result.corpus_digest, quantised, False)
+            content = compact_bytes(recogniser, folder, NOTHING, quantised, False)
             error = error_rate(evaluate(recogniser, test, quantised.weights))
             yield {
                 "protocol": result.protocol,

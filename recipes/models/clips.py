@@ -13,8 +13,8 @@ from vinn_cli.config import Flat
 from vinn_cli.recognition.trained import Trained
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.audio import read_audio
-from vinn_cli.speech.corpora import read_corpus
-from vinn_cli.speech.corpus import Source, Utterance, with_all_splits
+from vinn_cli.speech.corpus import Source, Utterance
+from vinn_cli.speech.prepared import prepare
 from vinn_cli.speech.scoring import error_rate, score
 
 _PAUSE_SECONDS = 3
@@ -39,7 +39,9 @@ class Clip(NamedTuple):
 
 def utterances_of(data: Flat) -> list[Utterance]:
     """In the order of their names."""
-    return sorted(with_all_splits(read_corpus(resolve(data).data).utterances), key=lambda u: u.id)
+    settings = resolve(data)
+    splits = prepare(settings.data, settings.features).splits.values()
+    return sorted((utterance for split in splits for utterance, _ in split), key=lambda u: u.id)
 
 
 def clips_of(utterances: Iterable[Utterance]) -> list[Clip]:

@@ -36,7 +36,7 @@ def weights_beyond_limits(run: StoredRun) -> np.ndarray:
 def main(path: str, *words: str) -> None:
     folder = RunFolder(Path(path))
     settings = amend(folder.read_settings(), words)
-    counts = weights_beyond_limits(StoredRun(folder, folder.corpus_digest(), settings, False))
+    counts = weights_beyond_limits(StoredRun(folder, settings, False))
     rows = [
         {
             "limit": limit,

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from vinn_cli.config import Settings
+from vinn_cli.heard import NOTHING
 from vinn_cli.networks.engine import Batch
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.resolving.overrides import resolve
@@ -59,7 +60,7 @@ def vinn_step(batch: Batch, model: str = "lstm", changes: dict[str, Any] | None 
     example = Example(
         Utterance("", Path(), "", ("1",), "train"), Recording(batch.features[0], "", 0, "", 0, None)
     )
-    dataset = Dataset([example] * TRAINING_SET, [], [], 0, 1.0)
+    dataset = Dataset([example] * TRAINING_SET, [], [], 0, 1.0, NOTHING)
     update = Training(recogniser, dataset).build_update()
     update.begin(recogniser.noise(0), RATE / settings.optimizer.lr)
     return lambda: update(batch)

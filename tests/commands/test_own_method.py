@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import (
+    LAUNCHERS,
     VINN,
     fingerprint,
     only_run,
@@ -84,7 +85,7 @@ def test_a_resumed_run_equals_a_whole_one(vinn, words, tmp_path, own):
     assert fingerprint(only_run(tmp_path / "runs")) == fingerprint(only_run(tmp_path / "whole"))
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_launcher_finds_the_code_and_a_tuned_row_keeps_its_name(vinn, words, launcher):
     sweep = ["-m", *OWN, "prior.df=3,5", f"hydra/launcher={launcher}"]
     done = subprocess.run([*VINN, *words, *sweep], capture_output=True, text=True)

@@ -97,7 +97,7 @@ def test_a_full_disk_at_any_write_loses_nothing(train, tmp_path, whole, monkeypa
         ["row=adaptive_l1", "optimizer=sgd"],
         ["prior=laplace"],
         ["posterior=dropout"],
-        ["posterior=ivon"],
+        ["posterior=ivon", "optimizer.lr=0.0514"],
         ["prior.scope=layer"],
         ["posterior=spike_slab", "prior=spike_slab"],
     ],

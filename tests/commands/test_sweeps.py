@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import VINN, fingerprint, read_history, read_result, small_run, wait_for
+from helpers import LAUNCHERS, VINN, fingerprint, read_history, read_result, small_run, wait_for
 
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
@@ -51,7 +51,7 @@ def test_each_failure_is_listed_and_the_rest_finish(train, tmp_path):
     assert statuses == ["failed", "finished"]
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_launcher_gives_the_same_results(train, manifest, tmp_path, launcher):
     train("-m", "seed=0,1")
     runs = tmp_path / "é, (launched)"

@@ -6,6 +6,7 @@ import pytest
 from helpers import (
     fingerprint,
     only_run,
+    rate_for,
     read_history,
     read_result,
     small_run,
@@ -174,6 +175,7 @@ def test_under_the_paper_protocol_only_gauss_pairs_train_on_validation_data(
 def test_each_later_method_lowers_the_loss_of_each_model(vinn, manifest, tmp_path, method, model):
     size = TINY_PAPER[1:] if model == "mdlstm" else ["model.size=8"]
     words = [f"model={model}", *size, method, "data=manifest", f"data.path={manifest}"]
+    words += rate_for(method)
     assert vinn("train", *words, "trainer.max_epochs=4", "runs_dir=runs").status == 0
     first, *_, last = read_history(only_run(tmp_path / "runs"))
     assert float(last["valid_loss"]) < 0.98 * float(first["valid_loss"])

@@ -61,7 +61,7 @@ def test_mdlstm_takes_one_spectrum_but_a_stored_run_goes_on(vinn, manifest, tmp_
     words += ["model=mdlstm", "model.cells=[2]", "model.tanh_sizes=[]", "model.windows=[[1,23]]"]
     assert "add features.stack=1" in vinn(*words).err and not (tmp_path / "runs").exists()
     with monkeypatch.context() as as_released:
-        as_released.setattr(experiment, "check_new_run", lambda settings: None)
+        as_released.setattr(experiment, "check_new_run", lambda *_: None)
         vinn(*words, "trainer.max_epochs=1")
     assert "Resuming after epoch 1" in vinn(*words, "trainer.max_epochs=2").err
     assert vinn("evaluate", only_run(tmp_path / "runs")).status == 0

@@ -1,7 +1,7 @@
 """`protocol=modern`, and its parts in a run."""
 
 import pytest
-from helpers import fingerprint, only_run, read_history, read_result
+from helpers import fingerprint, only_run, rate_for, read_history, read_result
 
 from vinn_cli.experiments import experiment
 from vinn_cli.resolving.groups import Groups
@@ -16,7 +16,13 @@ MODERN = ["protocol=modern", "model.layers=1"]
 @pytest.mark.parametrize("row", Groups().options("row"))
 def test_every_row_learns_on_the_kernels(train, tmp_path, row):
     # IVON's validation loss can rise over the first three epochs before it falls.
-    outcome = train(*MODERN, f"row={row}", "decoding.lm_beside=false", "trainer.max_epochs=12")
+    outcome = train(
+        *MODERN,
+        f"row={row}",
+        *rate_for(row, 0.08),
+        "decoding.lm_beside=false",
+        "trainer.max_epochs=12",
+    )
     assert outcome.status == 0 and "set aside" not in outcome.err
     first, *_, last = read_history(only_run(tmp_path / "runs"))
     assert float(last["valid_loss"]) < float(first["valid_loss"])
@@ -115,7 +121,7 @@ def test_only_training_is_augmented_and_anew_in_each_epoch(train, monkeypatch):
 
 @pytest.mark.parametrize("row", ["adaptive_weight_noise", "later/ivon"])
 def test_a_resumed_run_ends_with_the_same_bits(train, tmp_path, row):
-    words = [*MODERN, f"row={row}", "trainer.complexity_warmup=3"]
+    words = [*MODERN, f"row={row}", *rate_for(row, 0.08), "trainer.complexity_warmup=3"]
     train(*words, "trainer.max_epochs=1")
     assert "Resuming after epoch 1" in train(*words).err
     train(*words, runs="whole")

@@ -47,7 +47,9 @@ def test_every_command_takes_the_run_but_onnx_refuses_it_by_name(vinn, run, audi
     assert vinn("prune", run, "--thresholds", "0", "--format", "json").json()[0]["error"] == error
     assert vinn("export", run, "--output", "a.vinn").status == 0
     for model in (run, "a.vinn"):
-        assert vinn("transcribe", model, audio, "--whole").out.endswith("\tc a b\n")
+        assert vinn(
+            "transcribe", model, audio, "--whole", f"features.model={whisper}"
+        ).out.endswith("\tc a b\n")
     assert "features=whisper" in vinn("export", run, "--output", "a.onnx").err
     assert "features.model=tiny, (random)" in vinn("report", run, "--format", "markdown").out
     assert "whisper-" in vinn("cache", "--format", "csv").out

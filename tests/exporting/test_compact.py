@@ -72,7 +72,11 @@ def test_the_code_is_near_the_entropy_and_empty_rows_are_nearly_free():
 
 
 @pytest.mark.parametrize("posterior", ["gauss", "delta", "spike_slab"])
-def test_the_file_has_the_error_that_was_printed(vinn, trained, tmp_path, posterior):
+def test_the_file_has_the_error_that_was_printed(
+    vinn, trained, manifest, tmp_path, monkeypatch, posterior
+):
+    monkeypatch.setattr("vinn_cli.exporting.compact._LEAST_PHONES", 10)
+
     def export(tolerance):
         words = ["--output", "a.vinn", "--tolerance", tolerance, "--format", "json"]
         return vinn("export", trained[posterior], *words).json()[0]
@@ -80,7 +84,8 @@ def test_the_file_has_the_error_that_was_printed(vinn, trained, tmp_path, poster
     loose, exact = export(80), export(0)
     assert loose["bytes"] < exact["bytes"] == (tmp_path / "a.vinn").stat().st_size
     assert exact["bytes"] < exact["float32_bytes"] / 3
-    again = vinn("evaluate", "a.vinn", "--split", "valid", "--format", "json").json()["error"]
+    words = [f"data.path={manifest}", "--split", "valid", "--format", "json"]
+    again = vinn("evaluate", "a.vinn", *words).json()["error"]
     assert (
         again
         == exact["error"]
@@ -88,6 +93,14 @@ def test_the_file_has_the_error_that_was_printed(vinn, trained, tmp_path, poster
         == read_result(trained[posterior])["valid_error"]
     )
     assert (exact["complexity_bytes"] is None) == (posterior == "delta")
+
+
+def test_a_few_phones_cannot_justify_coarse_steps(vinn, trained):
+    words = ["--output", "a.vinn", "--tolerance", "80", "--format", "json"]
+    outcome = vinn("export", trained["gauss"], *words)
+    (record,) = outcome.json()
+    assert record["split"] == "valid and train" and record["error"] < record["error_before"] + 5
+    assert "too few to judge by" in outcome.err
 
 
 def test_a_file_serves_as_a_run_does_but_for_its_posterior(vinn, train, files, tmp_path):
@@ -98,8 +111,12 @@ def test_a_file_serves_as_a_run_does_but_for_its_posterior(vinn, train, files, t
     train(f"trainer.init_from={file}", "optimizer.lr=1e-9", "trainer.max_epochs=1")
     for name, block in vinn_cli.load(only_run(tmp_path / "runs")).mean.items():
         np.testing.assert_allclose(block, model.mean[name], atol=1e-6)
-    for words in (["prune"], ["evaluate", "--samples", "2"], ["export", "--output", "b.vinn"]):
-        assert "needs the posterior" in vinn(*words, file).err
+    for words in (
+        ["prune"],
+        ["transcribe", audio, "--samples", 2],
+        ["export", "--output", "b.vinn"],
+    ):
+        assert "needs the posterior" in vinn(words[0], file, *words[1:]).err
     with pytest.raises(ValueError, match="sigma needs the posterior"):
         _ = model.sigma
 
@@ -107,7 +124,14 @@ def test_a_file_serves_as_a_run_does_but_for_its_posterior(vinn, train, files, t
 def test_the_ngram_goes_along_and_without_the_corpus_a_default_is_used(vinn, tmp_path):
     manifest = write_corpus(tmp_path / "corpus")
     words = ["data=manifest", f"data.path={manifest}", "model.size=8", "trainer.max_epochs=1"]
-    vinn("train", *words, "posterior=ivon", "decoding.method=beam", "runs_dir=runs")
+    vinn(
+        "train",
+        *words,
+        "posterior=ivon",
+        "optimizer.lr=0.0514",
+        "decoding.method=beam",
+        "runs_dir=runs",
+    )
     run = only_run(tmp_path / "runs")
     shutil.rmtree(manifest.parent)
     assert "a safe default is used" in vinn("export", run, "--output", "with.vinn").err
@@ -188,6 +212,6 @@ def test_a_header_that_lies_is_refused_before_memory_is_taken(tmp_path, change, 
 
 
 def test_a_newer_file_and_a_wrong_ending_are_named(vinn, trained, tmp_path):
-    (tmp_path / "a.vinn").write_bytes(b"VINN\x02" + FILE.read_bytes()[5:])
-    assert "format 2, from a newer vinn" in vinn("evaluate", "a.vinn").err
+    (tmp_path / "a.vinn").write_bytes(b"VINN\x03" + FILE.read_bytes()[5:])
+    assert "format 3, from a newer vinn" in vinn("evaluate", "a.vinn").err
     assert "ends in .vinn or .onnx" in vinn("export", trained["gauss"], "--output", "a.pt").err

@@ -45,6 +45,6 @@ def test_a_folder_gives_distinct_names_in_sclites_order(vinn, trained, tmp_path)
     (tmp_path / "speech/notes.txt").write_text("")
     outcome = vinn("transcribe", trained["gauss"], "speech", "--format", "ctm", "--whole")
     names = list(dict.fromkeys(line.split()[0] for line in outcome.out.splitlines()))
-    assert names == ["b", "s1_sa1", "s1_sa1#2", "s2_sa1"] and "left out 1 file" in outcome.err
+    assert names == ["b", "s1_sa1", "s1_sa1#2", "s2_sa1"] and "skipped 1 file" in outcome.err
     (tmp_path / "empty").mkdir()
     assert "empty holds no file" in vinn("transcribe", trained["gauss"], "empty").err

@@ -20,7 +20,7 @@ from vinn_cli.speech.decoding import best_path
 from vinn_cli.speech.detection import STEP_SECONDS, Interval, Survey
 from vinn_cli.speech.features import compute_features
 from vinn_cli.speech.scoring import score
-from vinn_cli.speech.windows import Tape, Window, windows_over
+from vinn_cli.speech.windows import Window, WindowReader, windows_over
 
 RATE = 8000
 SENTENCE = read_audio(Source(PROMPTS / "tt-somethingwrong.opus")).samples
@@ -68,7 +68,7 @@ def test_log_probs_keep_their_times_and_give_pauses_to_the_blank(model):
     assert len(log_probs) == pytest.approx((10 + SECONDS) / 0.03, abs=2)
     np.testing.assert_allclose(np.exp(log_probs).sum(axis=1), 1, atol=1e-4)
     assert [model.phones[k - 1] for k in best_path(log_probs)] == [one.phone for one in phones]
-    assert 0.03 * np.flatnonzero(log_probs.argmax(1))[0] == pytest.approx(phones[0].start, abs=0.03)
+    assert phones[0].start < 0.03 * (np.flatnonzero(log_probs.argmax(1))[0] + 0.5) < phones[0].end
     assert not model.log_probs(np.zeros(3 * RATE), RATE)[:, 0].any()
 
 
@@ -84,9 +84,9 @@ def test_long_speech_is_cut_in_its_pauses():
 @given(st.lists(st.tuples(st.integers(0, 99), st.integers(1, 60)), min_size=1), st.integers(1, 40))
 def test_a_tape_gives_what_slicing_would(spans, size):
     samples = np.arange(100, dtype=np.float32)
-    tape = Tape(Sound(samples[first : first + size], 10, True) for first in range(0, 100, size))
+    read = WindowReader(Sound(samples[first : first + size], 10) for first in range(0, 100, size))
     for first, count in sorted(spans):
-        window = tape.read(Interval(first / 10, (first + count) / 10))
+        window = read(Interval(first / 10, (first + count) / 10))
         np.testing.assert_array_equal(window.samples, samples[first : first + count])
 
 

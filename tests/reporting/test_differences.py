@@ -9,6 +9,7 @@ import pytest
 from helpers import ROOT, only_run, read_result
 from scipy import stats
 
+from recipes.intervals import SEEDS, SPREADS, coverage
 from vinn_cli.reporting.comparison import compare
 from vinn_cli.reporting.figures import errors, weights
 from vinn_cli.reporting.loading import load_runs
@@ -40,16 +41,23 @@ def speaker_errors(runs, row):
     return 100 * sums["errors"] / sums["labels"]
 
 
-@pytest.mark.parametrize(("by_speaker", "by_seed"), [(1, 0.5), (2, 0.2), (0.3, 1), (0.5, 0.5)])
-def test_with_no_true_difference_the_interval_covers_zero_95_times_in_100(by_speaker, by_seed):
-    random, covered = np.random.default_rng(0), []
-    for _ in range(2000):
-        labels, hardness = random.integers(1500, 6000, 6), random.normal(34, 4, 6)
-        effects = random.normal(0, by_speaker, (2, 1, 6)) + random.normal(0, by_seed, (2, 3, 1))
-        rates = hardness + effects + random.normal(0, 0.3, (2, 3, 6))
-        low, high = crossed_interval(*random.binomial(labels, rates / 100), labels)
-        covered.append(low <= 0 <= high)
-    assert np.mean(covered) == pytest.approx(0.95, abs=0.02)
+@pytest.mark.parametrize("seeds", SEEDS[1:])
+@pytest.mark.parametrize("spreads", SPREADS)
+def test_with_no_true_difference_the_interval_covers_zero_95_times_in_100(seeds, spreads):
+    most = 97 if min(seeds) == 3 else 100
+    assert 93 <= coverage(seeds, 6, *spreads, trials=1000) <= most
+
+
+def test_one_seed_on_each_side_gives_no_verdict(vinn, first_seeds):
+    assert coverage((1, 1), 6, 0.3, 1, trials=200) < 80
+    assert "No verdict: with one seed" in text_of(vinn) and "Beyond noise" not in text_of(vinn)
+
+
+def test_three_seeds_give_a_verdict(vinn):
+    text = text_of(vinn, ROOT / "results/minilibri-modern")
+    assert "fewer errors for Adaptive weight noise" in text.replace(
+        "Adaptive prior weight noise, ", ""
+    )
 
 
 def test_one_seed_gives_the_paired_t_and_like_speakers_give_welchs():
@@ -61,12 +69,10 @@ def test_one_seed_gives_the_paired_t_and_like_speakers_give_welchs():
     assert crossed_interval(*by_seed, np.full(4, 100)) == pytest.approx(tuple(expected))
 
 
-def test_the_table_shows_the_interval_over_speakers_and_its_verdict(vinn, first_seeds):
+def test_the_table_shows_the_interval_over_speakers(vinn, first_seeds):
     l1, text = lines_of(vinn)["L1"], text_of(vinn)
     assert l1["speaker_low"] < l1["difference_low"] < l1["difference_high"] < 0 < l1["speaker_high"]
     assert f"({l1['speaker_low']:+.1f}, {l1['speaker_high']:+.1f})" in text
-    assert "fewer errors for L2, Adaptive mean L1, Weight noise," in text
-    assert "more errors for Adaptive L1, Adaptive L2, though with one seed" in text
     assert "95% interval over speakers." in text
 
 

@@ -182,7 +182,8 @@ def test_each_line_says_how_it_differs_however_it_was_typed(train, vinn):
     train("-m", "prior.var=0.01,0.1")
     train("posterior=delta", "prior=gauss", "prior.mean=0", "prior.var=0.5", "optimizer=sgd")
     train(f"row={ML}", "data.sample_rate=16000")
-    train("-m", "posterior=dropout,ivon")
+    train("posterior=dropout")
+    train("posterior=ivon", "optimizer.lr=0.0514")
     train("prior.scope=layer")
     rate = "features.sample_rate=8000"
     assert [name.replace(rate, "8k") for name in names_in(vinn)] == [

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import read_history, read_result
+from helpers import rate_for, read_history, read_result
 
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
@@ -79,7 +79,7 @@ def test_a_released_command_finds_its_run(vinn, tmp_path, command, name):
     shutil.copytree(
         Path(__file__).parent / "stored/format1" / name, tmp_path / "results/runs" / name
     )
-    outcome = vinn("train", *command.split(), AS_RELEASED)
+    outcome = vinn("train", *command.split(), AS_RELEASED, *rate_for(command))
     assert "Already finished" in outcome.err and outcome.out.endswith(f"{name}\n")
 
 

@@ -13,6 +13,10 @@ FORMATS = [
     {"format": "NIST"},
     {"format": "FLAC"},
     {"format": "AIFF"},
+    {"format": "AU"},
+    {"format": "CAF"},
+    {"format": "RF64"},
+    {"format": "W64"},
     {"format": "OGG", "subtype": "OPUS"},
     {"format": "OGG", "subtype": "VORBIS"},
 ]
@@ -22,7 +26,7 @@ def read_whole(path):
     """Both as a corpus is read and as a recording is transcribed."""
     check_audio(path)
     sound = read_audio(Source(path))
-    pieces = [piece.samples for piece in read_in_turn(path, 0.3)]
+    pieces = [piece.samples for piece in read_in_turn(Source(path), 0.3)]
     np.testing.assert_allclose(np.concatenate(pieces), sound.samples, atol=1e-6)
     return sound
 
@@ -39,10 +43,11 @@ def test_read_by_content_and_refused_when_cut_short(tmp_path, options, kept):
         check_audio(path)
 
 
-def test_a_streamed_wav_with_no_length_is_whole(tmp_path):
+@pytest.mark.parametrize("length", [0, 2 * 10**9, 0x7FFFF000, 2**31, 2**32 - 1])
+def test_a_streamed_wav_with_no_length_is_whole(tmp_path, length):
     path = write_audio(tmp_path / "piped.wav", speak("a"))
     content = path.read_bytes()
-    path.write_bytes(content[:40] + b"\xff" * 4 + content[44:])
+    path.write_bytes(content[:40] + length.to_bytes(4, "little") + content[44:])
     check_audio(path)
     assert len(read_whole(path)[0]) == len(speak("a"))
 
@@ -68,27 +73,28 @@ def test_a_flac_from_a_pipe_is_read_whole(tmp_path):
     np.testing.assert_array_equal(read_whole(path).samples, expected)
 
 
-def test_a_wav_whose_header_says_zero_is_not_called_empty(tmp_path):
-    path = write_audio(tmp_path / "stream.wav", speak("a"))
-    content = path.read_bytes()
-    path.write_bytes(content[:40] + bytes(4) + content[44:])
-    with pytest.raises(BadAudio, match="length of 0 though samples follow"):
+def test_a_real_length_of_gigabytes_is_no_placeholder(tmp_path):
+    content = write_audio(path := tmp_path / "long.wav", speak("a")).read_bytes()
+    path.write_bytes(content[:40] + (3_110_400_000).to_bytes(4, "little") + content[44:])
+    with pytest.raises(BadAudio, match="truncated"):
+        check_audio(path)
+
+
+def test_a_length_just_over_the_limit_shows_it(tmp_path):
+    path = write_audio(tmp_path / "long.wav", np.zeros(120_040), 1000)
+    with pytest.raises(BadAudio, match=r"120\.04 seconds, and the limit is 120"):
         check_audio(path)
 
 
 @pytest.mark.skipif("MP3" not in soundfile.available_formats(), reason="needs libmpg123")
 @pytest.mark.parametrize("mode", ["VARIABLE", "CONSTANT"])
-def test_an_mp3_without_its_xing_header_is_whole_or_refused(tmp_path, mode):
+def test_an_mp3_without_its_xing_header_is_whole(tmp_path, mode):
     samples = np.r_[np.random.default_rng(0).uniform(-0.5, 0.5, 8000), np.zeros(64000)]
     path = write_audio(tmp_path / "a.mp3", samples, 16000, bitrate_mode=mode, compression_level=0.3)
     assert len(read_whole(path).samples) == len(samples)
     content = path.read_bytes()
     path.write_bytes(content[content.index(content[:2], 30) :])
-    if mode == "CONSTANT":
-        assert len(read_whole(path).samples) >= len(samples)
-    else:
-        with pytest.raises(BadAudio, match="no Xing header"):
-            check_audio(path)
+    assert len(read_whole(path).samples) >= len(samples)
 
 
 def test_a_span_of_a_long_recording_costs_only_itself(tmp_path):

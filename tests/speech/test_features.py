@@ -13,6 +13,7 @@ from scipy import signal
 from vinn_cli.errors import UserError
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech import cache
+from vinn_cli.speech.audio import read_audio
 from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.features import compute_features, feature_width
 from vinn_cli.speech.samples import polyphase_resampler
@@ -65,7 +66,7 @@ def whole(paths):
 
 def assert_right(paths):
     for path, recording in zip(paths, cache.cached_recordings(whole(paths), MFCC), strict=True):
-        expected = compute_features(*cache.read_audio(Source(path))[:2], MFCC)
+        expected = compute_features(*read_audio(Source(path))[:2], MFCC)
         np.testing.assert_array_equal(recording.features, expected)
 
 
@@ -102,8 +103,8 @@ def test_a_job_killed_while_filling_does_no_harm(paths, tmp_path):
 import os, pathlib
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech import cache
-real, calls = cache.read_audio, []
-cache.read_audio = lambda path: os.kill(os.getpid(), 9) if len(calls) == 2 else calls.append(1) or real(path)
+real, calls = cache.compute_features, []
+cache.compute_features = lambda *all: os.kill(os.getpid(), 9) if len(calls) == 2 else calls.append(1) or real(*all)
 cache.cached_recordings([cache.Source(pathlib.Path(p)) for p in {list(map(str, paths))}], resolve({{"features": "mfcc"}}).features)
 """  # noqa: E501
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9

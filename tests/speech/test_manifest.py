@@ -8,7 +8,6 @@ from helpers import read_result, speak, write_audio
 from vinn_cli.errors import UserError
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.corpora import PROMPTS, read_corpus
-from vinn_cli.speech.corpus import with_all_splits
 from vinn_cli.speech.prepared import prepare
 
 PLAIN = (
@@ -92,8 +91,8 @@ def test_unreadable_files(tmp_path, content, message):
 def test_bad_rows_are_collected_with_their_lines(tmp_path):
     rows = "path,phones,split\n1.wav,,train\n,a,train\n\n3.wav,a,holdout\n4.wav,a,b,test\n"
     problems = [problem.split(", ", 1)[1] for problem in read(tmp_path, rows).problems]
-    assert problems[:2] == ["line 2: no phones", "line 3: no path"]
-    assert "line 5: the split is 'holdout'" in problems[2] and "line 6: 4 cells" in problems[3]
+    assert problems[0] == "line 3: no path"
+    assert "line 5: the split is 'holdout'" in problems[1] and "line 6: 4 cells" in problems[2]
 
 
 @pytest.mark.parametrize(
@@ -107,18 +106,6 @@ def test_bad_rows_are_collected_with_their_lines(tmp_path):
 def test_what_pandas_writes_for_a_list_or_a_gap_is_no_label(vinn, tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
     assert cause in vinn("prepare", "data=manifest", f"data.path={name}").err
-
-
-def test_without_splits_speakers_are_held_out_whatever_the_row_order(tmp_path):
-    rows = [f"{i}.wav,a,s{i % 20}" for i in range(60)]
-    assignments = []
-    for order in (rows, rows[::-1]):
-        utterances = with_all_splits(
-            read(tmp_path, "\n".join(["path,phones,speaker", *order])).utterances
-        )
-        assignments.append(sorted({(u.split, u.speaker) for u in utterances}))
-    assert assignments[0] == assignments[1]
-    assert [split for split, _ in assignments[0]] == ["test"] * 2 + ["train"] * 16 + ["valid"] * 2
 
 
 def test_without_speakers_it_splits_by_transcription_and_warns(tmp_path, vinn):
@@ -190,8 +177,7 @@ def test_prepare_names_what_would_mislead(vinn, tmp_path):
     err = vinn("prepare", "data=manifest", "data.path=list.txt").err.replace(f"{tmp_path}/", "")
     for phrase in (
         "left unread: gender",
-        "copy.flac (test) and one.wav (train)",
-        "long.wav, from 0.1 s to 1 s (train) and long.wav, from 0.9 s to 2 s (valid)",
+        "left out 2 train utterance(s) that share audio with a held-out set",
         "digital silence: silent.wav",
         "cancel each other when mixed: antiphase.wav",
         "8000 Hz, below the features' 16000 Hz: narrow.wav",

@@ -76,7 +76,6 @@ def add_samples(parser: argparse.ArgumentParser) -> None:
 
 class StoredRun(NamedTuple):
     source: Stored
-    corpus_digest: str
     settings: Settings
     trusted: bool
 
@@ -89,18 +88,17 @@ class StoredRun(NamedTuple):
         with computing(self.settings.trainer.threads):
             recogniser = load_recogniser(self.source, self.settings, self.trusted)
             if self.settings.decoding.method == "beam" and lacks_language_model(recogniser):
-                places = [self.source.read_settings().data, self.settings.data]
-                fit_on_its_corpus(recogniser, self.corpus_digest, places)
+                fit_on_its_corpus(recogniser, self.source)
             yield recogniser
 
 
 def open_run(arguments: argparse.Namespace, overrides: Sequence[str]) -> StoredRun:
     source = open_stored(packaged_model(arguments.run) or absolute(arguments.run))
-    corpus_digest = source.corpus_digest()
+    source.corpus_digest()  # refuses a run that has not finished
     settings = amend(source.read_settings(), overrides, groups_of(arguments))
     encoder = settings.features
     if isinstance(encoder, Whisper) and any(
         key_and_text(word)[0] == "features.model" for word in overrides
     ):
         fetch_as_asked(encoder.model)
-    return StoredRun(source, corpus_digest, settings, arguments.trust_code)
+    return StoredRun(source, settings, arguments.trust_code)

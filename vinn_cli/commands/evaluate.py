@@ -9,6 +9,8 @@ examples:
 
 import argparse
 import json
+import re
+from pathlib import Path
 
 from vinn_cli.commands.arguments import (
     add_format,
@@ -18,7 +20,9 @@ from vinn_cli.commands.arguments import (
     add_samples,
     open_run,
 )
-from vinn_cli.files import replace_file
+from vinn_cli.commands.outputs import check_output
+from vinn_cli.errors import UserError
+from vinn_cli.files import write_output
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
 from vinn_cli.resolving.words import absolute
@@ -41,6 +45,10 @@ _CONFIDENCE_COLUMNS = [
     Column("confident_half_error", "Error, surer half", ".2f"),
     Column("doubtful_half_error", "Error, other half", ".2f"),
 ]
+_HEADER = re.compile(
+    rb"id\tlabels\terrors\tsubstitutions\tdeletions\tinsertions\treference\thypothesis"
+    rb"(\tconfidence)?(\tspeaker)?\n"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,16 +65,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_plots(parser, "the reliability diagram")
 
 
+def _is_a_scoring(path: Path) -> bool:
+    """One to which a person has added a column is theirs."""
+    with path.open("rb") as file:
+        return _HEADER.fullmatch(file.readline(1000)) is not None
+
+
 def run(arguments: argparse.Namespace) -> None:
     stored = open_run(arguments, arguments.overrides)
+    for key, value in stored.settings.data:
+        if value == Path():
+            raise UserError(f"a .vinn file holds no path to its corpus: add data.{key}=PATH")
+    if arguments.output:
+        check_output(absolute(arguments.output), stored.source, "a scoring", _is_a_scoring)
 
     from vinn_cli.experiments.assessment import assess
 
     with stored.loaded() as recogniser:
-        figures, bins, rows = assess(
-            recogniser, stored.corpus_digest, arguments.split, arguments.samples
-        )
+        figures, bins, rows = assess(recogniser, stored.source, arguments.split, arguments.samples)
     caption, columns = f"{figures['corpus']}, {figures['split']} set", _COLUMNS
+    if figures["trained_on"]:
+        caption += f", with {figures['trained_on']} utterance(s) that the model has trained on"
+    if figures["nll_share"] < 1:
+        columns = [*columns, Column("nll_share", "Phones that the nats cover", ".1%")]
     if arguments.samples:
         caption, columns = f"{caption}, {arguments.samples} draws", columns + _CONFIDENCE_COLUMNS
     if arguments.format == "json":
@@ -75,7 +96,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         print_records([Table(caption, columns, [figures])], arguments.format)
     if arguments.output:
-        replace_file(absolute(arguments.output), table_text(rows, "\t"))
+        write_output(absolute(arguments.output), table_text(rows, "\t"))
     if arguments.plots:
         from vinn_cli.reporting.figures import diagnostics, style
 

@@ -7,7 +7,9 @@ examples:
 """
 
 import argparse
+import logging
 import math
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -20,14 +22,18 @@ from vinn_cli.commands.arguments import (
     number,
     open_run,
 )
+from vinn_cli.commands.outputs import check_output
 from vinn_cli.config import SequenceModel
-from vinn_cli.errors import UserError
-from vinn_cli.files import replace_file
+from vinn_cli.console import silenced
+from vinn_cli.errors import UserError, explain
+from vinn_cli.files import write_output
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
-from vinn_cli.resolving.words import absolute
-from vinn_cli.runs.exported import SUFFIX
+from vinn_cli.resolving.words import absolute, key_and_text
+from vinn_cli.runs.exported import SUFFIX, ExportedFile
 from vinn_cli.runs.folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 _COLUMNS = [
     Column("bytes", "File, bytes", ",d"),
@@ -52,39 +58,63 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "1.5 on training data)",
     )
     parser.add_argument("--no-ngram", action="store_true", help="leave the run's n-gram out")
+    parser.add_argument("--force", action="store_true", help="replace a model of another run")
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     stored, output = open_run(arguments, arguments.overrides), absolute(arguments.output)
-    if output.suffix.lower() not in (SUFFIX, ".onnx") or output.is_dir():
+    if output.suffix.lower() == SUFFIX:
+        record = _write_compact(stored, output, arguments)
+    elif output.suffix.lower() == ".onnx":
+        record = _write_onnx(stored, output, arguments)
+    else:
         raise UserError(
             f"--output must be a file that ends in {SUFFIX} or .onnx, not {output.name}"
         )
-    output.parent.mkdir(parents=True, exist_ok=True)
-    if output.suffix.lower() == SUFFIX:
-        record = _write_compact(stored, output, arguments.tolerance, not arguments.no_ngram)
-    else:
-        record = _write_onnx(stored, output)
     columns = [column for column in _COLUMNS if record.get(column.key) is not None]
     print_records([Table(str(output), columns, [record])], arguments.format)
 
 
-def _write_compact(
-    stored: StoredRun, output: Path, tolerance: float | None, with_ngram: bool
-) -> dict[str, Any]:
-    if not isinstance(stored.source, RunFolder):
-        raise UserError(f"a {SUFFIX} file needs the posterior, which another lacks: use its run")
-    from vinn_cli.exporting.compact import choose, compact_bytes
+def _check_model_output(
+    path: Path, stored: StoredRun, run_id_in: Callable[[Path], str | None], force: bool
+) -> None:
+    check_output(path, stored.source, "one of our models", lambda p: run_id_in(p) is not None)
+    holds_one = path.exists() and path.stat().st_size > 0
+    if holds_one and not force and run_id_in(path) != stored.source.run_id():
+        raise UserError(
+            f"{path} holds a model that is not known to be this run's: "
+            "choose another name, or add --force to replace it"
+        )
 
-    result = stored.source.read_result()
-    settings = stored.source.read_settings()
-    digest = stored.corpus_digest
+
+def _write_compact(
+    stored: StoredRun, output: Path, arguments: argparse.Namespace
+) -> dict[str, Any]:
+    if not isinstance(folder := stored.source, RunFolder):
+        raise UserError(f"a {SUFFIX} file needs the posterior, which another lacks: use its run")
+    _check_model_output(output, stored, lambda path: ExportedFile(path).run_id(), arguments.force)
+    from vinn_cli.experiments.provenance import heard_by, own_corpus
+    from vinn_cli.exporting.compact import choose, compact_bytes
+    from vinn_cli.training.dataset import build_dataset
+
+    result, dataset = folder.read_result(), None
     with stored.loaded() as recogniser:
-        choice = choose(recogniser, settings.data, digest, tolerance)
-        content = compact_bytes(recogniser, settings, digest, choice.quantised, with_ngram)
-        bare = compact_bytes(recogniser, settings, digest, choice.quantised, with_ngram=False)
-    replace_file(output, content)
+        try:
+            dataset = build_dataset(recogniser, own_corpus(folder, stored.settings))
+        except (UserError, OSError) as error:
+            reason = explain(error).partition("\n")[0]
+            if any(key_and_text(word)[0].startswith("data") for word in arguments.overrides):
+                raise
+            if arguments.tolerance is not None:
+                raise UserError(f"--tolerance needs the run's corpus ({reason})") from None
+            log.warning("without the corpus (%s), a safe default is used", reason)
+        choice = choose(recogniser, dataset, arguments.tolerance)
+        heard = dataset.heard if dataset else heard_by(folder, None)
+        content = compact_bytes(recogniser, folder, heard, choice.quantised, not arguments.no_ngram)
+        with silenced():
+            bare = compact_bytes(recogniser, folder, heard, choice.quantised, with_ngram=False)
+    write_output(output, content)
     nats = result.complexity_nats if result.ratio is not None else None
     return {
         "bytes": len(content),
@@ -97,7 +127,13 @@ def _write_compact(
     }
 
 
-def _write_onnx(stored: StoredRun, output: Path) -> dict[str, Any]:
+def _write_onnx(stored: StoredRun, output: Path, arguments: argparse.Namespace) -> dict[str, Any]:
+    has_decoder = any(key_and_text(word)[0].startswith("decoding") for word in arguments.overrides)
+    if arguments.tolerance is not None or arguments.no_ngram or has_decoder:
+        raise UserError(
+            "ONNX holds exact weights, and no n-gram or decoder: "
+            "leave out --tolerance, --no-ngram and decoding.*"
+        )
     model, features = stored.settings.model, stored.settings.features
     if not isinstance(model, SequenceModel) or features.name != "fbank":
         raise UserError(
@@ -106,8 +142,9 @@ def _write_onnx(stored: StoredRun, output: Path) -> dict[str, Any]:
         )
     if not find_spec("onnx"):
         raise UserError('ONNX needs an extra: pip install ".[onnx]" in a clone')
-    from vinn_cli.exporting.onnx_graph import onnx_bytes
+    from vinn_cli.exporting.onnx_graph import onnx_bytes, run_id_in
 
+    _check_model_output(output, stored, run_id_in, arguments.force)
     with stored.loaded() as recogniser:
-        replace_file(output, content := onnx_bytes(recogniser))
+        write_output(output, content := onnx_bytes(recogniser, stored.source.run_id()))
     return {"bytes": len(content), "float32_bytes": 4 * recogniser.network.layout.size}

@@ -31,9 +31,15 @@ def run(arguments: argparse.Namespace) -> None:
     groups = groups_of(arguments)
     settings = resolve(expand(arguments.overrides, groups=groups)[0], groups)
 
+    from vinn_cli.experiments.provenance import split_for
     from vinn_cli.recognition.own_code import import_targets
     from vinn_cli.recognition.runtime import computing
-    from vinn_cli.speech.prepared import count_hours, count_phones, prepare, warn_of_unknown_phones
+    from vinn_cli.speech.prepared import (
+        count_hours,
+        count_phones,
+        read_examples,
+        warn_of_unknown_phones,
+    )
     from vinn_cli.speech.whisper.checkpoint import pinned
 
     with computing(settings.trainer.threads):
@@ -43,7 +49,9 @@ def run(arguments: argparse.Namespace) -> None:
         if isinstance(features, Whisper):
             fetch_as_asked(features.model)
             features = pinned(features)
-        prepared = prepare(settings.data, features, settings.trainer.device)
+        prepared = split_for(
+            settings, read_examples(settings.data, features, settings.trainer.device)
+        )
     alphabet = prepared.alphabet(prepared.splits["train"])
     records = []
     for split, examples in prepared.splits.items():

@@ -94,7 +94,7 @@ def run(arguments: argparse.Namespace) -> None:
         thresholds = [float(threshold) for threshold in arguments.thresholds or rule.thresholds]
         if max(thresholds) > rule.most:
             raise UserError("spike-and-slab thresholds are probabilities, from 0 to 1")
-        pruning = Pruning(recogniser, result)
+        pruning = Pruning(recogniser, folder)
         candidates = []
         for threshold in thresholds:
             log.info("Scoring threshold %g", threshold)

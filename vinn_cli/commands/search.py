@@ -31,7 +31,6 @@ from vinn_cli.reporting.table import Column, Table
 from vinn_cli.resolving import words
 from vinn_cli.resolving.groups import Groups
 from vinn_cli.resolving.overrides import resolve
-from vinn_cli.runs.identity import LIMITS
 from vinn_cli.sweeps.jobs import Job, Outcome
 from vinn_cli.sweeps.launching import Launcher, is_for_hydra
 from vinn_cli.sweeps.watching import Watch
@@ -140,10 +139,8 @@ def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
         else:
             rest.append(word)
         is_varied = isinstance(sweep, Sweep)
-        if is_varied and key.removeprefix("trainer.") in LIMITS:
-            raise UserError(
-                f"trials that differ in {key} would be one run; vary trainer.schedule_epochs"
-            )
+        if is_varied:
+            words.check_varies_the_run(key)
         if is_varied and key.startswith("decoding."):
             raise UserError(
                 f"validation is by the best path, so {key} cannot change a trial's error"

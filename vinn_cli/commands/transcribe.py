@@ -14,14 +14,18 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from vinn_cli.commands.arguments import add_run, add_samples, open_run
+from vinn_cli.commands.arguments import add_run, add_samples, number, open_run
 from vinn_cli.console import printable
 from vinn_cli.errors import UserError, listed
 from vinn_cli.files import walk
 
 log = logging.getLogger(__name__)
 
-_AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".opus", ".ogg", ".oga", ".mp3", ".aiff", ".aif", ".au")
+_AUDIO_NAME = re.compile(
+    r"\.(wave?|w64|rf64|bwf|flac|sph|opus|og[gav]|spx|mp[234]|aif[fc]?|au|caf|m4[abv]|aac|amr|3gpp?"
+    r"|web[ma]|mk[av]|mov|avi|wm[av]|mpe?g|mts|ac3|wv|ape)",
+    re.IGNORECASE,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_samples(parser)
     parser.add_argument(
         "--whole", action="store_true", help="hear everything, with no detector of speech"
+    )
+    parser.add_argument(
+        "--channel", type=number(int, 1), metavar="N", help="from 1 (default: all, mixed)"
     )
     parser.add_argument(
         "--format",
@@ -52,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
     stored = open_run(arguments, overrides)
 
     from vinn_cli.recognition.trained import transcription_and_speech
-    from vinn_cli.speech.audio import BadAudio
+    from vinn_cli.speech.formats.audio_file import BadAudio
 
     problems, records = [], []
     if arguments.format == "ctm":
@@ -62,7 +69,7 @@ def run(arguments: argparse.Namespace) -> None:
         for name in names:
             try:
                 (phones, confidence), speech = transcription_and_speech(
-                    recogniser, name, None, arguments.samples, arguments.whole
+                    recogniser, name, None, arguments.samples, arguments.whole, arguments.channel
                 )
             except BadAudio as error:
                 problems.append(str(error))
@@ -79,7 +86,8 @@ def run(arguments: argparse.Namespace) -> None:
             elif arguments.format == "ctm":
                 for phone, start, end, sureness in phones:
                     times = f"{start:.3f} {end - start:.3f}"
-                    print(f"{ctm_names[name]} 1 {times} {printable(phone)} {sureness:.3f}")
+                    where = f"{ctm_names[name]} {arguments.channel or 1} {times}"
+                    print(f"{where} {printable(phone)} {sureness:.3f}")
             else:
                 fields = [name, " ".join(phone.phone for phone in phones)]
                 fields += [f"{confidence:.3f}"] if arguments.samples else []
@@ -94,11 +102,12 @@ def _files(word: str) -> list[str]:
     if not (folder := Path(word).expanduser()).is_dir():
         return [word]
     files = [place / name for place, names in walk(folder) for name in names]
-    recordings = [str(file) for file in files if file.suffix.lower() in _AUDIO_SUFFIXES]
+    recordings = [str(file) for file in files if _AUDIO_NAME.fullmatch(file.suffix)]
+    if others := [str(file) for file in files if not _AUDIO_NAME.fullmatch(file.suffix)]:
+        message = "%s: skipped %d file(s) not named as audio; name one to have it read:%s"
+        log.warning(message, word, len(others), listed(others, most=20))
     if not recordings:
-        raise UserError(f"{word} holds no file that ends in {', '.join(_AUDIO_SUFFIXES)}")
-    if len(recordings) < len(files):
-        log.info("%s: left out %d file(s) not named as audio", word, len(files) - len(recordings))
+        raise UserError(f"{word} holds no file that is named as audio, such as .wav or .m4a")
     return recordings
 
 

@@ -42,10 +42,11 @@ def scored_again(
         departures=_with_decoding_of(asked.departures, result.departures or asked.departures),
         versions=result.versions | {"numba": None},  # it would mark the older prefix search
         folder=place.path.name,
+        heard_lines=len(dataset.heard.entries),
     )
     place.path.mkdir(parents=True, exist_ok=True)
     replace_file(place.path / HISTORY, (folder.path / HISTORY).read_bytes())
-    place.publish(asked, result, model=as_model(recogniser), test=utterance_rows(scores))
+    place.publish(asked, result, None, as_model(recogniser), utterance_rows(scores), dataset.heard)
     return place, result
 
 

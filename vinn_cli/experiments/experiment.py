@@ -12,6 +12,7 @@ from vinn_cli.console import details, logging_to
 from vinn_cli.errors import UserError
 from vinn_cli.experiments.decoders import scored_again, with_first_decoder
 from vinn_cli.experiments.memory import check_memory
+from vinn_cli.experiments.provenance import split_for
 from vinn_cli.experiments.results import opening_result, publish_finished
 from vinn_cli.experiments.start import check_new_run, checked_start
 from vinn_cli.files import locked
@@ -30,7 +31,7 @@ from vinn_cli.runs.folder import (
 from vinn_cli.runs.identity import LIMITS, find_run
 from vinn_cli.runs.records import Epoch, Result
 from vinn_cli.speech.features import feature_width
-from vinn_cli.speech.prepared import PreparedCorpus, count_hours, prepare
+from vinn_cli.speech.prepared import PreparedCorpus, UnsplitCorpus, count_hours, read_examples
 from vinn_cli.training.dataset import alphabet_of, build_dataset, new_recogniser
 from vinn_cli.training.loop import Diverged, Training
 from vinn_cli.training.sizing import sized
@@ -52,14 +53,13 @@ def run_experiment(
     """`submission` is the same for all jobs of one command, and when one of them is requeued."""
     with computing(settings.trainer.threads):
         settings, start = checked_start(settings, typed)
-        corpus = _prepared_once(
-            submission, settings.data, settings.features, settings.trainer.device
-        )
+        unsplit = _read_once(submission, settings.data, settings.features, settings.trainer.device)
+        corpus = split_for(settings, unsplit)
         asked = _for_corpus(settings, corpus)
         on_sized(asked)
         folder, identity = find_run(asked, corpus.corpus.name, corpus.digest)
         if not folder.path.exists():
-            check_new_run(asked)
+            check_new_run(asked, typed)
         lengths = [len(recording.features) for _, recording in corpus.splits["train"]]
         check_memory(asked, network_of(asked, outputs=2), feature_width(asked.features), lengths)
         if start:
@@ -90,10 +90,10 @@ def _for_corpus(settings: config.Settings, corpus: PreparedCorpus) -> config.Set
 
 
 @functools.lru_cache(maxsize=1)
-def _prepared_once(
+def _read_once(
     submission: str, data: config.Data, features: config.Features, device: str
-) -> PreparedCorpus:
-    return prepare(data, features, device)
+) -> UnsplitCorpus:
+    return read_examples(data, features, device)
 
 
 @dataclass

@@ -2,13 +2,13 @@
 
 import logging
 
-from vinn_cli.config import Data
 from vinn_cli.errors import UserError, explain
+from vinn_cli.experiments.provenance import own_corpus
 from vinn_cli.recognition.evaluation import features_of, score_all
 from vinn_cli.recognition.recogniser import LanguageModel, Recogniser
+from vinn_cli.runs.exported import Stored
 from vinn_cli.speech.beam_search import BeamSearch
 from vinn_cli.speech.ngram import NGram
-from vinn_cli.speech.prepared import prepare
 from vinn_cli.speech.scoring import error_rate
 from vinn_cli.training.dataset import Dataset, build_dataset
 
@@ -42,17 +42,16 @@ def fit_language_model(recogniser: Recogniser, dataset: Dataset) -> None:
     recogniser.language_model = LanguageModel(ngram, weight)
 
 
-def fit_on_its_corpus(recogniser: Recogniser, digest: str, places: list[Data]) -> None:
-    """For a stored run. Whatever is scored, the n-gram is of the corpus that trained it."""
-    settings, reason = recogniser.settings, "it has changed"
-    for data in dict.fromkeys(places):
+def fit_on_its_corpus(recogniser: Recogniser, source: Stored) -> None:
+    """Whatever is scored, the n-gram is of the corpus that trained the run."""
+    settings, reason = recogniser.settings, ""
+    for data in dict.fromkeys([source.read_settings().data, settings.data]):
         try:
-            corpus = prepare(data, settings.features, settings.trainer.device)
+            corpus = own_corpus(source, settings.model_copy(update={"data": data}))
         except (UserError, OSError) as error:
             reason = explain(error)
             continue
-        if corpus.digest == digest:
-            return fit_language_model(recogniser, build_dataset(recogniser, corpus))
+        return fit_language_model(recogniser, build_dataset(recogniser, corpus))
     raise UserError(
         f"this run holds no {settings.decoding.lm_order}-gram, and counting one needs "
         f"the corpus that it was trained on ({reason})"

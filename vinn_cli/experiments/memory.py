@@ -18,6 +18,7 @@ from vinn_cli.recognition.building import twins_of
 # Saving a checkpoint holds each array of the state in several copies at once.
 _COPIES_OF_THE_STATE, _WORKING_VECTORS = 4, 4
 _FLOATS_A_CELL = 12  # its gates, its state and its output, and their gradients
+_OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def check_memory(
@@ -79,8 +80,14 @@ def _limits() -> list[tuple[int, str]]:
 
 def _container_limits() -> list[Path]:
     """Of this process's control group, as Docker and Slurm set them, and of those above it."""
-    files = [Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
+    files = []
     with suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
-        files += [Path("/sys/fs/cgroup", place, "memory.max") for place in (group, *group.parents)]
+        for line in _OWN_GROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            group = Path(path.lstrip("/"))
+            for place in (group, *group.parents):
+                if not controllers:  # version 2
+                    files.append(_ALL_GROUPS / place / "memory.max")
+                elif "memory" in controllers.split(","):
+                    files.append(_ALL_GROUPS / controllers / place / "memory.limit_in_bytes")
     return files

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from vinn_cli.errors import UserError
+from vinn_cli.experiments.provenance import own_corpus
 from vinn_cli.experiments.results import publish_finished
 from vinn_cli.files import locked
 from vinn_cli.recognition.evaluation import evaluate, monitor
@@ -16,8 +17,7 @@ from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.storage import as_model
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import deciding_settings, short_digest
-from vinn_cli.runs.records import History, Result
-from vinn_cli.speech.prepared import prepare
+from vinn_cli.runs.records import History
 from vinn_cli.speech.scoring import error_rate
 from vinn_cli.training.dataset import build_dataset
 from vinn_cli.training.loop import Diverged, Training
@@ -56,13 +56,9 @@ class Pruned:
 
 
 class Pruning:
-    def __init__(self, original: Recogniser, result: Result) -> None:
-        settings = original.settings
-        corpus = prepare(settings.data, settings.features, settings.trainer.device)
-        if corpus.digest != result.corpus_digest:
-            raise UserError("this is not the corpus that the run was trained on, or it has changed")
-        self._original, self._result = original, result
-        self._dataset = build_dataset(original, corpus)
+    def __init__(self, original: Recogniser, folder: RunFolder) -> None:
+        self._original, self._result = original, folder.read_result()
+        self._dataset = build_dataset(original, own_corpus(folder, original.settings))
 
     def at(self, threshold: float, retrain: bool) -> Pruned:
         pruned = self._original.fork()

@@ -73,6 +73,7 @@ def opening_result(
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         },
         origin=settings.origin,
+        held_out_by=corpus.held_out_by,
         changed=sorted(typed),
         departures=dict(sorted(settings.departures.items())),
         folder=folder.path.name,
@@ -110,10 +111,10 @@ def publish_finished(
         ratio=(error_nats + complexity_nats) / uniform_code if has_ratio else None,
         groups_off=posterior.summary().get("groups_off"),
         snr_histogram=_snr_histogram(posterior),
+        heard_lines=len(dataset.heard.entries),
     )
-    folder.publish(
-        recogniser.settings, result, history, as_model(recogniser), utterance_rows(scores)
-    )
+    model, test = as_model(recogniser), utterance_rows(scores)
+    folder.publish(recogniser.settings, result, history, model, test, dataset.heard)
     return result
 
 

@@ -19,6 +19,8 @@ from vinn_cli.speech.whisper.hub import fetch_as_asked
 from vinn_cli.training.sizing import provisionally_sized
 from vinn_cli.training.update import Objective
 
+_SIZES = ("model.size", "model.layers", "model.bidirectional", "features", "trainer.batch_size")
+
 
 def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings, WarmStart | None]:
     """Raise now what would otherwise wait for the features. The settings gain their digests."""
@@ -45,8 +47,9 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
     return settings, start
 
 
-def check_new_run(settings: Settings) -> None:
+def check_new_run(settings: Settings, typed: Collection[str]) -> None:
     """Refuse what a stored run may have, and can go on with."""
+    _check_ivons_rate(settings, typed)
     values = settings.features.options()
     if (
         settings.model.name == "mdlstm"
@@ -56,6 +59,21 @@ def check_new_run(settings: Settings) -> None:
         raise Infeasible(
             "model=mdlstm takes a frame as one spectrum, and stacked frames or deltas lay several "
             "end to end: add features.stack=1, and no features.deltas"
+        )
+
+
+def _check_ivons_rate(settings: Settings, typed: Collection[str]) -> None:
+    """Its default diverges or stalls on sizes other than those that it was tuned for."""
+    if settings.optimizer.name != "ivon" or "optimizer.lr" in {*typed, *settings.departures}:
+        return
+    changed = [key for key in _SIZES if key in settings.departures]
+    if settings.model.name != "lstm":
+        changed.append("model")
+    if changed:
+        raise Infeasible(
+            f"posterior=ivon has no default optimizer.lr for another {' or '.join(changed)}, "
+            "and the usual one may diverge or stall: give one, or find it with "
+            '`vinn search ... "optimizer.lr=tag(log,interval(0.005,0.2))"`'
         )
 
 

@@ -20,8 +20,8 @@ from vinn_cli.recognition.storage import from_arrays, load_recogniser
 from vinn_cli.runs.exported import open_stored
 from vinn_cli.runs.folder import Arrays, RunFolder
 from vinn_cli.runs.identity import short_digest
-from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.runs.records import Result
+from vinn_cli.speech.corpora.spelling import spelt_as
 from vinn_cli.variational.posteriors import GaussPosterior
 from vinn_cli.variational.previous import PreviousPrior
 
@@ -38,7 +38,8 @@ class WarmStart:
 
     def recogniser(self, settings: Settings, alphabet: Sequence[str]) -> Recogniser:
         values, theirs = self.arrays.values, self.arrays.notes["alphabet"]
-        alphabet = theirs if set(alphabet) == set(theirs) else alphabet
+        theirs = list(spelt_as(theirs, alphabet).values())
+        alphabet = theirs if sorted(alphabet) == sorted(theirs) else alphabet
         places = _places_in_source(settings, theirs, alphabet)
         fresh = building.first_weights(settings, building.network_of(settings, len(alphabet) + 1))
         weights = torch.tensor(values["weights"])[places].where(places >= 0, fresh)
@@ -57,7 +58,7 @@ class WarmStart:
 
 
 def warm_start(path: Path, settings: Settings, typed: Collection[str]) -> WarmStart:
-    source = open_stored(packaged_model(str(path)) or path)
+    source = open_stored(path)
     try:
         source.corpus_digest()  # refuses a run that has not finished
         theirs, (values, notes) = source.read_settings(), source.read_model()
@@ -85,8 +86,6 @@ def warm_start(path: Path, settings: Settings, typed: Collection[str]) -> WarmSt
                 "prior=previous needs the posterior, which a .vinn file lacks: use its run"
             )
         arrays.values["sigma"] = _sigma(theirs, values)
-        if settings.trainer.complexity_weight == "auto":  # the weight that shaped those sigmas
-            settings = settings.with_trainer(complexity_weight=result.complexity_weight)
     sources = settings.sources | {"init_from": arrays.checksum()[:10]}
     found = {"sources": sources, "origin": result and _line_digest(result)}
     return WarmStart(settings.model_copy(update=found), arrays)

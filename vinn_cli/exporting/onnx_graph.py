@@ -4,10 +4,12 @@ It is written node by node: torch's exporter cannot trace torchaudio's filterban
 """
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 from torchaudio.compliance import kaldi
 
@@ -41,7 +43,17 @@ class _Graph:
         return name
 
 
-def onnx_bytes(recogniser: Recogniser) -> bytes:
+def run_id_in(path: Path) -> str | None:
+    """Empty if the graph does not say; None if the file is no graph of ours."""
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+    except DecodeError:
+        return None
+    about = {entry.key: entry.value for entry in model.metadata_props}
+    return about.get("run", "") if model.graph.name == "vinn" else None
+
+
+def onnx_bytes(recogniser: Recogniser, run_id: str) -> bytes:
     settings, network, node = recogniser.settings.features, recogniser.network, _Graph()
     assert isinstance(settings, Fbank) and isinstance(network, SequenceNetwork)
     features = _stacked_and_normalised(node, _filterbank(node, settings), settings)
@@ -62,7 +74,8 @@ def onnx_bytes(recogniser: Recogniser) -> bytes:
         graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
     )
     phones = json.dumps(recogniser.alphabet, ensure_ascii=False)
-    helper.set_model_props(model, {"phones": phones, "sample_rate": str(settings.sample_rate)})
+    about = {"phones": phones, "sample_rate": str(settings.sample_rate), "run": run_id}
+    helper.set_model_props(model, about)
     onnx.checker.check_model(model)
     return model.SerializeToString()
 

@@ -17,7 +17,7 @@ from vinn_cli.networks.sequence import SequenceNetwork
 from vinn_cli.randomness import seed_shared_generators
 from vinn_cli.recognition.runtime import usable_threads
 from vinn_cli.speech.features import feature_width
-from vinn_cli.targets import find
+from vinn_cli.targets import arguments_of, find
 from vinn_cli.variational import Noise, Posterior, Prior
 from vinn_cli.variational.density import Density
 from vinn_cli.variational.pairing import PRIORS, build_posterior
@@ -39,7 +39,7 @@ def network_of(settings: config.Settings, outputs: int) -> Network:
     network: Network
     if isinstance(model, config.Custom):
         generator(settings, (), torch.device("cpu"))
-        build, keys = find(model.target), model.options()
+        build, keys = find(model.target), arguments_of(model)
         with blaming(f"{model.target}({', '.join(['inputs', 'outputs', *keys])})"):
             module = build(inputs=inputs, outputs=outputs, **keys)
         if not isinstance(module, nn.Module):
@@ -94,9 +94,9 @@ def _prior_of(settings: config.Settings, size: int) -> Prior:
         return PreviousPrior(size)
     if not isinstance(section, config.Custom):
         return PRIORS[section.name](**section.options())
-    build = find(section.target)
-    with blaming(f"{section.target}({', '.join(section.options())})"):
-        return Density(build(**section.options()), section.target)
+    build, keys = find(section.target), arguments_of(section)
+    with blaming(f"{section.target}({', '.join(keys)})"):
+        return Density(build(**keys), section.target)
 
 
 def _users_posterior(
@@ -106,7 +106,7 @@ def _users_posterior(
     if not (isinstance(kind, type) and issubclass(kind, Posterior)):
         raise UserError(f"{name} must be a subclass of vinn_cli.variational.Posterior")
     with blaming(f"{name}({', '.join(['weights', 'prior', *section.options()])})"):
-        posterior = build_posterior(kind, weights, shapes, prior, **section.options())
+        posterior = build_posterior(kind, weights, shapes, prior, **arguments_of(section))
     for method, arguments, shape in (
         ("draw", {"noise": Noise()}, weights.shape),
         ("expected_weights", {}, weights.shape),

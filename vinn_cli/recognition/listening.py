@@ -15,11 +15,13 @@ from vinn_cli.recognition.prediction import drawn_logits
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.runtime import without_onednn
 from vinn_cli.recognition.stitching import Stretch, stitched
-from vinn_cli.speech.audio import BadAudio, Sound, duration, from_array, read_in_turn
+from vinn_cli.speech.audio import Sound, duration, from_array, read_in_turn
+from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.detection import PIECE_SECONDS, all_as_speech, find_speech
 from vinn_cli.speech.features import compute_features, frame_seconds
+from vinn_cli.speech.formats.audio_file import BadAudio
 from vinn_cli.speech.oddities import noting_oddities
-from vinn_cli.speech.windows import Tape, Window, windows_over
+from vinn_cli.speech.windows import Window, WindowReader, windows_over
 
 Audio = str | os.PathLike[str] | np.ndarray | Tensor
 
@@ -34,32 +36,35 @@ class Listening:
         rate: int | None,
         samples: int | None,
         whole: bool,
+        channel: int | None,
     ) -> None:
+        """`channel` counts from 1."""
         if samples is not None and not 2 <= samples <= MOST_DRAWS:
             raise UserError(f"samples must be from 2 to {MOST_DRAWS}, not {samples}")
         if samples:
             recogniser.require_draws()
         self._recogniser, self._samples = recogniser, samples
         self._features = recogniser.settings.features
-        self._source: Path | Sound
+        self._source: Source | Sound
+        index = None if channel is None else channel - 1
         if isinstance(audio, str | os.PathLike):
-            self.name, self._source = str(audio), Path(audio).expanduser()
+            self.name, self._source = str(audio), Source(Path(audio).expanduser(), None, index)
             self._seconds = duration(self._source)
         else:
             self.name = "the array"
-            self._source = from_array(np.asarray(audio), rate or self._features.sample_rate)
+            self._source = from_array(np.asarray(audio), rate or self._features.sample_rate, index)
             self._seconds = self._source.seconds
         pieces = noting_oddities(self.name, self._pieces("reading"), self._features.sample_rate)
         self.survey = all_as_speech(pieces) if whole else find_speech(pieces)
 
     def stretches(self) -> Iterator[Stretch]:
         """In order. They cover the speech, and none of the pauses."""
-        tape = Tape(self._pieces("hearing"))
+        read = WindowReader(self._pieces("hearing"))
         for speech in self.survey.speech:
             # Only where a pause was cut off: a soft recording's own ends may round to silence.
             front, back = speech.start > 0, speech.end < self.survey.seconds
             intervals = windows_over(speech, self.survey, self._features)
-            windows = (tape.read(interval).trimmed(front, back) for interval in intervals)
+            windows = (read(interval).trimmed(front, back) for interval in intervals)
             for stretch in stitched(map(self._hear, windows)):
                 if (spoken := stretch.within(*speech)).logits.size:
                     yield spoken
@@ -76,8 +81,8 @@ class Listening:
 
     def _pieces(self, work: str) -> Iterable[Sound]:
         source = self._source
-        if isinstance(source, Path):
-            label, count = printable(f"{work} {source.name}"), self._seconds / PIECE_SECONDS
+        if isinstance(source, Source):
+            label, count = printable(f"{work} {source.path.name}"), self._seconds / PIECE_SECONDS
             return progress(read_in_turn(source, PIECE_SECONDS), label, math.ceil(count))
         size = PIECE_SECONDS * source.rate
         parts = np.split(source.samples, range(size, len(source.samples), size))

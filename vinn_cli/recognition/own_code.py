@@ -1,5 +1,7 @@
 """A run's classes from outside `vinn`: finding them, and trusting them."""
 
+import hashlib
+import json
 import logging
 import sys
 
@@ -13,12 +15,23 @@ log = logging.getLogger(__name__)
 
 
 def import_targets(settings: Settings) -> dict[str, str]:
-    """Returns a digest of each one's source."""
+    """Returns a digest of each one's source, and of what they take from the environment."""
     # A class of ours needs no trust, so its stored run must not add to the path.
     if not all(_is_ours(part.target) for part in settings.customs.values()):
         targets.look_in(settings.config_dir)
     sources = {group: targets.source_of(part.target) for group, part in settings.customs.items()}
-    return {group: short_digest(source) for group, source in sources.items() if source}
+    digests = {group: short_digest(source) for group, source in sources.items() if source}
+    customs = settings.customs.values()
+    arguments = [targets.arguments_of(part) for part in customs]
+    if arguments != [part.options() for part in customs]:
+        digests["environment"] = _slow_digest(arguments)
+    return digests
+
+
+def _slow_digest(secrets: object) -> str:
+    """So that a password cannot be guessed from it."""
+    content = json.dumps(secrets, sort_keys=True).encode()
+    return hashlib.pbkdf2_hmac("sha256", content, b"vinn", iterations=200_000, dklen=5).hex()
 
 
 def check_stored(settings: Settings, trusted: bool) -> None:
@@ -30,7 +43,10 @@ def check_stored(settings: Settings, trusted: bool) -> None:
             "(in Python, trust_code=True)"
         )
     for group, digest in import_targets(settings).items() if foreign else ():
-        if digest != settings.sources.get(group):
+        if group == "environment":
+            if digest != settings.sources.get(group, digest):
+                log.warning("the environment gives its classes other values than in training")
+        elif digest != settings.sources.get(group):
             log.warning("%s has been edited since this run", settings.customs[group].target)
 
 

@@ -1,9 +1,8 @@
 """The state of the process while it computes."""
 
-import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -15,25 +14,41 @@ from vinn_cli.randomness import shared_generators_restored
 
 def usable_threads(asked: int) -> int:
     """More than there are processors would only wait for each other."""
-    return min(asked, os.cpu_count() or 1)
+    if asked == 1:
+        return 1
+    import joblib  # a slow import, whose count knows of affinity and of containers' quotas
+
+    return min(asked, joblib.cpu_count())
 
 
 @contextmanager
 def computing(threads: int) -> Iterator[None]:
     """Launchers do not limit threads, so each job does. Divergence is reported, not warned of."""
-    cudnn: Any = torch.backends.cudnn
     before = torch.get_num_threads()
-    precisions = (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision)
-    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"  # TF32 keeps only ten bits
     torch.set_num_threads(usable_threads(threads))
     # Saturated gates and collapsed weights make denormals, which are many times slower.
     torch.set_flush_denormal(True)
     try:
-        with np.errstate(all="ignore"), shared_generators_restored():
+        with np.errstate(all="ignore"), shared_generators_restored(), _without_tf32():
             yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """It keeps only ten bits. torch has two sets of flags for it, and raises where they differ."""
+    cudnn: Any = torch.backends.cudnn
+    precisions, allowed = (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision), True
+    with suppress(RuntimeError):
+        allowed = cudnn.allow_tf32
+    cudnn.allow_tf32 = False
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32 = allowed
         cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = precisions
 
 

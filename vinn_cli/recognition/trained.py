@@ -12,6 +12,7 @@ from vinn_cli.recognition.listening import Audio, Listening
 from vinn_cli.recognition.prediction import averaged, predict
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.runtime import computing
+from vinn_cli.speech.alignment import extents
 from vinn_cli.speech.detection import Interval
 from vinn_cli.speech.features import frame_seconds
 
@@ -33,15 +34,20 @@ class Transcription(NamedTuple):
 
 
 def transcription_and_speech(
-    recogniser: Recogniser, audio: Audio, rate: int | None, samples: int | None, whole: bool
+    recogniser: Recogniser,
+    audio: Audio,
+    rate: int | None,
+    samples: int | None,
+    whole: bool,
+    channel: int | None,
 ) -> tuple[Transcription, list[Interval]]:
     phones: list[Phone] = []
     confidence, decode = 0.0, recogniser.decoder()
     with computing(recogniser.settings.trainer.threads):
-        listening = Listening(recogniser, audio, rate, samples, whole)
+        listening = Listening(recogniser, audio, rate, samples, whole, channel)
         for logits, edges in listening.stretches():
             heard = predict(recogniser, logits, decode)
-            starts, ends = edges[heard.spans].T.tolist()
+            starts, ends = extents(edges[heard.spans], edges[0], edges[-1]).T.tolist()
             phones += map(Phone, heard.phones, starts, ends, heard.confidences.tolist())
             confidence += heard.confidence * len(heard.phones)
     if not phones:
@@ -59,6 +65,7 @@ class Trained:
 
     `samples` is a number of weight draws to use in place of the mean weights.
     `whole` hears everything, with no detector of speech.
+    `channel` counts from 1; without it, the channels are mixed.
     """
 
     def __init__(self, recogniser: Recogniser) -> None:
@@ -83,23 +90,38 @@ class Trained:
         )
 
     def transcribe(
-        self, audio: Audio, rate: int | None = None, samples: int | None = None, whole: bool = False
+        self,
+        audio: Audio,
+        rate: int | None = None,
+        samples: int | None = None,
+        whole: bool = False,
+        channel: int | None = None,
     ) -> list[str]:
-        return [phone.phone for phone in self.align(audio, rate, samples, whole).phones]
+        return [phone.phone for phone in self.align(audio, rate, samples, whole, channel).phones]
 
     def align(
-        self, audio: Audio, rate: int | None = None, samples: int | None = None, whole: bool = False
+        self,
+        audio: Audio,
+        rate: int | None = None,
+        samples: int | None = None,
+        whole: bool = False,
+        channel: int | None = None,
     ) -> Transcription:
         """Each phone with its time and confidence."""
-        return transcription_and_speech(self._recogniser, audio, rate, samples, whole)[0]
+        return transcription_and_speech(self._recogniser, audio, rate, samples, whole, channel)[0]
 
     def log_probs(
-        self, audio: Audio, rate: int | None = None, samples: int | None = None, whole: bool = False
+        self,
+        audio: Audio,
+        rate: int | None = None,
+        samples: int | None = None,
+        whole: bool = False,
+        channel: int | None = None,
     ) -> np.ndarray:
         """[frames, outputs], over all of the recording. In a pause the blank is certain."""
         parts, frames = [], 0
         with computing(self._recogniser.settings.trainer.threads):
-            listening = Listening(self._recogniser, audio, rate, samples, whole)
+            listening = Listening(self._recogniser, audio, rate, samples, whole, channel)
             for logits, edges in listening.stretches():
                 pause = self._pause_until(edges[0], frames)
                 parts += [pause, averaged(log_softmax(logits, axis=2))]

@@ -19,6 +19,8 @@ def error_note(comparison: Comparison, records: list[Record], best: bool) -> str
         sentences.append(
             "A line without one has no validation set" + ", so nothing is chosen" * best + "."
         )
+    if (unit := comparison.example.held_out_by) not in (None, "speaker"):
+        sentences.append(f"Speech was held out by {unit}, so it may share voices with training.")
     if any(record["capped"] for record in records):
         sentences.append("†: stopped by the cap on epochs.")
     if any(record["error_low"] is not None for record in records):
@@ -50,21 +52,24 @@ def _verdict(comparison: Comparison, records: list[Record]) -> list[str]:
     if not comparison.baselines:
         lack = f"Nothing is compared, as {baseline_name(comparison)} has no finished run here"
         return [f"{lack}; --against ROW names another baseline."]
-    judged = [record for record in records if record["interval_over"]]
-    if not judged:
-        return []
+    compared = [record for record in records if record["interval_over"]]
+    judged = [record for record in compared if "seeds" in record["interval_over"]]
+    baseline, sentences = baseline_name(comparison), []
     sides = {
         "fewer": [record for record in judged if record["interval_high"] < 0],
         "more": [record for record in judged if record["interval_low"] > 0],
     }
-    differing, baseline = sides["fewer"] + sides["more"], baseline_name(comparison)
-    if not differing:
-        return [f"No row differs from {baseline} beyond noise."]
-    clauses = [f"{side} errors for {_names(found)}" for side, found in sides.items() if found]
-    lone = [record for record in differing if "and seeds" not in record["interval_over"]]
-    which = "" if lone == differing else f" for {_names(lone)}"
-    caveat = f", though with one seed{which} luck in training is not ruled out" if lone else ""
-    return [f"Beyond noise, against {baseline}: {'; '.join(clauses)}{caveat}."]
+    if clauses := [f"{side} errors for {_names(found)}" for side, found in sides.items() if found]:
+        sentences.append(f"Beyond noise, against {baseline}: {'; '.join(clauses)}.")
+    elif judged:
+        sentences.append(f"No row differs from {baseline} beyond noise.")
+    if lone := [record for record in compared if record not in judged]:
+        which = f" for {_names(lone)}" if judged else ""
+        sentences.append(
+            f"No verdict{which}: with one seed on each side, an interval compares two trained "
+            "networks, and leaves out luck in training. Train three seeds."
+        )
+    return sentences
 
 
 def _about_differences(comparison: Comparison, records: list[Record]) -> list[str]:
@@ -78,8 +83,8 @@ def _about_differences(comparison: Comparison, records: list[Record]) -> list[st
         sentences.append(
             f"An interval over speakers needs {LEAST_SPEAKERS} or more, named in test.tsv."
         )
-    if any("and seeds" not in kind for kind in kinds):
-        sentences.append("To cover seeds fully, it needs two or more on each side.")
+    if any("one side's seeds" in kind for kind in kinds):
+        sentences.append("A side with one seed is taken to vary as the other does.")
     unlike = [record for record in records if record["trained_otherwise"]]
     if unlike:
         keys = ", ".join(

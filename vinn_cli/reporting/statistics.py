@@ -2,11 +2,18 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 _RESAMPLES = 2000
+_SEEDS_FOR_A_VARIANCE = 3
+
+
+class _Variance(NamedTuple):
+    size: float
+    freedom: float  # its degrees of freedom
 
 
 def seed_interval(mean: float, deviation: float, seeds: int) -> tuple[float, float]:
@@ -41,23 +48,30 @@ def crossed_interval(
 ) -> tuple[float, float]:
     """Student's t interval of a difference in error rate, over units and seeds, in points.
 
-    Each system's errors are [seeds, units], and a unit is a speaker or an utterance. A unit's
-    variance already holds some of the seeds', so they add only the part that all units share.
-    A system with one seed is taken to vary as the other does.
+    Each system's errors are [seeds, units], and a unit is a speaker or an utterance. With one seed
+    on each side, the interval is over the units alone.
     """
     systems = [_unit_rates(errors, labels) for errors in (ours, theirs)]
     by_unit = systems[0].mean(axis=0) - systems[1].mean(axis=0)
-    parts = [(by_unit.var(ddof=1) / len(labels), len(labels) - 1)]
-    repeated = [rates for rates in systems if len(rates) > 1]
-    for rates in repeated:
-        draws = 1 / len(rates) + (len(repeated) == 1)
-        parts.append((draws * _seed_variance(rates), len(rates) - 1))
-    variance = sum(part for part, _ in parts)
-    if not variance:
-        return float(by_unit.mean()), float(by_unit.mean())
-    freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)  # Satterthwaite's
-    half = stdtrit(freedom, 0.975) * math.sqrt(variance)
+    of_units = _Variance(by_unit.var(ddof=1) / len(labels), len(labels) - 1)
+    if min(map(len, systems)) >= _SEEDS_FOR_A_VARIANCE:
+        half = _satterthwaites_half([of_units, *map(_shared_by_all_units, systems)])
+    elif max(map(len, systems)) > 1:
+        # Banerjee's sum: Satterthwaite's would trust a variance that is small by chance.
+        half = math.hypot(_half(of_units), _half(_pooled_over_seeds(systems)))
+    else:
+        half = _half(of_units)
     return float(by_unit.mean() - half), float(by_unit.mean() + half)
+
+
+def _half(variance: _Variance) -> float:
+    return float(stdtrit(variance.freedom, 0.975)) * math.sqrt(variance.size)
+
+
+def _satterthwaites_half(parts: list[_Variance]) -> float:
+    if not (size := sum(part.size for part in parts)):
+        return 0.0
+    return _half(_Variance(size, size**2 / sum(part.size**2 / part.freedom for part in parts)))
 
 
 def _unit_rates(errors: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -66,9 +80,17 @@ def _unit_rates(errors: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return 100 * (rate + (errors - rate * labels) / labels.mean())
 
 
-def _seed_variance(rates: np.ndarray) -> float:
+def _shared_by_all_units(rates: np.ndarray) -> _Variance:
+    """Of the mean over seeds. The units' variance already holds the rest of the seeds'."""
     seeds, units = rates.shape
     by_seed = rates.mean(axis=1, keepdims=True)
     residuals = rates - by_seed - rates.mean(axis=0) + rates.mean()
     chance = np.square(residuals).sum() / ((seeds - 1) * (units - 1)) / units
-    return max(0.0, by_seed.var(ddof=1) - chance)
+    return _Variance(max(0.0, by_seed.var(ddof=1) - chance) / seeds, seeds - 1)
+
+
+def _pooled_over_seeds(systems: list[np.ndarray]) -> _Variance:
+    """Of the difference. With too few seeds for a variance each, both are taken to vary alike."""
+    freedom = sum(len(rates) - 1 for rates in systems)
+    pooled = sum(len(rates) * rates.mean(axis=1).var() for rates in systems) / freedom
+    return _Variance(pooled * sum(1 / len(rates) for rates in systems), freedom)

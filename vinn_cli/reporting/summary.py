@@ -103,6 +103,7 @@ def _record(comparison: Comparison, line: Line) -> Record:
         "method": line.method.key,
         "capped": sum(_is_capped(run.result) for run in line.finished),
         "tried": line.tried,
+        "held_out_by": comparison.example.held_out_by,
         "ngram_error": line.means.get("ngram_error"),
         **dict.fromkeys(KEYS),
     }

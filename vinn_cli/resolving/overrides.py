@@ -11,13 +11,14 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from vinn_cli.config import Flat, Settings, Whisper, flattened, fraction
+from vinn_cli.environment import with_each_text
 from vinn_cli.errors import UserError, first_line
 from vinn_cli.resolving.brings import tree_with_defaults
 from vinn_cli.resolving.groups import GROUPS, Groups, Tree
+from vinn_cli.resolving.references import fill_our_keys, fill_paths_that_exist, shielded
 from vinn_cli.resolving.words import LITERAL_KEYS, absolute, expand
 from vinn_cli.runs.exported import open_stored
 from vinn_cli.runs.identity import deciding_settings, filled_in
-from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.runs.rows import pairing_of, pattern_of, row_like
 from vinn_cli.speech.whisper.hub import name_or_folder
 from vinn_cli.validation import parse_settings
@@ -51,14 +52,16 @@ def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
 def _starts_on_an_encoder(overrides: Flat) -> bool:
     with suppress(UserError, OSError):  # the warm start reports it
         if source := overrides.get("trainer.init_from"):
-            stored = open_stored(packaged_model(str(source)) or Path(source))
+            stored = open_stored(Path(source))
             return isinstance(stored.read_settings().features, Whisper)
     return False
 
 
 def _resolve(overrides: Flat, groups: Groups) -> Settings:
     tree, brought = tree_with_defaults(overrides, groups)
-    return parse_settings(_settled(tree, brought | overrides))
+    plain = _settled(tree, brought | overrides)
+    references = fill_our_keys(plain)
+    return parse_settings(_with_places(plain)).model_copy(update={"references": references})
 
 
 def _departures(settings: Settings, overrides: Flat, groups: Groups) -> Flat:
@@ -114,7 +117,7 @@ def _put(tree: Tree, key: str, value: Any) -> None:
 
 
 def _settled(tree: Tree, overrides: Flat) -> Tree:
-    """With the overrides in their places, and the interpolations resolved."""
+    """With the overrides in their places, and all but the environment's values interpolated."""
     known = _leaf_keys(tree)
     values = {key: value for key, value in overrides.items() if key not in GROUPS}
     for key, value in values.items():
@@ -122,11 +125,15 @@ def _settled(tree: Tree, overrides: Flat) -> Tree:
             raise UserError(_unknown_key(key, known, tree))
         _put(tree, key, None if key in LITERAL_KEYS else value)
     try:
-        plain: Any = OmegaConf.to_container(OmegaConf.create(tree), resolve=True)
+        plain: Any = OmegaConf.to_container(OmegaConf.create(shielded(tree)), resolve=True)
     except OmegaConfBaseException as error:
         raise UserError(first_line(error)) from None
     for key in values.keys() & LITERAL_KEYS:
         _put(plain, key, values[key])
+    return plain
+
+
+def _with_places(plain: Tree) -> Tree:
     features = plain["features"]
     if features.get("name") == "whisper" and isinstance(features.get("model"), str):
         features["model"] = name_or_folder(features["model"])
@@ -160,13 +167,11 @@ def amend(settings: Settings, words: Sequence[str], groups: Groups = _OURS) -> S
     tree = _escaped(tree)
     if "data" in overrides:
         tree["data"] = groups.tree({"data": overrides["data"]})["data"]
-    return parse_settings(_settled(tree, overrides))
+    plain = _settled(tree, overrides)
+    fill_paths_that_exist(plain)
+    return parse_settings(_with_places(plain))
 
 
 def _escaped(value: Any) -> Any:
-    """Stored text is no interpolation, whatever it contains: ${oc.env:...} would be read."""
-    if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_escaped(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+    """Stored text is no interpolation, whatever it contains."""
+    return with_each_text(value, lambda text: re.sub(r"(\\*)\$\{", r"\1\1\\${", text))

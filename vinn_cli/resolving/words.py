@@ -15,9 +15,16 @@ from vinn_cli.config import MOST_JOBS, Flat
 from vinn_cli.errors import UserError, first_line
 from vinn_cli.files import is_folder
 from vinn_cli.resolving.groups import GROUPS, Groups
+from vinn_cli.runs.identity import LIMITS, OF_THE_MACHINE
 from vinn_cli.runs.packaged import packaged_model
 
-_MAY_BE_NULL = ("trainer.init_from", "data.valid_path", "data.test_path", "data.lexicon")
+_MAY_BE_NULL = (
+    "trainer.init_from",
+    "data.valid_path",
+    "data.test_path",
+    "data.lexicon",
+    "data.splits_from",
+)
 PATH_KEYS = ("runs_dir", "data.root", "data.path", *_MAY_BE_NULL)
 # Taken as typed: Hydra's grammar gives a meaning to commas, brackets, quotes and more.
 LITERAL_KEYS = (*PATH_KEYS, "data.title")
@@ -48,6 +55,8 @@ def expand(
         choices[key] = [_literal(key, text)] if is_literal else _values(key, text, groups)
         if len(choices[key]) > 1 and not multirun:
             raise UserError(f"{key}={text} lists several values: `vinn train -m` sweeps over them")
+        if len(choices[key]) > 1:
+            check_varies_the_run(key)
     check_job_count(math.prod(map(len, choices.values())))
     return [dict(zip(choices, job, strict=True)) for job in itertools.product(*choices.values())]
 
@@ -56,6 +65,15 @@ def labels_of(sweep: Sequence[Flat]) -> list[str]:
     """The values that set each job apart."""
     swept = [key for key in sweep[0] if any(job[key] != sweep[0][key] for job in sweep)]
     return [" ".join(f"{key}={job[key]}" for key in swept) for job in sweep]
+
+
+def check_varies_the_run(key: str) -> None:
+    """A sweep or a search over one of these would give one run, and its result for all."""
+    name = key.removeprefix("trainer.")
+    if name in LIMITS:
+        raise UserError(f"jobs that differ in {key} would be one run; vary trainer.schedule_epochs")
+    if name in OF_THE_MACHINE:
+        raise UserError(f"jobs that differ in {key} would be one run; give each its own runs_dir")
 
 
 def check_job_count(count: int) -> None:

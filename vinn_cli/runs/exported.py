@@ -18,17 +18,20 @@ from pydantic import BaseModel, Field
 
 from vinn_cli.config import MOST_WEIGHTS, Count, Positive, Settings
 from vinn_cli.errors import UserError, first_line
+from vinn_cli.heard import SHORT_DIGITS, Heard, Mark
 from vinn_cli.runs import weight_code
 from vinn_cli.runs.folder import Arrays, NewerFormat, RunFolder
+from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.runs.weight_code import Grid
 from vinn_cli.validation import parse_settings
 
-SUFFIX, FORMAT = ".vinn", 1
+SUFFIX, FORMAT = ".vinn", 2
 _MAGIC, _CHECKSUM_BYTES = b"VINN", 8
 # Both limits keep a small file from claiming much memory; a writer pads its file to meet them.
 _MOST_WEIGHTS_A_BYTE = _MOST_UNPACKED_A_BYTE = 256
 _LARGEST_FILE = 2**30
 _LZMA = [{"id": lzma.FILTER_LZMA2, "preset": 9, "dict_size": 2**20, "lc": 0, "pb": 0}]
+_SPLITS = ("train", "valid", "test", "earlier_train")
 _DAMAGE = (ValueError, KeyError, TypeError, IndexError, AssertionError, RecursionError)
 
 
@@ -39,6 +42,7 @@ class _Header(BaseModel):
     shapes: list[tuple[Count, Count]]
     steps: list[Positive]
     lm_weight: Annotated[float, Field(ge=0, le=10)] | None = None
+    run_id: str | None = None
 
 
 class Contents(NamedTuple):
@@ -47,6 +51,8 @@ class Contents(NamedTuple):
     model: Arrays  # as in a run's model file, less the weights
     grids: list[Grid]
     code: np.ndarray
+    run_id: str
+    heard: Heard | None
 
 
 def file_bytes(contents: Contents) -> bytes:
@@ -58,6 +64,7 @@ def file_bytes(contents: Contents) -> bytes:
         shapes=[grid.shape for grid in grids],
         steps=[grid.step for grid in grids],
         lm_weight=notes.get("lm_weight"),
+        run_id=contents.run_id,
     )
     levels = [levels for grid in grids for levels in (grid.row_levels, grid.column_levels)]
     arrays = values | {
@@ -66,6 +73,8 @@ def file_bytes(contents: Contents) -> bytes:
     }
     if "ngram" in values:
         arrays["ngram"] = _packed_table(values["ngram"])
+    if contents.heard and contents.heard.entries:
+        arrays["heard"] = _packed_heard(contents.heard)
     unpacked = safetensors.numpy.save(arrays)
     body = (
         lzma.compress(unpacked, lzma.FORMAT_RAW, filters=_LZMA)
@@ -85,6 +94,12 @@ class ExportedFile:
 
     def corpus_digest(self) -> str:
         return self._contents.corpus_digest
+
+    def run_id(self) -> str:
+        return self._contents.run_id
+
+    def read_heard(self) -> Heard | None:
+        return self._contents.heard
 
     def read_settings(self) -> Settings:
         return self._contents.settings
@@ -112,7 +127,7 @@ class ExportedFile:
             raise NewerFormat(
                 f"{self.path} has format {version[0]}, from a newer vinn: upgrade vinn"
             )
-        if version != bytes([FORMAT]) or checksum != _checksum(body):
+        if version < bytes([1]) or checksum != _checksum(body):
             raise self._damaged("its checksum does not match")
         try:
             return _parsed(body)
@@ -127,6 +142,8 @@ Stored = RunFolder | ExportedFile
 
 
 def open_stored(path: Path) -> Stored:
+    """A run's folder, a .vinn file, or the name of a model in the package."""
+    path = packaged_model(str(path)) or path
     is_file = path.is_file() or (path.suffix.lower() == SUFFIX and not path.is_dir())
     return ExportedFile(path) if is_file else RunFolder(path)
 
@@ -163,7 +180,36 @@ def _parsed(body: bytes) -> Contents:
         notes["lm_weight"] = header.lm_weight or 0.0
     settings = parse_settings(header.settings).with_trainer(threads=1, device="cpu", batch_size=1)
     code = np.frombuffer(unpacker.unused_data, "<u4").astype(np.uint32)
-    return Contents(settings, header.corpus_digest, Arrays(values, notes), grids, code)
+    heard = _unpacked_heard(values.pop("heard")) if "heard" in values else None
+    run_id = header.run_id or _checksum(body).hex()
+    model = Arrays(values, notes)
+    return Contents(settings, header.corpus_digest, model, grids, code, run_id, heard)
+
+
+def _packed_heard(heard: Heard) -> np.ndarray:
+    """[bytes, columns, rows], which packs well. Times are in milliseconds; 0 is for none."""
+    rows = [
+        (
+            _SPLITS.index(split),
+            int(mark.file, 16),
+            0 if mark.channel is None else mark.channel + 1,
+            round(1000 * mark.start),
+            0 if mark.end == math.inf else max(1, round(1000 * mark.end)),
+        )
+        for split, mark in heard.shortened().entries
+    ]
+    return np.ascontiguousarray(np.array(sorted(rows), "<u4")[..., None].view(np.uint8).T)
+
+
+def _unpacked_heard(packed: np.ndarray) -> Heard:
+    entries = []
+    for split, file, channel, start, end in (
+        np.ascontiguousarray(packed.T).view("<u4")[..., 0].tolist()
+    ):
+        times = start / 1000, end / 1000 or math.inf
+        mark = Mark("", f"{file:0{SHORT_DIGITS}x}", channel - 1 if channel else None, *times)
+        entries.append((_SPLITS[split], mark))
+    return Heard(entries)
 
 
 def _packed_table(table: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from pydantic import ValidationError
 from vinn_cli.config import Settings
 from vinn_cli.errors import UserError, first_line
 from vinn_cli.files import replace_file, replace_files
+from vinn_cli.heard import Heard, Mark
 from vinn_cli.runs.records import FORMAT, History, Result
 from vinn_cli.spreadsheet import as_typed, table_text
 from vinn_cli.validation import parse_settings
@@ -27,11 +28,13 @@ RESULT = "result.json"
 CONFIG = "config.yaml"
 HISTORY = "history.csv"
 TEST = "test.tsv"
+HEARD = "heard.tsv"
 LOG = "train.log"
 CHECKPOINT = "checkpoint.safetensors"  # all that resuming needs
 MODEL = "model.safetensors"  # the best posterior, and all that transcribing needs
 TENSORBOARD = "tensorboard"
 DECODED = "decoded"  # holds the same model as a run of its own for each other decoder
+_FILES = (RESULT, CHECKPOINT, MODEL, HISTORY, TEST, HEARD, LOG, CONFIG)
 _CLEARED_BY = ".cleared-by"
 _BAD_SYNTAX = (csv.Error, yaml.YAMLError, safetensors.SafetensorError)
 
@@ -72,6 +75,7 @@ class RunFolder:
         history: History | None = None,
         model: Arrays | None = None,
         test: Sequence[Mapping[str, Any]] = (),
+        heard: Heard | None = None,
     ) -> None:
         """Together, and the result last."""
         fields = result.model_dump(exclude=set() if result.pruned_from else {"pruned_from"})
@@ -80,6 +84,7 @@ class RunFolder:
             HISTORY: _history_text(history) if history else None,
             MODEL: _array_bytes(model) if model else None,
             TEST: table_text(test, "\t") if test else None,
+            HEARD: heard_text(heard) if heard else None,
             RESULT: json.dumps(fields, indent=1, ensure_ascii=False) + "\n",
         }
         replace_files({self.path / name: data for name, data in contents.items() if data})
@@ -110,6 +115,28 @@ class RunFolder:
     def corpus_digest(self) -> str:
         return self.finished_result().corpus_digest
 
+    def run_id(self) -> str:
+        return self.finished_result().id
+
+    def read_heard(self) -> Heard | None:
+        if not self.has(HEARD):
+            return None
+        columns, expected = self.read_columns(HEARD), self.read_result().heard_lines
+        with self._reading(HEARD):
+            channels = [int(channel) - 1 if channel else None for channel in columns["channel"]]
+            times = (map(float, columns[edge]) for edge in ("start", "end"))
+            marks = map(Mark, columns["samples"], columns["file"], channels, *times)
+            if expected not in (None, len(channels)):
+                raise ValueError(f"it has {len(channels)} of {expected} lines")
+            return Heard(zip(columns["split"], marks, strict=True))
+
+    def read_references(self) -> dict[str, str]:
+        """The phones of each test utterance, by its name."""
+        columns = self.read_columns(TEST)
+        with self._reading(TEST):
+            pairs = zip(columns["id"], columns["reference"], strict=True)
+            return {as_typed(name): as_typed(phones) for name, phones in pairs}
+
     def read_model(self) -> Arrays:
         return self.read_arrays(MODEL)
 
@@ -118,9 +145,8 @@ class RunFolder:
             return parse_settings(yaml.safe_load((self.path / CONFIG).read_bytes()))
 
     def read_columns(self, name: str) -> dict[str, tuple[str, ...]]:
-        """Of the history or of the test transcriptions."""
         with self._reading(name), (self.path / name).open(encoding="utf-8", newline="") as file:
-            header, *rows = csv.reader(file, delimiter="\t" if name == TEST else ",")
+            header, *rows = csv.reader(file, delimiter="\t" if name.endswith(".tsv") else ",")
             return dict(zip(header, zip(*rows, strict=True), strict=True))
 
     def read_test_errors(self) -> UtteranceErrors:
@@ -149,6 +175,8 @@ class RunFolder:
         try:
             self.read_settings()
             self.read_arrays(MODEL)
+            if result.heard_lines and not self.read_heard():
+                return False
             lines = len(self.read_columns(HISTORY)["epoch"]), len(self.read_test_errors().names)
             texts = [(self.path / name).read_bytes() for name in (HISTORY, TEST)]
         except NewerFormat:
@@ -164,7 +192,7 @@ class RunFolder:
         if mark.is_file() and mark.read_text(errors="replace") == submission:
             return
         # The result goes first, so that no step looks finished.
-        for name in (RESULT, CHECKPOINT, MODEL, HISTORY, TEST, LOG, CONFIG):
+        for name in _FILES:
             (self.path / name).unlink(missing_ok=True)
         self.remove_folders(TENSORBOARD, DECODED)
         replace_file(mark, submission)
@@ -189,6 +217,20 @@ class RunFolder:
                 problem = error.errors()[0]
                 reason = " ".join([*map(str, problem["loc"]), problem["msg"]])
             raise UserError(f"{self.path / name} is missing or damaged ({reason})") from None
+
+
+def is_a_runs_file(path: Path) -> bool:
+    """Or the place of one. A file system may ignore the letters' case."""
+    is_in_a_run = any((path.parent / name).exists() for name in (RESULT, CHECKPOINT))
+    return is_in_a_run and path.name.lower() in _FILES
+
+
+def heard_text(heard: Heard) -> str:
+    rows = []
+    for split, mark in heard.entries:
+        channel = None if mark.channel is None else mark.channel + 1
+        rows.append({"split": split} | mark._asdict() | {"channel": channel})
+    return table_text(rows, "\t")
 
 
 def _history_text(history: History) -> str:

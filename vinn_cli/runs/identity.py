@@ -18,9 +18,10 @@ METHOD_VERSION = 1
 
 # Raising either of these extends a run, so they are no part of its identity.
 LIMITS = ("max_epochs", "patience")
+OF_THE_MACHINE = ("threads", "device", "kernels", "tensorboard")
 _UNDECIDING: dict[str, Any] = {
     **dict.fromkeys(["data", "runs_dir", "protocol", "config_dir", "own_row"], True),
-    "trainer": {"threads", "device", "kernels", "tensorboard", "init_from"},
+    "trainer": {*OF_THE_MACHINE, "init_from"},
 }
 _WITH_LATER_KEYS: dict[str, type[config.Section]] = {
     "trainer": config.Trainer,
@@ -41,7 +42,8 @@ def deciding_settings(settings: Settings) -> dict[str, Any]:
     values = settings.model_dump(mode="json", exclude_defaults=True, exclude=_UNDECIDING)
     if isinstance(features := settings.features, config.Whisper):
         folder = Path(features.model)
-        values["features"]["model"] = folder.name if folder.is_absolute() else features.model
+        label = folder.name if folder.is_absolute() else features.model
+        values["features"]["model"] = settings.references.get("features.model", label)
     return values | {"protocol": settings.protocol.name}
 
 

@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from vinn_cli.heard import HeldOutBy
+
 FORMAT = 1
 
 
@@ -92,6 +94,8 @@ class Result(BaseModel):
     lm_weight: float | None = None
     origin: str | None = None  # a digest of `init_from`'s run that is the same for all its seeds
     pruned_from: str | None = None
+    held_out_by: HeldOutBy | None = None  # where the corpus gave no test or validation set
+    heard_lines: int | None = None
     folder: str | None = None  # the name that it was trained under
 
     @model_validator(mode="after")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vinn_cli.errors import UserError
+from vinn_cli.runs import range_coder
 
 # A magnitude is coded as its bucket, and then its place in the bucket together with its sign.
 _BUCKETS = np.array([0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 48, *(2 ** np.arange(6, 22))])
@@ -62,8 +62,8 @@ def encode(
 
     Returns those numbers and their code.
     """
-    stream = _stream()
-    encoder, categorical = stream.queue.RangeEncoder(), stream.model.Categorical(perfect=False)
+    queue, model = _coder()
+    encoder, categorical = queue.RangeEncoder(), model.Categorical(perfect=False)
 
     def choose(at: _Diagonal) -> np.ndarray:
         target, each = targets[at.matrix][at.rows, at.columns], np.arange(len(at.rows))
@@ -77,7 +77,7 @@ def encode(
         place = 2 * (magnitude - _BUCKETS[bucket]) + (target < 0)
         encoder.encode(bucket.astype(np.int32), categorical, at.probabilities)
         places = place[bucket > 0].astype(np.int32)
-        encoder.encode(places, stream.model.Uniform(), _PLACES[bucket[bucket > 0]])
+        encoder.encode(places, model.Uniform(), _PLACES[bucket[bucket > 0]])
         return np.where(target < 0, -magnitude, magnitude)
 
     multiples = list(_adaptively([target.shape for target in targets], choose))
@@ -85,13 +85,13 @@ def encode(
 
 
 def decode(code: np.ndarray, shapes: Sequence[tuple[int, int]]) -> list[np.ndarray]:
-    stream = _stream()
-    decoder, categorical = stream.queue.RangeDecoder(code), stream.model.Categorical(perfect=False)
+    queue, model = _coder()
+    decoder, categorical = queue.RangeDecoder(code), model.Categorical(perfect=False)
 
     def read(at: _Diagonal) -> np.ndarray:
         bucket = decoder.decode(categorical, at.probabilities)
         place = np.zeros_like(bucket)
-        place[bucket > 0] = decoder.decode(stream.model.Uniform(), _PLACES[bucket[bucket > 0]])
+        place[bucket > 0] = decoder.decode(model.Uniform(), _PLACES[bucket[bucket > 0]])
         return (_BUCKETS[bucket] + place // 2) * (1 - 2 * (place % 2))
 
     return list(_adaptively(shapes, read))
@@ -124,11 +124,10 @@ def _adaptively(
         yield matrix
 
 
-def _stream() -> Any:
+def _coder() -> tuple[Any, Any]:
+    """The modules that hold the range coder, and its models."""
     try:
         import constriction
     except ImportError:
-        raise UserError(
-            ".vinn files need constriction, which has no build for Linux on Arm"
-        ) from None
-    return constriction.stream
+        return range_coder, range_coder
+    return constriction.stream.queue, constriction.stream.model

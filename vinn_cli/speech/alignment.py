@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+_REACH_SECONDS = 0.1  # about the most by which a phone outlasts its spike, on either side
+
 
 def spans_of(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
     """Each label's first frame and the one after its last, on their likeliest CTC path."""
@@ -24,6 +26,16 @@ def spans_of(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
     return np.stack(
         [np.searchsorted(path[::-1], of_labels), np.searchsorted(path[::-1], of_labels + 1)], axis=1
     )
+
+
+def extents(spikes: np.ndarray, start: float, end: float) -> np.ndarray:
+    """Each label's times, from its spike's: neighbours meet half way, but for a pause."""
+    if not len(spikes):
+        return spikes
+    meetings = (spikes[:-1, 1] + spikes[1:, 0]) / 2
+    starts = np.maximum(np.r_[start, meetings], spikes[:, 0] - _REACH_SECONDS)
+    ends = np.minimum(np.r_[meetings, end], spikes[:, 1] + _REACH_SECONDS)
+    return np.c_[starts, ends]
 
 
 def peaks(labels: Sequence[int], spans: np.ndarray, log_probs: np.ndarray) -> np.ndarray:

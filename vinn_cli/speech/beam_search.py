@@ -48,7 +48,7 @@ class BeamSearch:
 
     def __init__(self, ngram: NGram, weight: float, width: int) -> None:
         self._ngram, self._weight, self._width = ngram, weight, width
-        self._factors = functools.lru_cache(maxsize=20_000)(self._factors_after)
+        self._factors = functools.lru_cache(ngram.contexts_kept)(self._factors_after)
 
     def _factors_after(self, context: Context) -> list[float]:
         bonus = math.exp(self._ngram.nats_a_label)

@@ -18,9 +18,12 @@ from vinn_cli.config import CustomFeatures, Features, Whisper
 from vinn_cli.console import progress
 from vinn_cli.errors import UserError, listed
 from vinn_cli.files import cache_root, is_litter, locked, replace_file, replacing
-from vinn_cli.speech.audio import BadAudio, read_audio
+from vinn_cli.speech.audio import Sound, SpanReader
 from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.features import compute_features, feature_type, feature_width
+from vinn_cli.speech.formats import examine
+from vinn_cli.speech.formats.audio_file import BadAudio
+from vinn_cli.speech.own_features import extractor_of
 from vinn_cli.speech.whisper.checkpoint import pinned
 from vinn_cli.targets import source_of
 
@@ -28,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _FEATURES_VERSION = 1  # raise it when the same audio and settings give other features
 _SHARD = 2000  # recordings; an interruption loses at most so many
+_WITHOUT_SEEKING = "in turn"
 
 
 class Recording(NamedTuple):
@@ -42,7 +46,7 @@ class Recording(NamedTuple):
 def cached_recordings(
     sources: Sequence[Source], settings: Features, device: str = "cpu"
 ) -> list[Recording]:
-    files = {path: _file_digest(path) for path in {source.path for source in sources}}
+    files = {path: file_digest(path) for path in {source.path for source in sources}}
     keys = [_key(files[source.path], source) for source in sources]
     wanted, folder = dict(zip(keys, sources, strict=True)), _folder(settings)
     frame = np.dtype((feature_type(settings), (feature_width(settings),)))
@@ -68,7 +72,9 @@ def _folder(settings: Features) -> Path:
     if isinstance(settings, Whisper):  # its weights decide, under whatever name
         values = pinned(settings).model_dump(exclude={"normalise", "model"})
     if isinstance(settings, CustomFeatures):
-        name, code = "custom", "".join(source_of(settings.target))
+        # Its frames of a fixed signal stand for whatever it loads, such as weights.
+        trial = _digest(extractor_of(settings).trial_frames.tobytes())
+        name, code = "custom", "".join(source_of(settings.target)) + trial
     kind = json.dumps([_FEATURES_VERSION, values], sort_keys=True) + code
     return cache_root() / "features" / f"{name}-{_digest(kind.encode())[:16]}"
 
@@ -81,14 +87,30 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _file_digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _key(file_digest: str, source: Source) -> str:
-    span = " {}-{}".format(*source.span) if source.span else ""
-    return file_digest + span + ("" if source.channel is None else f" channel {source.channel}")
+def _key(of_the_file: str, source: Source) -> str:
+    """Each way of reading a file gives other samples."""
+    file, words = examine(source.path), [of_the_file]
+    if source.span:
+        words.append("{}-{}".format(*source.span))
+    if source.channel is not None:
+        words.append(f"channel {source.channel}")
+    if file.ffmpeg_parts:
+        words.append("by FFmpeg")
+    if source.span and not file.seeks_exactly:
+        words.append(_WITHOUT_SEEKING)
+    return " ".join(words)
+
+
+def _digest_of(sound: Sound, source: Source, key: str) -> str:
+    """Decoders of a lossy format round differently, so its file stands for its samples."""
+    if examine(source.path).is_lossless:
+        return _digest(sound.samples.tobytes() + str(sound.rate).encode())
+    return key.removesuffix(f" {_WITHOUT_SEEKING}")
 
 
 def _look_up(
@@ -136,7 +158,8 @@ def _fill(folder: Path, sources: dict[str, Source], settings: Features, device: 
         return
     log.info("Computing %s features for %d recordings", settings.name, len(sources))
     problems: list[str] = []
-    waiting = iter(progress(sorted(sources.items(), key=lambda item: item[0]), "features"))
+    in_order = sorted(sources.items(), key=lambda item: (item[1].path, item[1].start, item[0]))
+    waiting = iter(progress(in_order, "features"))
     for _ in range(0, len(sources), _SHARD):
         _write_shard(folder, islice(waiting, _SHARD), settings, device, problems)
     if problems:
@@ -150,11 +173,11 @@ def _write_shard(
     device: str,
     problems: list[str],
 ) -> None:
-    entries, first, matrix = [], 0, folder / "new"
+    entries, first, matrix, read = [], 0, folder / "new", SpanReader()
     with replacing(matrix) as file:
         for key, source in sources:
             try:
-                sound = read_audio(source)
+                sound = read(source)
                 features = compute_features(sound.samples, sound.rate, settings, device)
             except UserError as error:
                 if not isinstance(error, BadAudio) and not isinstance(settings, CustomFeatures):
@@ -162,10 +185,7 @@ def _write_shard(
                 problems.append(str(error) if isinstance(error, BadAudio) else f"{source}: {error}")
                 continue
             file.write(content := features.tobytes())
-            digest = (
-                _digest(sound.samples.tobytes() + str(sound.rate).encode()) if sound.exact else key
-            )
-            facts = sound.seconds, digest, sound.rate, sound.oddity
+            facts = sound.seconds, _digest_of(sound, source, key), sound.rate, sound.oddity
             entries.append((key, first, len(features), zlib.crc32(content), *facts))
             first += len(features)
     index = json.dumps(entries).encode()

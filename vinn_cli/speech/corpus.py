@@ -1,18 +1,15 @@
-"""What a corpus reader returns, and the repeatable choice of held-out speakers."""
+"""What a corpus reader returns."""
 
 import hashlib
-import logging
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from vinn_cli.errors import UserError
-
-log = logging.getLogger(__name__)
 
 SPLITS = ("train", "valid", "test")
 SPLIT_NAMES = {
@@ -20,7 +17,6 @@ SPLIT_NAMES = {
     **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-_HELD_OUT_SHARE = 0.1
 
 
 class Span(NamedTuple):
@@ -34,6 +30,10 @@ class Source(NamedTuple):
     path: Path
     span: Span | None = None
     channel: int | None = None  # from 0; else they are mixed
+
+    @property
+    def start(self) -> float:
+        return self.span.start if self.span else 0.0
 
     def __str__(self) -> str:
         text = str(self.path) + ("" if self.channel is None else f", channel {self.channel + 1}")
@@ -68,6 +68,7 @@ class Utterance:
     span: Span | None = None
     channel: int | None = None
     words: tuple[str, ...] = ()  # where the phones were made from them
+    place: str = field(default="", compare=False)  # the file and the line that give its labels
 
     @property
     def source(self) -> Source:
@@ -92,39 +93,3 @@ def split_named(name: str) -> str | None:
 def shuffled(names: Iterable[str]) -> list[str]:
     """An order that depends on the names alone: on no seed, library version or file system."""
     return sorted(set(names), key=lambda name: hashlib.sha256(name.encode()).digest())
-
-
-def hold_out(
-    utterances: list[Utterance], splits: list[str], unit: Callable[[Utterance], str]
-) -> list[Utterance]:
-    """Move a tenth of the training set's units, such as its speakers, to each of `splits`."""
-    units = shuffled(unit(u) for u in utterances if u.split == "train")
-    if len(units) <= len(splits):
-        raise UserError(
-            f"too little to hold out a {' and a '.join(splits)} set: "
-            f"the training set has {len(units)} distinct speaker(s) or transcription(s)"
-        )
-    count = max(1, round(_HELD_OUT_SHARE * len(units)))
-    moved = {name: splits[i // count] for i, name in enumerate(units[: count * len(splits)])}
-    return [
-        replace(u, split=moved.get(unit(u), "train")) if u.split == "train" else u
-        for u in utterances
-    ]
-
-
-def with_all_splits(utterances: list[Utterance]) -> list[Utterance]:
-    """Make any missing test or validation set from training speakers."""
-    present = {utterance.split for utterance in utterances}
-    if "train" not in present:
-        raise UserError("the corpus has no utterance in the train split")
-    missing = [split for split in ("test", "valid") if split not in present]
-    if not missing:
-        return utterances
-    speakers = {u.speaker for u in utterances if u.split == "train"}
-    if "" not in speakers and len(speakers) > len(missing):
-        return hold_out(utterances, missing, lambda utterance: utterance.speaker)
-    log.warning(
-        "too few known speakers to hold some out, so the %s set shares voices with training",
-        " and the ".join(missing),
-    )
-    return hold_out(utterances, missing, lambda utterance: " ".join(utterance.phones))

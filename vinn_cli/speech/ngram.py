@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 _DISCOUNT = 0.75
+_PROBABILITIES_KEPT = 1_000_000
 
 Context = tuple[int, ...]
 
@@ -23,7 +24,9 @@ class NGram:
                 self._followers[gram[:-1]][gram[-1]] = count
             # A shorter gram counts the distinct labels that precede it.
             counts = Counter(gram[1:] for gram in counts)
-        self._known: dict[Context, np.ndarray] = {}
+        # So many contexts' probabilities are worth keeping; all would take gigabytes.
+        self.contexts_kept = max(100, _PROBABILITIES_KEPT // classes)
+        self.probabilities = functools.lru_cache(self.contexts_kept)(self._probabilities)
 
     @classmethod
     def counted(cls, sequences: Iterable[Sequence[int]], order: int, classes: int) -> Self:
@@ -33,17 +36,15 @@ class NGram:
             counts.update(edged[first : first + order] for first in range(len(sequence) + 1))
         return cls(np.array([(*gram, n) for gram, n in sorted(counts.items())], np.int32), classes)
 
-    def probabilities(self, context: Context) -> np.ndarray:
+    def _probabilities(self, context: Context) -> np.ndarray:
         """Of each label that may follow, the first of which is the end."""
         if context not in self._followers:
             return self.probabilities(context[1:])
-        if context not in self._known:
-            followers, uniform = self._followers[context], np.full(self._classes, 1 / self._classes)
-            shorter = self.probabilities(context[1:]) if context else uniform
-            masses = _DISCOUNT * len(followers) * shorter
-            masses[list(followers)] += np.array(list(followers.values())) - _DISCOUNT
-            self._known[context] = masses / followers.total()
-        return self._known[context]
+        followers, uniform = self._followers[context], np.full(self._classes, 1 / self._classes)
+        shorter = self.probabilities(context[1:]) if context else uniform
+        masses = _DISCOUNT * len(followers) * shorter
+        masses[list(followers)] += np.array(list(followers.values())) - _DISCOUNT
+        return masses / followers.total()
 
     @functools.cached_property
     def nats_a_label(self) -> float:

@@ -1,7 +1,6 @@
 """Warnings about a corpus that can be trained on, but whose figures would mislead."""
 
 import logging
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -62,38 +61,14 @@ def warn_of_shared_audio(pairs: Pairs) -> None:
     for utterance, recording in pairs:
         same_samples[recording.digest].append(utterance)
         same_file[recording.file_digest, utterance.channel].append(utterance)
-    twins = [(first, other) for first, *others in same_samples.values() for other in others]
-    leaks = [(a, b) for a, b in twins if a.split != b.split]
-    cut = [
-        in_file for in_file in same_file.values() if any(utterance.span for utterance in in_file)
+    twins = [
+        " and ".join(sorted(str(one.source) for one in (first, other)))
+        for first, *others in same_samples.values()
+        for other in others
     ]
-    leaks += [pair for in_file in cut for pair in _overlaps(in_file)]
-    _warn("recording(s) or span(s) are in two splits, which flatters the error", map(_both, leaks))
-    _warn(
-        "recording(s) are listed twice or more",
-        (_both(p) for p in twins if p[0].split == p[1].split),
-    )
-    tested = [in_file for in_file in cut if {"test"} < {utterance.split for utterance in in_file}]
+    _warn("recording(s) are listed twice or more", twins)
+    tested = [spans for spans in same_file.values() if {"test"} < {span.split for span in spans}]
     _warn(
         "recording(s) have spans in the test set and in another",
-        (str(in_file[0].path) for in_file in tested),
+        (str(spans[0].path) for spans in tested),
     )
-
-
-def _both(pair: tuple[Utterance, Utterance]) -> str:
-    return " and ".join(sorted(f"{one.source} ({one.split})" for one in pair))
-
-
-def _overlaps(utterances: list[Utterance]) -> Iterator[tuple[Utterance, Utterance]]:
-    def limits(utterance: Utterance) -> tuple[float, float]:
-        start, end = utterance.span or (0, None)
-        return start, end or math.inf
-
-    latest: dict[str, Utterance] = {}  # of each split so far, the one that ends last
-    for current in sorted(utterances, key=limits):
-        for split, other in latest.items():
-            if split != current.split and limits(current)[0] < limits(other)[1]:
-                yield other, current
-        latest[current.split] = max(
-            latest.get(current.split, current), current, key=lambda u: limits(u)[1]
-        )

@@ -12,11 +12,13 @@ import torch
 from vinn_cli import targets
 from vinn_cli.config import CustomFeatures
 from vinn_cli.errors import UserError, blaming, described
+from vinn_cli.randomness import seed_shared_generators, shared_generators_restored
 
 
 class Extractor:
     def __init__(self, settings: CustomFeatures) -> None:
-        build, keys, self._name = targets.find(settings.target), settings.options(), settings.target
+        self._name = settings.target
+        build, keys = targets.find(settings.target), targets.arguments_of(settings)
         with blaming(f"{self._name}({', '.join(keys)})"):
             # These two are ours, so it gets them only if it asks.
             for key in {"sample_rate", "normalise"} - inspect.signature(build).parameters.keys():
@@ -28,8 +30,10 @@ class Extractor:
         noise = 0.1 * torch.randn(
             3 * settings.sample_rate, generator=torch.Generator().manual_seed(0)
         )
-        one_second, three_seconds = self(noise[: settings.sample_rate]), self(noise)
-        self.frame_seconds = 2 / max(1, len(three_seconds) - len(one_second))
+        with shared_generators_restored():
+            seed_shared_generators(0)  # it may dither
+            self.trial_frames, three_seconds = self(noise[: settings.sample_rate]), self(noise)
+        self.frame_seconds = 2 / max(1, len(three_seconds) - len(self.trial_frames))
 
     @torch.no_grad()
     def __call__(self, samples: torch.Tensor) -> np.ndarray:

@@ -5,16 +5,19 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from vinn_cli import config
 from vinn_cli.errors import UserError, listed
-from vinn_cli.speech.audio import BadAudio, check_audio
+from vinn_cli.heard import NOTHING, Heard, HeldOutBy, Mark
+from vinn_cli.speech.audio import check_audio
 from vinn_cli.speech.cache import Recording, cached_recordings
 from vinn_cli.speech.corpora import read_corpus
-from vinn_cli.speech.corpus import SPLITS, Corpus, Utterance, with_all_splits
+from vinn_cli.speech.corpus import SPLITS, Corpus, Utterance
+from vinn_cli.speech.formats.audio_file import BadAudio
 from vinn_cli.speech.oddities import warn_of_odd_audio, warn_of_shared_audio
+from vinn_cli.speech.splitting import splits_of
 
 log = logging.getLogger(__name__)
 
@@ -23,16 +26,60 @@ class Example(NamedTuple):
     utterance: Utterance
     recording: Recording
 
+    @property
+    def mark(self) -> Mark:
+        source, recording = self.utterance.source, self.recording
+        times = source.start, source.start + recording.seconds
+        return Mark.of(recording.digest, recording.file_digest, source.channel, *times)
+
 
 @dataclass(frozen=True)
 class PreparedCorpus:
     corpus: Corpus
     splits: dict[str, list[Example]]
     digest: str  # of each split's audio and phones; no name or path is part of it
+    held_out_by: HeldOutBy | None  # where a split had to be made
+    earlier: Heard  # what earlier runs settled
 
     def alphabet(self, train: Sequence[Example]) -> Sequence[str]:
         """The corpus's own phone set, or else the phones that training sees."""
         return self.corpus.alphabet or sorted(_phone_set(train))
+
+    def heard(self, trains_on_valid: bool) -> Heard:
+        """The record of a run on it."""
+        own = [
+            ("train" if split == "valid" and trains_on_valid else split, example.mark)
+            for split, examples in self.splits.items()
+            for example in examples
+        ]
+        return Heard([*own, *self.earlier.entries])
+
+
+@dataclass(frozen=True)
+class UnsplitCorpus:
+    """Each example is in the split that the corpus gives it, or else in train."""
+
+    corpus: Corpus
+    examples: list[Example]
+
+    @property
+    def named(self) -> set[str]:
+        return {utterance.split for utterance in self.corpus.utterances}
+
+    def split(self, earlier: Heard = NOTHING, trains_on_valid: bool = False) -> PreparedCorpus:
+        marked = [(example.utterance, example.mark) for example in self.examples]
+        names, held_out_by = splits_of(marked, earlier, trains_on_valid)
+        examples = [
+            Example(replace(utterance, split=name), recording)
+            for (utterance, recording), name in zip(self.examples, names, strict=True)
+            if name
+        ]
+        warn_of_shared_audio(examples)
+        content = [(e.utterance.split, e.recording.digest, e.utterance.phones) for e in examples]
+        corpus = self.corpus if all(names) else replace(self.corpus, standard_timit=False)
+        digest = hashlib.sha256(json.dumps([corpus.alphabet, sorted(content)]).encode()).hexdigest()
+        splits = {split: [e for e in examples if e.utterance.split == split] for split in SPLITS}
+        return PreparedCorpus(corpus, splits, digest, held_out_by, earlier)
 
 
 def checked_corpus(data: config.Data) -> Corpus:
@@ -51,26 +98,22 @@ def checked_corpus(data: config.Data) -> Corpus:
     return corpus
 
 
-def with_features(
-    corpus: Corpus, utterances: list[Utterance], features: config.Features, device: str
-) -> PreparedCorpus:
-    recordings = cached_recordings([u.source for u in utterances], features, device)
+def read_examples(
+    data: config.Data, features: config.Features, device: str = "cpu"
+) -> UnsplitCorpus:
+    corpus = checked_corpus(data)
+    recordings = cached_recordings([u.source for u in corpus.utterances], features, device)
     # Ordered by content, so that renaming files or sorting a manifest changes no result.
     examples = sorted(
-        map(Example, utterances, recordings),
+        map(Example, corpus.utterances, recordings),
         key=lambda example: (example.recording.digest, example.utterance.phones),
     )
     warn_of_odd_audio(examples, features.sample_rate)
-    warn_of_shared_audio(examples)
-    content = [(e.utterance.split, e.recording.digest, e.utterance.phones) for e in examples]
-    digest = hashlib.sha256(json.dumps([corpus.alphabet, sorted(content)]).encode()).hexdigest()
-    splits = {split: [e for e in examples if e.utterance.split == split] for split in SPLITS}
-    return PreparedCorpus(corpus, splits, digest)
+    return UnsplitCorpus(corpus, examples)
 
 
 def prepare(data: config.Data, features: config.Features, device: str = "cpu") -> PreparedCorpus:
-    corpus = checked_corpus(data)
-    return with_features(corpus, with_all_splits(corpus.utterances), features, device)
+    return read_examples(data, features, device).split()
 
 
 def count_phones(examples: Sequence[Example]) -> int:

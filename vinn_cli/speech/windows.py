@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vinn_cli.config import Features, Whisper
-from vinn_cli.speech.audio import Sound
+from vinn_cli.speech.audio import Sound, Tape
 from vinn_cli.speech.detection import STEP_SECONDS, Interval, Survey
 
 # All in seconds. docs/models.md says how they were chosen.
@@ -56,24 +56,14 @@ def _likeliest_pause(probabilities: np.ndarray, allowed: Interval) -> float:
     return (last - 0.5 - int(probabilities[first:last][::-1].argmin())) * STEP_SECONDS
 
 
-class Tape:
-    """Reads a recording forwards, without seeking, which is inexact in some formats."""
+class WindowReader:
+    """No window may start before an earlier one."""
 
     def __init__(self, pieces: Iterable[Sound]) -> None:
-        self._pieces = iter(pieces)
-        piece = next(self._pieces)
-        self._held, self._rate = piece.samples, piece.rate
-        self._dropped = 0  # samples before those that are held
+        first = next(rest := iter(pieces))
+        self._rate = first.rate
+        self._tape = Tape(piece.samples for piece in itertools.chain([first], rest))
 
-    def read(self, window: Interval) -> Window:
-        """No window may start before an earlier one."""
+    def __call__(self, window: Interval) -> Window:
         first, last = (round(time * self._rate) for time in window)
-        self._drop_before(first)
-        while self._dropped + len(self._held) < last and (piece := next(self._pieces, None)):
-            self._held = np.concatenate([self._held, piece.samples])
-            self._drop_before(first)
-        return Window(self._held[: last - first], self._rate, first / self._rate)
-
-    def _drop_before(self, sample: int) -> None:
-        count = min(len(self._held), sample - self._dropped)
-        self._held, self._dropped = self._held[count:], self._dropped + count
+        return Window(self._tape.read(first, last), self._rate, first / self._rate)

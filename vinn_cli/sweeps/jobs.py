@@ -1,6 +1,7 @@
 """One job of a sweep, wherever it runs."""
 
 import json
+import re
 import time
 import traceback
 from contextlib import nullcontext, suppress
@@ -18,6 +19,8 @@ from vinn_cli.runs.records import Epoch, Result
 from vinn_cli.training.sizing import provisionally_sized
 
 _OPEN_ENDED_EPOCHS = 400  # a guess, for the order of the jobs and the time to go
+# In torch's words: on Linux and macOS, on Windows, and on a GPU.
+_OUT_OF_MEMORY = re.compile("allocate memory|not enough memory|out of memory|ALLOC_FAILED")
 
 
 class Outcome(NamedTuple):
@@ -91,7 +94,7 @@ class Job:
         except (UserError, OSError) as error:
             return Outcome(None, explain(error), isinstance(error, Infeasible))
         except Exception as error:
-            if isinstance(error, MemoryError) or "allocate memory" in str(error):
+            if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
                 return Outcome(
                     None, "out of memory: lower trainer.batch_size, or the network's size", True
                 )

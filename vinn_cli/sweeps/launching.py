@@ -121,6 +121,8 @@ def _launcher_name(hydra_words: Sequence[str]) -> str:
         raise UserError(f"no launcher {launcher!r}; choose from {', '.join(_DEFAULTS)}")
     if launcher == "basic" and any("hydra.launcher." in word for word in hydra_words):
         raise UserError("hydra.launcher.* needs a launcher, such as hydra/launcher=joblib")
+    if launcher.startswith("submitit") and not hasattr(signal, "SIGUSR2"):
+        raise UserError(f"hydra/launcher={launcher} does not run on Windows: use joblib")
     if launcher.startswith("submitit") and not find_spec("submitit"):
         raise UserError(
             f'hydra/launcher={launcher} needs an extra: pip install ".[slurm]" in a clone'

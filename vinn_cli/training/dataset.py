@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from vinn_cli.config import Settings
 from vinn_cli.errors import Infeasible
+from vinn_cli.heard import Heard
 from vinn_cli.recognition.evaluation import warn_of_failures
 from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.speech.inputs import InputStage
@@ -29,6 +30,7 @@ class Dataset:
     test: list[Example]
     skipped: int
     complexity_weight: float
+    heard: Heard
 
 
 def _train_and_valid(settings: Settings, corpus: PreparedCorpus) -> tuple[list[Example], ...]:
@@ -66,7 +68,8 @@ def build_dataset(recogniser: Recogniser, corpus: PreparedCorpus) -> Dataset:
     warn_of_unknown_phones(recogniser.alphabet, "valid", valid)
     warn_of_unknown_phones(recogniser.alphabet, "test", corpus.splits["test"])
     weight = _complexity_weight(recogniser, count_phones(train))
-    return Dataset(train, valid, corpus.splits["test"], skipped, weight)
+    heard = corpus.heard(recogniser.settings.trains_on_valid)
+    return Dataset(train, valid, corpus.splits["test"], skipped, weight, heard)
 
 
 def _complexity_weight(recogniser: Recogniser, phones: int) -> float:

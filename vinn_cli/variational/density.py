@@ -1,8 +1,10 @@
 """Any object with `log_prob` as a prior, such as one of `torch.distributions`."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
-from torch import Tensor
+from torch import Tensor, nn
+from torch.distributions import Distribution, Transform
 
 from vinn_cli.errors import UserError, blaming, described
 from vinn_cli.variational.priors import Prior
@@ -36,6 +38,12 @@ class Density(Prior):
             with blaming(f"{self._name}.refit(mean, sigma)"):
                 self.own.refit(mean, sigma)
 
+    def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Behind `.to()`, which would pass over the tensors of an object that is no module."""
+        if not isinstance(self.own, nn.Module):
+            _move(self.own, change, seen=set())
+        return super()._apply(change, recurse)
+
     def summary(self) -> dict[str, float]:
         return {name.removeprefix("own."): value for name, value in super().summary().items()}
 
@@ -46,3 +54,14 @@ class Density(Prior):
                 f"weight, a tensor of shape {list(weights.shape)}"
             )
         return values
+
+
+def _move(holder: object, change: Callable[[Tensor], Tensor], seen: set[int]) -> None:
+    """Its tensors, and those of the distributions and transforms inside it."""
+    seen.add(id(holder))
+    for name, value in list(getattr(holder, "__dict__", {}).items()):
+        if isinstance(value, Tensor):
+            vars(holder)[name] = change(value)
+        for part in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(part, Distribution | Transform) and id(part) not in seen:
+                _move(part, change, seen)

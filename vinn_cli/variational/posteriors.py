@@ -78,7 +78,7 @@ class GaussPosterior(Posterior):
 
     def complexity(self, drawn: Tensor) -> Tensor:
         if not (self.learns_sigma or self.prior.proper):
-            return self.mean.new_zeros((), dtype=torch.float64)
+            return total(self.mean.new_zeros(()))
         mean, sigma = self.surviving(self.mean), self.surviving(self.sigma())
         cross_entropy = self.prior.cross_entropy(mean, sigma)
         if cross_entropy is None:

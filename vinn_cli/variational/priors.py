@@ -79,11 +79,11 @@ class GaussPrior(Prior):
         self.register_buffer("var", torch.tensor(float(var or 1)))
 
     def log_prob(self, weights: Tensor) -> Tensor:
-        var = self.var.double()
+        var = widened(self.var)
         return (weights - self.mean).square() * (-0.5 / var) - torch.log(2 * math.pi * var) / 2
 
     def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor:
-        return sigma.square() / (2 * self.var.double()) - self.log_prob(mean)
+        return sigma.square() / (2 * widened(self.var)) - self.log_prob(mean)
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
         # New tensors, so that a refit does not reach into the graph of an earlier cost.
@@ -120,7 +120,7 @@ class LaplacePrior(Prior):
         return offset * side + sigma * density
 
     def _log_density(self, distance: Tensor) -> Tensor:
-        return -distance / self.b - torch.log(2 * self.b.double())
+        return -distance / self.b - torch.log(2 * widened(self.b))
 
     def log_prob(self, weights: Tensor) -> Tensor:
         return self._log_density(self._expected_distance(weights, None))
@@ -181,9 +181,17 @@ def _checked(scope: str) -> str:
     return scope
 
 
+def widest_on(device: torch.device) -> torch.dtype:
+    """A cost is a small difference between large sums. Apple's GPU has no float64."""
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def widened(values: Tensor) -> Tensor:
+    return values.to(widest_on(values.device))
+
+
 def total(values: Tensor) -> Tensor:
-    """In float64: a cost is a small difference between large sums."""
-    return values.sum(dtype=torch.float64)
+    return values.sum(dtype=widest_on(values.device))
 
 
 def _side_and_density(offset: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:

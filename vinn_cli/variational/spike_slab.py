@@ -163,7 +163,7 @@ class SpikeSlabPosterior(Posterior):
     @torch.no_grad()
     def summary(self) -> dict[str, float]:
         off = (self.spike_probability() > 0.5) | (self.size == 0)
-        return super().summary() | {"groups_off": off.double().mean().item()}
+        return super().summary() | {"groups_off": off.cpu().double().mean().item()}
 
     def _index_survivors(self) -> None:
         super()._index_survivors()

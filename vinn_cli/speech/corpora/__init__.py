@@ -8,6 +8,7 @@ from vinn_cli.speech.corpora.kaldi import read_kaldi
 from vinn_cli.speech.corpora.librispeech import read_librispeech
 from vinn_cli.speech.corpora.manifest import read_manifest
 from vinn_cli.speech.corpora.minilibri import read_minilibri
+from vinn_cli.speech.corpora.spelling import with_tidy_speakers
 from vinn_cli.speech.corpora.timit import read_timit
 from vinn_cli.speech.corpus import Corpus
 from vinn_cli.speech.oddities import warn_of_shared_speakers
@@ -32,5 +33,6 @@ def read_corpus(data: config.Data) -> Corpus:
             corpus = read_manifest(data)
         case config.Folders():
             corpus = read_kaldi(data) if data.name == "kaldi" else read_librispeech(data)
+    corpus = with_tidy_speakers(corpus)
     warn_of_shared_speakers(corpus.utterances)
     return corpus

@@ -1,7 +1,6 @@
 """Kaldi's data folders: wav.scp, text, utt2spk and perhaps segments, in a folder for each split."""
 
 import logging
-import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from vinn_cli.errors import UserError
 from vinn_cli.speech.audio import unless_whole
 from vinn_cli.speech.corpora.disk import contents, read_lines, walk
 from vinn_cli.speech.corpora.labels import labelled
+from vinn_cli.speech.corpora.spelling import visible
 from vinn_cli.speech.corpora.wav_scp import file_and_channel
 from vinn_cli.speech.corpus import SPLIT_NAMES, Corpus, Source, Utterance, span_between, split_named
 
@@ -89,12 +89,13 @@ class _Folder:
                 self.problems.append(f"{place}: {name} is not in {self._lists_utterances}")
             elif speakers and name not in speakers:
                 self.problems.append(f"{place}: {name} is not in utt2spk")
-            elif not text:
+            elif not (words := tuple(visible(text).split())):
                 empty.append(place)
             elif source := sources[name]:
-                words = tuple(unicodedata.normalize("NFC", text).split())
                 speaker = speakers[name].value if speakers else ""
-                utterances.append(Utterance(name, source.path, speaker, words, split, *source[1:]))
+                utterances.append(
+                    Utterance(name, source.path, speaker, words, split, *source[1:], place=place)
+                )
         if len(empty) == len(texts):
             raise UserError(f"{self.path / 'text'} has no text after any utterance's name")
         if empty:

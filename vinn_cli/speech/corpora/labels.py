@@ -10,13 +10,14 @@ from pathlib import Path
 from vinn_cli.config import Worded
 from vinn_cli.errors import UserError
 from vinn_cli.speech.corpora.lexicon import ARPABET, TAG, Lexicon, plain, read_lexicon
-from vinn_cli.speech.corpus import Corpus
+from vinn_cli.speech.corpora.spelling import LOST_IN_SAVING, with_one_spelling, with_tidy_phones
+from vinn_cli.speech.corpus import Corpus, Utterance
 
 log = logging.getLogger(__name__)
 
 WORD_GAP = "|"
 _MOST_PHONES = 500
-_STRAY_SHARE = 0.02  # of an ARPAbet lexicon's entries may have other phones
+_STRAY_SHARE = 0.02  # so many lines may be odd without saying anything of the rest
 _PUNCTUATION = string.punctuation + "“”«»…—–¿¡"  # noqa: RUF001
 
 
@@ -27,10 +28,11 @@ def gives_labels(data: Worded) -> bool:
 def labelled(corpus: Corpus, data: Worded) -> Corpus:
     """The corpus comes with the words of its text in place of phones."""
     if data.lexicon:
-        return _pronounced(corpus, data.lexicon)
+        return with_one_spelling(_pronounced(corpus, data.lexicon))
     if data.units == "characters":
         spelt = [replace(u, words=u.phones, phones=_spelt(u.phones)) for u in corpus.utterances]
-        return replace(corpus, utterances=spelt)
+        _check_spelt(spelt)
+        return with_one_spelling(replace(corpus, utterances=spelt))
     distinct = len({word for utterance in corpus.utterances for word in utterance.phones})
     way_on = "If they are words, add data.lexicon=FILE or data.units=characters"
     if distinct > _MOST_PHONES:
@@ -38,7 +40,16 @@ def labelled(corpus: Corpus, data: Worded) -> Corpus:
             f"the text has {distinct:,} distinct items, too many to be phones. {way_on}"
         )
     log.info("Taking the %d distinct items of the text as phones. %s", distinct, way_on)
-    return corpus
+    return with_tidy_phones(corpus)
+
+
+def _check_spelt(utterances: list[Utterance]) -> None:
+    """A question ends a word, so a mark before a letter or two more stands for a lost letter."""
+    lost = [u for u in utterances if re.search(r"\?(\w|\?\?)", " ".join(u.words))]
+    if len(lost) > _STRAY_SHARE * len(utterances) and all(
+        "".join(utterance.words).isascii() for utterance in utterances
+    ):
+        raise UserError(f"{lost[0].place}: {' '.join(lost[0].words)[:40]!r} {LOST_IN_SAVING}")
 
 
 def _lowered(word: str) -> str:

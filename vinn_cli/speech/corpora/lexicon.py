@@ -2,12 +2,12 @@
 
 import csv
 import re
-import unicodedata
 from itertools import takewhile
 from pathlib import Path
 
 from vinn_cli.errors import UserError
 from vinn_cli.speech.corpora.disk import read_lines
+from vinn_cli.speech.corpora.spelling import check_question_marks, visible
 
 TAG = re.compile(r"<[^\s<>]+>|\[[^\s\[\]]+\]")
 ARPABET = re.compile(
@@ -21,7 +21,7 @@ Lexicon = dict[str, tuple[str, ...]]
 
 
 def plain(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return visible(text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
 
 
 def read_lexicon(path: Path) -> Lexicon:
@@ -34,13 +34,18 @@ def read_lexicon(path: Path) -> Lexicon:
     commas = [match[1] for match in map(_SAVED_AS_CSV.match, lines) if match]
     comma = commas[0] if 2 * len(commas) > sum(map(bool, lines)) else None
     best: dict[str, tuple[float, tuple[str, ...]]] = {}
+    questioned = []
     for number, line in enumerate(lines, start=1):
         try:
             word, odds, phones = _entry(line, comma)
         except (UserError, csv.Error) as error:
             raise UserError(f"{path}, line {number}: {error}") from None
+        if "?" in line:
+            questioned.append((f"{path}, line {number}", phones))
         if phones and (word not in best or odds > best[word][0]):
             best[word] = odds, phones
+    if all("".join(phones).isascii() for _, phones in best.values()):
+        check_question_marks(questioned)
     if not best:
         raise UserError(f"data.lexicon: {path} has no line with a word and then its phones")
     return {word: phones for word, (_, phones) in best.items()}

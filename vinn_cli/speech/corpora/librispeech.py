@@ -38,8 +38,9 @@ def read_librispeech(data: config.Folders) -> Corpus:
             for listed, words in read_transcripts(chapter / transcript).items():
                 file = audio.pop(listed.stem.lower(), None)
                 if file and words:
+                    speaker, place = chapter.parent.name, str(chapter / transcript)
                     utterances.append(
-                        Utterance(listed.stem, file, chapter.parent.name, tuple(words), split)
+                        Utterance(listed.stem, file, speaker, tuple(words), split, place=place)
                     )
                 else:
                     lack = "words" if file else "recording"

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +12,7 @@ from vinn_cli.errors import UserError
 from vinn_cli.speech.audio import unless_whole
 from vinn_cli.speech.corpora.disk import contents
 from vinn_cli.speech.corpora.labels import gives_labels, labelled
+from vinn_cli.speech.corpora.spelling import visible, with_tidy_phones
 from vinn_cli.speech.corpora.tables import (
     JSON_SUFFIXES,
     PATH_COLUMNS,
@@ -34,6 +34,7 @@ from vinn_cli.speech.corpus import (
 log = logging.getLogger(__name__)
 
 _SUFFIXES = (".tsv", ".csv", *JSON_SUFFIXES)
+_CHANNEL_NAMES = {"a": 1, "l": 1, "left": 1, "b": 2, "r": 2, "right": 2}
 
 
 def read_manifest(data: config.Manifest) -> Corpus:
@@ -44,15 +45,15 @@ def read_manifest(data: config.Manifest) -> Corpus:
             raise UserError(f"{path} has no rows")
         columns = _columns(path, rows, data)
         label_columns.add(columns["phones"])
-        for row in rows:
+        for row in _usable(path, rows, columns):
             try:
-                utterances.append(_utterance(path.parent, row, columns, split))
+                utterances.append(_utterance(path, row, columns, split))
             except UserError as error:
                 problems.append(f"{path}, line {row.line}: {error}")
     is_unnamed = data.path.stem.lower() in ("manifest", "manifests")
     name = data.title or (is_unnamed and data.path.parent.name) or data.path.stem
     corpus = Corpus(name, utterances, problems)
-    return labelled(corpus, data) if label_columns & set(TEXT_COLUMNS) else corpus
+    return labelled(corpus, data) if label_columns & set(TEXT_COLUMNS) else with_tidy_phones(corpus)
 
 
 def _files(data: config.Manifest) -> list[tuple[Path, str | None]]:
@@ -69,7 +70,8 @@ def _files(data: config.Manifest) -> list[tuple[Path, str | None]]:
         metadata, lambda path: path.parent.name
     )
     named = {split: paths for split, paths in named.items() if split not in given}
-    if not named and (whole := [path for path in tables if path.stem.lower() == "metadata"]):
+    whole = [path for path in tables if re.fullmatch("metadata|ss-corpus-.*", path.stem.lower())]
+    if not named and whole:
         named = {None: whole}
     if not named:
         raise UserError(
@@ -104,12 +106,11 @@ def _columns(path: Path, rows: list[Row], data: config.Manifest) -> dict[str, st
     is_json = path.suffix.lower() in JSON_SUFFIXES
     sets_are_splits = any(row.cells.get("set", "").lower() in SPLIT_NAMES for row in rows)
     has_start = "start" in present or "offset" in present
-    # Common Voice's or SpeechBrain's. In a plainer table such a column has always been left unread.
-    is_anothers = not ({*present} & {"path", "audio_filepath"} and {*present} & {"phones", "text"})
     wanted = {
         "path": PATH_COLUMNS,
         "phones": TEXT_COLUMNS if gives_labels(data) else ["phones"] + ["text"] * is_json + ["phn"],
-        "speaker": ["speaker", "speaker_id"] + ["client_id", "spk_id"] * is_anothers,
+        "speaker": ["speaker", "speaker_id", "client_id", "spk_id"],
+        "channel": ["channel"],
         "split": ["split"] + ["set"] * sets_are_splits,
         "start": ["start", "offset"],
         "end": ["end"],
@@ -135,33 +136,67 @@ def _columns(path: Path, rows: list[Row], data: config.Manifest) -> dict[str, st
     return columns
 
 
-def _utterance(folder: Path, row: Row, columns: dict[str, str], split: str | None) -> Utterance:
+def _usable(path: Path, rows: list[Row], columns: dict[str, str]) -> list[Row]:
+    """Without pauses, and recordings that nobody has transcribed."""
+    needed = [columns["phones"]]
+    if columns["path"] == "audio_file" and "split" in columns:
+        needed.append(columns["split"])  # Common Voice leaves it empty where it is unsure of a row
+    for column in needed:
+        empty = {
+            row.line for row in rows if not (row.problem or visible(row.cells.get(column, "")))
+        }
+        if len(empty) == len(rows):
+            raise UserError(f"{path}, line {rows[0].line}: no {column}, and no other row has any")
+        if empty:
+            message = "%s: left out %d row(s) with no %s, such as line %d"
+            log.warning(message, path, len(empty), column, min(empty))
+        rows = [row for row in rows if row.line not in empty]
+    return rows
+
+
+def _utterance(table: Path, row: Row, columns: dict[str, str], split: str | None) -> Utterance:
     if row.problem:
         raise UserError(row.problem)
     cells = defaultdict(str, {role: row.cells.get(name, "") for role, name in columns.items()})
     for role in ("path", "phones"):
-        if not cells[role] or "\0" in cells[role]:
+        if not visible(cells[role]).strip() or "\0" in cells[role]:
             raise UserError(f"no {columns[role]}")
     row_split = SPLIT_NAMES.get(cells["split"].lower()) if "split" in columns else split or "train"
     if row_split is None or (split or row_split) != row_split:
         allowed = f"{split}, as its file is" if split else "train, valid or test"
         raise UserError(f"the split is {cells['split']!r}, and must be {allowed}")
     name = cells["path"].replace("\\", "/")
-    path = _audio_path(folder, name)
+    path = _audio_path(table.parent, name)
     span = unless_whole(path, _span(cells))
-    phones = tuple(unicodedata.normalize("NFC", cells["phones"]).split())
+    phones = tuple(visible(cells["phones"]).split())
     is_list = re.match(r"""\[\s*['"]""", cells["phones"])
     if is_list or (columns["phones"] in PHONE_COLUMNS and re.search(r"\S,", cells["phones"])):
         raise UserError(
             f"{cells['phones'][:40]} is written as a list; put only spaces between phones"
         )
-    identifier = f"{name}@{span.start}" if span else name
-    return Utterance(identifier, path, cells["speaker"], phones, row_split, span)
+    identifier, channel = f"{name}@{span.start}" if span else name, _channel(cells["channel"])
+    if channel is not None:
+        identifier += f"#{channel + 1}"
+    place = f"{table}, line {row.line}"
+    return Utterance(
+        identifier, path, cells["speaker"], phones, row_split, span, channel, place=place
+    )
+
+
+def _channel(cell: str) -> int | None:
+    """People count from 1, and a spreadsheet may have written 1.0."""
+    if not cell:
+        return None
+    if number := re.fullmatch(r"0*([1-9]\d{0,3})([.,]0+)?", cell):
+        return int(number[1]) - 1
+    if cell.lower() in _CHANNEL_NAMES:
+        return _CHANNEL_NAMES[cell.lower()] - 1
+    raise UserError(f"the channel is {cell[:40]!r}, and must be a number from 1, left or right")
 
 
 def _audio_path(folder: Path, name: str) -> Path:
-    """Common Voice keeps its audio in clips/, and NeMo's paths may be from the working folder."""
-    places = [folder / name, folder / "clips" / name, Path(name).absolute()]
+    """Common Voice keeps audio in clips/ or audios/; NeMo's paths are from the working folder."""
+    places = [folder / inner / name for inner in ("", "clips", "audios")] + [Path(name).absolute()]
     if name.startswith("~/"):
         places.append(Path(name).expanduser())
     return next(filter(os.path.isfile, places), places[0])

@@ -27,6 +27,11 @@ def digests(audio: Path, words: Sequence[str]) -> dict[str, str]:
     return {name: hashlib.sha256(content).hexdigest()[:10] for name, content in both.items()}
 
 
+def is_at_hand(root: Path | None) -> bool:
+    """Whether reading it would download nothing."""
+    return bool(root) or (cache_root() / "minilibri" / "unpacked").exists()
+
+
 def read_minilibri(root: Path | None, split: str) -> Corpus:
     top = root or unpacked(ARCHIVE, cache_root() / "minilibri")
     way_on = (

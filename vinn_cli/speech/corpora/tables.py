@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from vinn_cli.errors import UserError
 from vinn_cli.speech.corpora.disk import read_lines, read_text
 
-PATH_COLUMNS = ("path", "audio_filepath", "file_name", "wav")
+PATH_COLUMNS = ("path", "audio_filepath", "file_name", "wav", "audio_file")
 PHONE_COLUMNS, TEXT_COLUMNS = ("phones", "phn"), ("text", "sentence", "transcription", "wrd")
 JSON_SUFFIXES = (".json", ".jsonl")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -110,7 +110,7 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
             ):
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 header = list(map(_column, cells))
-                for name in ("path", "phones", "speaker", "split", "start", "end"):
+                for name in ("path", "phones", "speaker", "split", "start", "end", "channel"):
                     if header.count(name) > 1:
                         raise UserError(f"{path}, line {number}: two columns are named {name}")
                 return number, delimiter, header

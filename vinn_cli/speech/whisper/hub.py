@@ -10,6 +10,7 @@ from vinn_cli.files import is_folder
 log = logging.getLogger(__name__)
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
+UNNAMED = "unnamed-folder"  # a .vinn file holds this in place of a folder's path
 
 
 def name_or_folder(model: str) -> str:
@@ -25,6 +26,11 @@ def file_of(model: str, name: str) -> Path:
     """A model that someone sent may name any repository, so only OpenAI's are fetched unasked."""
     if found := _on_this_machine(model, name):
         return found
+    if model == UNNAMED:
+        raise UserError(
+            "this model's encoder was a folder, whose path a .vinn file does not hold: "
+            "add features.model=DIR (in Python, encoder=...)"
+        )
     if not is_openais(model):
         raise UserError(
             f"this model needs the encoder {model}, which is not on this machine, and only "

@@ -1,0 +1,79 @@
+"""Which utterances `evaluate` scores. What a model has trained on is never called held out."""
+
+import logging
+from dataclasses import replace
+from typing import NamedTuple
+
+from vinn_cli.config import Settings
+from vinn_cli.errors import UserError
+from vinn_cli.experiments.provenance import as_trained, heard_by
+from vinn_cli.heard import Heard
+from vinn_cli.runs.exported import Stored
+from vinn_cli.speech.prepared import Example, UnsplitCorpus
+
+log = logging.getLogger(__name__)
+
+
+class Chosen(NamedTuple):
+    corpus: str
+    split: str
+    examples: list[Example]
+    trained_on: int  # of those, under --split train or all
+    left_out: int  # because it has trained on them
+
+
+def choose_examples(
+    source: Stored, settings: Settings, corpus: UnsplitCorpus, asked: str | None
+) -> Chosen:
+    heard, name = heard_by(source, corpus), corpus.corpus.name
+    if prepared := as_trained(source, corpus):
+        split = asked or "test"
+        offered = corpus.examples if split == "all" else prepared.splits[split]
+    else:
+        log.info("This is not the corpus that the run was trained on, or it has changed")
+        is_related = any("train" in heard.splits_with(example.mark) for example in corpus.examples)
+        is_unsplit = settings.data.name in ("manifest", "kaldi") and corpus.named == {"train"}
+        split = asked or ("all" if is_unsplit and not is_related else "test")
+        offered = _in_changed_corpus(corpus, split, heard if is_related else None)
+    if not offered:
+        raise UserError(f"{name} has no {split} set; --split all scores every utterance")
+    unheard = [example for example in offered if not heard.has_trained_on(example.mark)]
+    trained_on = len(offered) - len(unheard)
+    if asked in ("train", "all"):
+        return Chosen(name, split, offered, trained_on, left_out=0)
+    if not unheard:
+        raise UserError(
+            f"this model has trained on all {len(offered)} utterances of {name}'s {split} set; "
+            "--split all scores them as training speech"
+        )
+    if trained_on:
+        log.warning("left out %d utterance(s) that this model has trained on", trained_on)
+    return Chosen(name, split, unheard, trained_on=0, left_out=trained_on)
+
+
+def _in_changed_corpus(corpus: UnsplitCorpus, split: str, heard: Heard | None) -> list[Example]:
+    """`heard` is given if the model has trained on some of this corpus."""
+    if split == "all":
+        return corpus.examples
+    if heard and (split == "train" or split not in corpus.named):
+        return _as_recorded(corpus, split, heard.only(split))
+    if "train" not in corpus.named or (split in corpus.named and split != "train"):
+        return [example for example in corpus.examples if example.utterance.split == split]
+    return corpus.split().splits[split]
+
+
+def _as_recorded(corpus: UnsplitCorpus, split: str, own: Heard) -> list[Example]:
+    """The same samples, if all are there; else whatever overlaps them."""
+    wanted = {mark.samples for _, mark in own.entries}
+    found = [example for example in corpus.examples if example.mark.samples in wanted]
+    if {example.mark.samples for example in found} != wanted:
+        found = [example for example in corpus.examples if own.splits_with(example.mark)]
+    if not found:
+        raise UserError(
+            f"{corpus.corpus.name} holds speech that this model has trained on, and nothing that "
+            f"is known to be its {split} set; --split all scores every utterance"
+        )
+    log.info("Scoring the %d utterance(s) of its own %s set that are there", len(found), split)
+    return [
+        example._replace(utterance=replace(example.utterance, split=split)) for example in found
+    ]

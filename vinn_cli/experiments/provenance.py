@@ -1,0 +1,109 @@
+"""What a stored model has heard, and the corpus that it was trained on."""
+
+import functools
+import logging
+import math
+from contextlib import suppress
+from pathlib import Path
+
+from vinn_cli import config
+from vinn_cli.console import silenced
+from vinn_cli.errors import UserError, explain
+from vinn_cli.heard import EARLIER, NOTHING, Heard, Mark
+from vinn_cli.runs.exported import Stored, open_stored
+from vinn_cli.runs.folder import RunFolder
+from vinn_cli.speech.cache import file_digest
+from vinn_cli.speech.corpora import read_corpus
+from vinn_cli.speech.corpora.minilibri import is_at_hand
+from vinn_cli.speech.corpora.spelling import look_of
+from vinn_cli.speech.corpus import Utterance
+from vinn_cli.speech.prepared import PreparedCorpus, UnsplitCorpus, read_examples
+
+log = logging.getLogger(__name__)
+
+
+def split_for(settings: config.Settings, corpus: UnsplitCorpus) -> PreparedCorpus:
+    """For a new run, which keeps to what its source, and `data.splits_from`, held out."""
+    entries = []
+    if path := settings.trainer.init_from:
+        entries += _heard_by_path("trainer.init_from", path, corpus).as_earlier().entries
+    if isinstance(settings.data, config.Worded) and (path := settings.data.splits_from):
+        held_out = _heard_by_path("data.splits_from", path, corpus).only("valid", "test")
+        if not any(held_out.splits_with(example.mark) for example in corpus.examples):
+            raise UserError(f"data.splits_from: this corpus has nothing that {path} held out")
+        entries += held_out.as_earlier().entries
+    return corpus.split(Heard(entries), settings.trains_on_valid)
+
+
+def own_corpus(source: Stored, settings: config.Settings) -> PreparedCorpus:
+    """The corpus that `settings` name, which must be the one that trained `source`."""
+    corpus = read_examples(settings.data, settings.features, settings.trainer.device)
+    if prepared := as_trained(source, corpus):
+        return prepared
+    raise UserError("this is not the corpus that the run was trained on, or it has changed")
+
+
+def as_trained(source: Stored, corpus: UnsplitCorpus) -> PreparedCorpus | None:
+    """In the splits that `source` had, if this is its corpus and nothing in it has changed."""
+    earlier = (source.read_heard() or NOTHING).only(*EARLIER.values())
+    with suppress(UserError), silenced():  # one that cannot be split has trained nothing
+        prepared = corpus.split(earlier, source.read_settings().trains_on_valid)
+        if prepared.digest == source.corpus_digest():
+            return prepared
+    return None
+
+
+def heard_by(source: Stored, corpus: UnsplitCorpus | None, later: tuple[Path, ...] = ()) -> Heard:
+    """Its record, or else a guess that errs on the safe side. `corpus` may help with that."""
+    if recorded := source.read_heard():
+        return recorded
+    settings = source.read_settings()
+    if corpus and (prepared := as_trained(source, corpus)):
+        own = prepared.heard(settings.trains_on_valid)
+    else:
+        own = _guessed(source, corpus)
+    start, inherited = settings.trainer.init_from, NOTHING
+    if start and start not in later:
+        with suppress(UserError, OSError):
+            inherited = heard_by(open_stored(start), corpus, (*later, start)).as_earlier()
+    return Heard(own.entries + inherited.entries)
+
+
+def _heard_by_path(key: str, path: Path, corpus: UnsplitCorpus) -> Heard:
+    try:
+        return heard_by(open_stored(path), corpus)
+    except (UserError, OSError) as error:
+        raise UserError(f"{key}: {explain(error)}") from None
+
+
+def _guessed(source: Stored, corpus: UnsplitCorpus | None) -> Heard:
+    """All of its corpus counts as trained on, but for the utterances in its test.tsv."""
+    tested = source.read_references() if isinstance(source, RunFolder) else {}
+
+    def was_tested(utterance: Utterance) -> bool:
+        return look_of(tested.get(utterance.id, "")) == look_of(" ".join(utterance.phones))
+
+    utterances = _utterances_at(source.read_settings().data)
+    offered = corpus.corpus.utterances if corpus else []
+    if any(map(was_tested, offered)) and not any(map(was_tested, utterances)):  # it has moved
+        utterances += offered
+    if not utterances:
+        log.warning(
+            "%s has no record of what it heard, and its corpus is not at hand: "
+            "see to it yourself that none of that speech is held out here",
+            source.path,
+        )
+    digest_of, entries = functools.cache(file_digest), []
+    for utterance in utterances:
+        start, end = utterance.span or (0, None)
+        with suppress(OSError):
+            mark = Mark.of("", digest_of(utterance.path), utterance.channel, start, end or math.inf)
+            entries.append(("test" if was_tested(utterance) else "train", mark))
+    return Heard(entries)
+
+
+def _utterances_at(data: config.Data) -> list[Utterance]:
+    with suppress(UserError, OSError), silenced():
+        if not isinstance(data, config.Minilibri) or is_at_hand(data.root):
+            return list(read_corpus(data).utterances)
+    return []

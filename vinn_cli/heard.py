@@ -1,0 +1,95 @@
+"""Which speech a run has met, and in which split. Speech is known by its content, not its name."""
+
+import bisect
+import hashlib
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, Self
+
+HeldOutBy = Literal["speaker", "transcription", "recording"]
+
+# The splits of the runs that a run started from, beside its own train, valid and test.
+EARLIER = {"train": "earlier_train", "valid": "earlier_valid", "test": "earlier_test"}
+TRAINED = frozenset({"train", EARLIER["train"]})
+
+_DIGITS, SHORT_DIGITS = 12, 8
+_SLACK_SECONDS = 0.001  # spans that meet may overlap by their rounding
+_ONE_UTTERANCE_SECONDS = 120
+
+
+class Mark(NamedTuple):
+    """An utterance's speech. Its samples find a lossless copy, and its file a span that moved."""
+
+    samples: str  # a digest; empty where unknown
+    file: str  # a digest
+    channel: int | None = None  # None where they are mixed
+    start: float = 0.0
+    end: float = math.inf
+
+    @classmethod
+    def of(cls, samples: str, file: str, channel: int | None, start: float, end: float) -> Self:
+        short = hashlib.sha256(samples.encode()).hexdigest()[:_DIGITS] if samples else ""
+        return cls(short, file[:_DIGITS], channel, round(start, 4), round(end, 4))
+
+
+class _Spans:
+    def __init__(self, marks: list[Mark]) -> None:
+        starts, ends = zip(*sorted((mark.start, mark.end) for mark in marks), strict=True)
+        self._starts, self._latest_ends = starts, list(itertools.accumulate(ends, max))
+
+    def overlap(self, mark: Mark) -> bool:
+        begun = bisect.bisect_left(self._starts, mark.end - _SLACK_SECONDS)
+        return begun > 0 and self._latest_ends[begun - 1] > mark.start + _SLACK_SECONDS
+
+
+class Heard:
+    def __init__(self, entries: Iterable[tuple[str, Mark]]) -> None:
+        """Each entry is a split and some speech in it."""
+        self.entries = list(dict.fromkeys(entries))
+        self._by_samples: dict[str, set[str]] = defaultdict(set)
+        in_files = defaultdict(list)
+        for split, mark in self.entries:
+            self._by_samples[mark.samples].add(split)
+            in_files[mark.file, split, mark.channel].append(mark)
+        self._by_samples.pop("", None)
+        self._by_file: dict[str, list[tuple[str, int | None, _Spans]]] = defaultdict(list)
+        for (file, split, channel), marks in in_files.items():
+            self._by_file[file].append((split, channel, _Spans(marks)))
+
+    def splits_with(self, mark: Mark) -> set[str]:
+        """Those that hold any part of this speech."""
+        found = set(self._by_samples.get(mark.samples, ()))
+        for file in {mark.file, mark.file[:SHORT_DIGITS]}:
+            for split, channel, spans in self._by_file.get(file, ()):
+                shares_a_channel = None in (channel, mark.channel) or channel == mark.channel
+                if shares_a_channel and spans.overlap(mark):
+                    found.add(split)
+        return found
+
+    def has_trained_on(self, mark: Mark) -> bool:
+        return not TRAINED.isdisjoint(self.splits_with(mark))
+
+    def only(self, *splits: str) -> "Heard":
+        return Heard(entry for entry in self.entries if entry[0] in splits)
+
+    def as_earlier(self) -> "Heard":
+        """As a run that starts from this one sees it."""
+        return Heard((EARLIER.get(split, split), mark) for split, mark in self.entries)
+
+    def shortened(self) -> "Heard":
+        """For a small file. A short recording in one split is marked whole, which errs safely."""
+        by_file = defaultdict(list)
+        for split, mark in self.only(*TRAINED, "valid", "test").entries:
+            short = mark._replace(samples="", file=mark.file[:SHORT_DIGITS])
+            by_file[short.file].append((split, short))
+        entries: list[tuple[str, Mark]] = []
+        for file, spans in by_file.items():
+            splits, marks = zip(*spans, strict=True)
+            is_short = max(mark.end for mark in marks) <= _ONE_UTTERANCE_SECONDS
+            entries += [(splits[0], Mark("", file))] if is_short and len({*splits}) == 1 else spans
+        return Heard(entries)
+
+
+NOTHING = Heard([])
