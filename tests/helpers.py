@@ -168,3 +168,7 @@ def encode(path, samples, rate, codec, container=None, video=False, **options):
 def rate_for(method, rate=0.0514):
     """IVON has no default for the tests' small networks."""
     return [f"optimizer.lr={rate}"] if "ivon" in method else []
+
+
+def mean_gradient(model):
+    return torch.cat([p.grad.flatten() for name, p in model.named_parameters() if "mean/" in name])

@@ -23,21 +23,20 @@ def load(
     `trust_code` lets it import the classes that it names. `encoder` is as `features.model`.
     """
     # Imported here, because torch takes seconds.
+    from vinn_cli.recognition import storage
     from vinn_cli.recognition.runtime import computing
-    from vinn_cli.recognition.storage import load_recogniser
     from vinn_cli.recognition.trained import Trained
     from vinn_cli.runs.exported import open_stored
-    from vinn_cli.runs.packaged import packaged_model
     from vinn_cli.speech.whisper.hub import fetch_as_asked, name_or_folder
 
-    source = open_stored(packaged_model(os.fspath(run)) or Path(run).expanduser())
+    source = open_stored(run)
     source.corpus_digest()  # refuses a run that has not finished
     settings = source.read_settings().with_trainer(device="cpu", threads=1)
     if encoder and settings.features.name == "whisper":
         fetch_as_asked(model := name_or_folder(os.fspath(encoder)))
         settings = settings.with_encoder_in(model)
     with computing(threads=1):
-        return Trained(load_recogniser(source, settings, trust_code))
+        return Trained(storage.load(source, settings, trust_code))
 
 
 def results(runs_dir: str | os.PathLike[str] = "results/runs") -> "pd.DataFrame":

@@ -1,6 +1,6 @@
 """Which settings go together."""
 
-from vinn_cli.config import Custom, MdlstmModel, Mfcc, Settings, Spectrogram, Whisper, Worded
+from vinn_cli.config import Custom, Mfcc, Settings, Spectrogram, SpeechAugment, Whisper, Worded
 from vinn_cli.errors import UserError
 
 
@@ -26,24 +26,15 @@ def check_parts(settings: Settings) -> None:
         raise UserError("posterior=ivon brings optimizer=ivon, and neither serves another")
     if posterior == "ivon" and (prior != "gauss" or settings.trainer.complexity_weight == 0):
         raise UserError("posterior=ivon needs prior=gauss and a complexity weight above 0")
-    model, features, augment = settings.model, settings.features, settings.augment.options()
-    if (
-        isinstance(model, MdlstmModel)
-        and not len(model.cells) == len(model.windows) == len(model.tanh_sizes) + 1
-    ):
-        raise UserError(
-            "model.cells and model.windows need an entry for each level, "
-            "and model.tanh_sizes one fewer"
-        )
+    features, augment = settings.features, settings.augment
     if isinstance(data := settings.data, Worded) and data.lexicon and data.units == "characters":
         raise UserError("data.units=characters has no use for data.lexicon: give one of them")
     if isinstance(features, Spectrogram) and features.window > 64 * features.hop:
         raise UserError("features.window may be at most 64 times features.hop")
     if isinstance(features, Mfcc) and features.coefficients > features.bins:
         raise UserError("features.coefficients cannot exceed features.bins")
-    if isinstance(features, Mfcc | Whisper | Custom) and (
-        augment.get("warp") or augment.get("frequency_masks")
-    ):
+    needs_axis = isinstance(augment, SpeechAugment) and (augment.warp or augment.frequency_masks)
+    if needs_axis and isinstance(features, Mfcc | Whisper | Custom):
         raise UserError(
             f"features={features.name} has no frequency axis to warp or mask: "
             "add augment.warp=0 augment.frequency_masks=0"

@@ -1,16 +1,12 @@
-"""The schema of a run's settings.
-
-Defaults live in conf/. Give a field a default here only when adding it to a released schema, and
-make that default the old behaviour: stored runs then still open, and keep their identity.
-"""
+"""The schema of a run's settings. It gives no value: all come from conf/."""
 
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
-from vinn_cli.errors import UserError
+from vinn_cli.errors import Infeasible, UserError
 
 
 def fraction(value: Any) -> Any:
@@ -32,13 +28,20 @@ Scope = Literal["global", "layer"]
 Precision = Literal["float32", "bfloat16"]
 Normalise = Literal["corpus", "utterance"]
 
-OPEN_GROUPS = ("model", "prior", "posterior", "features")  # to classes of the user's
+# These take classes of the user's.
+OPEN_GROUPS = ("model", "prior", "posterior", "features", "optimizer", "augment")
 
 # Limits, far above real use: a slip of the finger must not cost gigabytes.
 MOST_DRAWS, MOST_JOBS, MOST_WEIGHTS = 1000, 10_000, 100_000_000
 Units = Annotated[Count, Field(le=4096)]
 Frames = Annotated[Count, Field(le=128)]
 Bins = Annotated[Count, Field(gt=3, le=512)]
+
+
+def in_usual_order(sections: dict[str, Any]) -> dict[str, Any]:
+    """The method first, as people read them."""
+    first = ("posterior", "prior", "model", "data", "features", "augment", "optimizer", "protocol")
+    return {key: sections[key] for key in (*first, "trainer") if key in sections} | sections
 
 
 def flattened(settings: dict[str, Any]) -> Flat:
@@ -49,7 +52,7 @@ def flattened(settings: dict[str, Any]) -> Flat:
     return flat
 
 
-def settled(value: Count | Auto) -> int:
+def as_number(value: Count | Auto) -> int:
     if value == "auto":
         raise UserError("the settings of a trained run hold auto, where training left a number")
     return value
@@ -112,14 +115,14 @@ class GaussPrior(Section):
     name: Literal["gauss"]
     mean: Number | None
     var: Positive | None
-    scope: Scope = "global"
+    scope: Scope
 
 
 class LaplacePrior(Section):
     name: Literal["laplace"]
     mean: Number | None
     b: Positive | None
-    scope: Scope = "global"
+    scope: Scope
 
 
 class PreviousPrior(Section):
@@ -132,22 +135,85 @@ class SpikeSlabPrior(Section):
     l: Positive  # noqa: E741
 
 
-class SequenceModel(Section):
+class NetworkSection(Section):
+    """What is known of a network before torch is imported."""
+
+    network: ClassVar[str]  # the subclass of Network that it describes
+    small: ClassVar[dict[str, Any]]  # values on which its equations are tried
+    name: str
+
+    def sized(self, hours: float) -> Self:
+        """With a number for each `auto`, for so much speech."""
+        return self
+
+    def work(self) -> float:
+        """In no unit: it only orders a sweep's jobs."""
+        return 150**2
+
+    def check_features(self, features: "Features") -> None:
+        """Raise if it cannot be trained on them."""
+
+
+class CustomModel(NetworkSection, Custom):
+    network = "vinn_cli.networks.module.ModuleNetwork"
+
+
+class SequenceModel(NetworkSection):
+    network = "vinn_cli.networks.sequence.SequenceNetwork"
+    small: ClassVar = {
+        "size": 3,
+        "layers": 2,
+        "bidirectional": True,
+        "init_std": 1,
+        "init_blank": 0,
+    }
     name: Literal["lstm", "rnn"]
     size: Units | Auto
     layers: Annotated[Count, Field(le=32)] | Auto
     bidirectional: bool
     init_std: Positive
-    init_blank: Number = 0.0
+    init_blank: Number
+
+    def sized(self, hours: float) -> Self:
+        layers, size = self.layers, self.size
+        if layers == "auto":
+            layers = 3 if hours < 0.5 else 4
+        if size == "auto":
+            size = 128 if layers <= 3 else 112  # about as many weights on three layers as on four
+        return self.model_copy(update={"layers": layers, "size": size})
+
+    def work(self) -> float:
+        return as_number(self.layers) * as_number(self.size) ** 2
 
 
-class MdlstmModel(Section):
+class MdlstmModel(NetworkSection):
+    network = "vinn_cli.networks.mdlstm.MdlstmNetwork"
+    small: ClassVar = {
+        "cells": [2, 3],
+        "tanh_sizes": [4],
+        "windows": [[2, 3], [1, 2]],
+        "gradient_clip": 1,
+        "init_std": 1,
+    }
     name: Literal["mdlstm"]
     cells: Annotated[tuple[Annotated[Count, Field(le=1024)], ...], Field(max_length=16)]
     tanh_sizes: tuple[Units, ...]
     windows: tuple[tuple[Frames, Frames], ...]
     gradient_clip: Positive | None
     init_std: Positive
+
+    def check_features(self, features: "Features") -> None:
+        if not len(self.cells) == len(self.windows) == len(self.tanh_sizes) + 1:
+            raise Infeasible(
+                "model.cells and model.windows need an entry for each level, "
+                "and model.tanh_sizes one fewer"
+            )
+        has_deltas = isinstance(features, Mel) and features.deltas > 0
+        if has_deltas or (isinstance(features, Mel | Spectrogram) and features.stack > 1):
+            raise Infeasible(
+                "model=mdlstm takes a frame as one spectrum, and stacked frames or deltas lay "
+                "several end to end: add features.stack=1, and no features.deltas"
+            )
 
 
 class Prompts(Section):
@@ -178,16 +244,16 @@ class An4(Section):
 class Worded(Section):
     """A corpus that may give words where others give phones."""
 
-    lexicon: Path | None = None
-    units: Literal["phones", "characters"] = "phones"
-    splits_from: Path | None = None
+    lexicon: Path | None
+    units: Literal["phones", "characters"]
+    splits_from: Path | None
 
 
 class Manifest(Worded):
     name: Literal["manifest"]
     path: Path
-    valid_path: Path | None = None
-    test_path: Path | None = None
+    valid_path: Path | None
+    test_path: Path | None
     title: str | None
     sample_rate: SampleRate
 
@@ -203,9 +269,9 @@ class Mel(Section):
     sample_rate: SampleRate
     bins: Bins
     stack: Frames
-    deltas: Annotated[int, Field(strict=True, ge=0, le=2)] = 0
-    energy: bool = False
-    normalise: Normalise = "corpus"
+    deltas: Annotated[int, Field(strict=True, ge=0, le=2)]
+    energy: bool
+    normalise: Normalise
 
 
 class Mfcc(Mel):
@@ -223,7 +289,7 @@ class Spectrogram(Section):
     window: Annotated[Count, Field(gt=1, le=8192)]
     hop: Annotated[Count, Field(le=8192)]
     stack: Frames
-    normalise: Normalise = "corpus"
+    normalise: Normalise
 
 
 class Whisper(Section):
@@ -237,7 +303,7 @@ class Whisper(Section):
 
 class CustomFeatures(Custom):
     sample_rate: SampleRate
-    normalise: Normalise = "corpus"
+    normalise: Normalise
 
 
 class NoAugment(Section):
@@ -285,108 +351,76 @@ class Protocol(Section):
     timit_split: str
 
 
-class Trainer(Section):
+class Machine(Section):
+    threads: Annotated[Count, Field(le=1024)]
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    kernels: Literal["compiled", "plain"]
+
+
+class Trainer(Machine):
     max_epochs: Count | Auto | None
     patience: Count
     schedule_epochs: Count | Auto | None
     batch_size: Annotated[Count, Field(le=100_000)] | Auto
     samples: Annotated[Count, Field(le=MOST_DRAWS)]
     complexity_weight: Annotated[Number, Field(ge=0)] | Auto
-    phones_per_weight: Positive | None = None
-    complexity_warmup: Annotated[int, Field(strict=True, ge=0)] = 0
+    phones_per_weight: Positive | None
+    complexity_warmup: Annotated[int, Field(strict=True, ge=0)]
     select: Literal["error", "loss"]
     gauss_trains_on_valid: bool
     max_gradient_norm: Positive | None
-    max_weight_gradient: Positive | None = None
-    max_fisher_gradient: Positive | None = None
-    max_sigma_fall: Annotated[Number, Field(gt=0, lt=1)] | None = None
-    stop_on: Literal["any", "valid"] = "any"
-    rescore_train: bool = True
-    init_from: Path | None = None
-    tensorboard: bool = False
-    threads: Annotated[Count, Field(le=1024)]
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
-    kernels: Literal["compiled", "plain"]
-    precision: Precision = "float32"
+    max_weight_gradient: Positive | None
+    max_fisher_gradient: Positive | None
+    max_sigma_fall: Annotated[Number, Field(gt=0, lt=1)] | None
+    stop_on: Literal["any", "valid"]
+    rescore_train: bool
+    init_from: Path | None
+    tensorboard: bool
+    precision: Precision
 
 
 class Decoding(Section):
     method: Literal["best_path", "prefix_search", "beam"]
     blank_threshold: Annotated[Number, Field(ge=0.5, le=1)]
-    beam_width: Annotated[Count, Field(le=1000)] = 10
-    lm_order: Annotated[Count, Field(le=8)] = 4
-    lm_weight: Annotated[Number, Field(ge=0, le=10)] | Auto = "auto"
-    lm_beside: bool = False
+    beam_width: Annotated[Count, Field(le=1000)]
+    lm_order: Annotated[Count, Field(le=8)]
+    lm_weight: Annotated[Number, Field(ge=0, le=10)] | Auto
+    lm_beside: bool
 
 
-def _kind(section: Any) -> str | None:
+def _whose(section: Any) -> str:
     values = section if isinstance(section, dict) else getattr(section, "model_dump", dict)()
-    name = "custom" if "_target_" in values else values.get("name")
-    return "lstm" if name == "rnn" else name
+    return "custom" if "_target_" in values else "ours"
 
 
+_Ours = TypeVar("_Ours")
+_Theirs = TypeVar("_Theirs")
+# One of our sections, known by its name, or else a class of the user's.
+_Open = Annotated[
+    Annotated[_Ours, Field(discriminator="name"), Tag("ours")] | Annotated[_Theirs, Tag("custom")],
+    Discriminator(_whose),
+]
 Data = Prompts | Timit | Minilibri | An4 | Manifest | Folders
 Features = Mfcc | Fbank | Spectrogram | Whisper | CustomFeatures
-_Custom = Annotated[Custom, Tag("custom")]
-_Posterior = (
-    Annotated[Delta, Tag("delta")]
-    | Annotated[GaussPosterior, Tag("gauss")]
-    | Annotated[SpikeSlabPosterior, Tag("spike_slab")]
-    | Annotated[Dropout, Tag("dropout")]
-    | Annotated[IvonPosterior, Tag("ivon")]
-    | _Custom
-)
-_Prior = (
-    Annotated[Uniform, Tag("uniform")]
-    | Annotated[GaussPrior, Tag("gauss")]
-    | Annotated[LaplacePrior, Tag("laplace")]
-    | Annotated[SpikeSlabPrior, Tag("spike_slab")]
-    | Annotated[PreviousPrior, Tag("previous")]
-    | _Custom
-)
-_Features = (
-    Annotated[Mfcc, Tag("mfcc")]
-    | Annotated[Fbank, Tag("fbank")]
-    | Annotated[Spectrogram, Tag("spectrogram")]
-    | Annotated[Whisper, Tag("whisper")]
-    | Annotated[CustomFeatures, Tag("custom")]
-)
-_Model = Annotated[SequenceModel, Tag("lstm")] | Annotated[MdlstmModel, Tag("mdlstm")] | _Custom
 
 
-class Settings(Section):
-    posterior: Annotated[_Posterior, Discriminator(_kind)]
-    prior: Annotated[_Prior, Discriminator(_kind)]
-    model: Annotated[_Model, Discriminator(_kind)]
+class ModelSettings(Section):
+    """Those that hearing and scoring need, which are all that a .vinn file holds."""
+
+    model: _Open[SequenceModel | MdlstmModel, CustomModel]
+    features: _Open[Mfcc | Fbank | Spectrogram | Whisper, CustomFeatures]
     data: Data = Field(discriminator="name")
-    features: Annotated[_Features, Discriminator(_kind)]
-    augment: NoAugment | SpeechAugment = Field(NoAugment(name="none"), discriminator="name")
-    optimizer: Adam | Sgd | Ivon = Field(discriminator="name")
-    protocol: Protocol
-    trainer: Trainer
     decoding: Decoding
-    seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)]
-    runs_dir: Path
+    trainer: Machine
     # The rest is found out, not typed.
     config_dir: Path | None = None
-    own_row: str | None = None  # the name of a row in `config_dir`
-    sources: dict[str, str] = {}  # digests of the user's code, and of `trainer.init_from`
-    # These go into the result, and not into config.yaml.
-    origin: str | None = Field(None, exclude=True)
+    sources: dict[str, str] = {}  # digests of code, and of `trainer.init_from`
     references: dict[str, str] = Field({}, exclude=True)  # as paths from the environment were given
-    row: str | None = Field(None, exclude=True)
-    departures: Flat = Field({}, exclude=True)  # the values that are not the method's defaults
 
     @property
     def customs(self) -> dict[str, Custom]:
-        sections = {group: getattr(self, group) for group in OPEN_GROUPS}
+        sections = {group: getattr(self, group, None) for group in OPEN_GROUPS}
         return {group: part for group, part in sections.items() if isinstance(part, Custom)}
-
-    @property
-    def trains_on_valid(self) -> bool:
-        return (
-            self.trainer.gauss_trains_on_valid and self.posterior.name == self.prior.name == "gauss"
-        )
 
     def with_trainer(self, **changes: Any) -> Self:
         return self.model_copy(update={"trainer": self.trainer.model_copy(update=changes)})
@@ -400,14 +434,38 @@ class Settings(Section):
 
     def as_plain(self) -> dict[str, Any]:
         """As in config.yaml, with each section's name first."""
-        unused = {key for key in ("config_dir", "own_row", "sources") if not getattr(self, key)}
+        unused = {
+            key for key in ("config_dir", "own_row", "sources") if not getattr(self, key, None)
+        }
         plain = {
             key: {"name": value["name"]} | value
             if isinstance(value, dict) and "name" in value
             else value
-            for key, value in self.model_dump(mode="json", exclude=unused).items()
+            for key, value in in_usual_order(self.model_dump(mode="json", exclude=unused)).items()
         }
         for key, reference in self.references.items():
             section, _, name = key.rpartition(".")
             (plain[section] if section else plain)[name] = reference
         return plain
+
+
+class Settings(ModelSettings):
+    posterior: _Open[Delta | GaussPosterior | SpikeSlabPosterior | Dropout | IvonPosterior, Custom]
+    prior: _Open[Uniform | GaussPrior | LaplacePrior | SpikeSlabPrior | PreviousPrior, Custom]
+    augment: _Open[NoAugment | SpeechAugment, Custom]
+    optimizer: _Open[Adam | Sgd | Ivon, Custom]
+    protocol: Protocol
+    trainer: Trainer
+    seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)]
+    runs_dir: Path
+    own_row: str | None = None  # the name of a row in `config_dir`
+    # These go into the result, and not into config.yaml.
+    origin: str | None = Field(None, exclude=True)
+    row: str | None = Field(None, exclude=True)
+    departures: Flat = Field({}, exclude=True)  # the values that are not the method's defaults
+
+    @property
+    def trains_on_valid(self) -> bool:
+        return (
+            self.trainer.gauss_trains_on_valid and self.posterior.name == self.prior.name == "gauss"
+        )

@@ -23,6 +23,13 @@ def cache_root() -> Path:
     return Path(os.environ.get("VINN_CACHE_DIR") or user_cache_path("vinn")).expanduser()
 
 
+def absolute(text: str) -> Path:
+    try:
+        return Path(text).expanduser().resolve()
+    except RuntimeError:  # ~name, where no user has that name
+        return Path(text).resolve()
+
+
 def is_folder(text: str) -> bool:
     """Of any text that was typed, where `Path` would raise on some."""
     return os.path.isdir(os.path.expanduser(text))  # noqa: PTH111, PTH112

@@ -38,6 +38,12 @@ def arguments_of(section: Custom) -> dict[str, Any]:
     return filled_from_environment(section.options())
 
 
+def built(section: Custom, **ours: Any) -> Any:
+    build, keys = find(section.target), arguments_of(section)
+    with blaming(f"{section.target}({', '.join([*ours, *keys])})"):
+        return build(**ours, **keys)
+
+
 def source_of(target: str) -> list[str]:
     """Of the module that it names, and of those that define it and its base classes."""
     found = find(target)

@@ -1,17 +1,19 @@
 """From plain values to settings, or to a line that says what is wrong with them."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from vinn_cli.compatibility import check_parts
-from vinn_cli.config import Settings
+from vinn_cli.config import ModelSettings, Settings
 from vinn_cli.errors import UserError
 
+Kind = TypeVar("Kind", bound=ModelSettings)
 
-def parse_settings(values: Any) -> Settings:
+
+def parse_settings(values: Any, kind: type[Kind]) -> Kind:
     try:
-        settings = Settings.model_validate(values)
+        settings = kind.model_validate(values)
     except ValidationError as error:
         complaints: dict[str, list[str]] = {}
         for problem in error.errors():
@@ -19,7 +21,8 @@ def parse_settings(values: Any) -> Settings:
             complaints.setdefault(key, []).append(complaint)
         lines = [key + ", or ".join(texts) for key, texts in complaints.items()]
         raise UserError("; ".join(lines)) from None
-    check_parts(settings)
+    if isinstance(settings, Settings):
+        check_parts(settings)
     return settings
 
 

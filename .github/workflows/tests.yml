@@ -1,4 +1,4 @@
-# actionlint accepts this file, but it has not been run on GitHub.
+# This file has not been run on GitHub.
 name: tests
 
 on:

@@ -53,7 +53,7 @@ forgetting() {
     for rate in 0.0003 0.0001 0.00003; do
         measure an4 "means at $rate" 0 $warm optimizer.lr=$rate
     done
-    for weight in 0.01 0.001; do
+    for weight in 0.05 0.01 0.001; do
         measure an4 "previous at $weight" 0 $warm prior=previous trainer.complexity_weight=$weight
     done
 }

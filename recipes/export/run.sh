@@ -11,7 +11,7 @@ mkdir -p $output results/runs
 for name in paper modern; do
     [ $name = paper ] && run=$paper || run=$modern
     file=results/runs/$name.vinn
-    vinn export "$run" "$@" --output $file --format csv >$output/$name.csv
+    vinn export "$run" "$@" --output $file --force --format csv >$output/$name.csv
     vinn evaluate $file "$@" --format csv >$output/$name-test.csv
 done
 

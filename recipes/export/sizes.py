@@ -5,6 +5,7 @@ Usage: python -m recipes.export.sizes OUTPUT_DIR RUN... [data.root=DIR]
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +30,13 @@ MOST_DRAWN = 6  # points above the run's own error
 
 def points(folder: RunFolder, words: list[str]) -> Iterator[dict[str, Any]]:
     result, settings = folder.finished_result(), amend(folder.read_settings(), words)
-    with StoredRun(folder, settings, trusted=False).loaded() as recogniser:
+    with StoredRun(folder, settings, trusted=False).loaded() as loaded:
+        learner, model = loaded.learner_for("this"), replace(loaded.model, language_model=None)
         test = prepare(settings.data, settings.features).splits["test"]
         for coarseness in COARSENESSES:
-            quantised = quantise(recogniser, coarseness)
-            content = compact_bytes(recogniser, folder, NOTHING, quantised, False)
-            error = error_rate(evaluate(recogniser, test, quantised.weights))
+            quantised = quantise(learner, coarseness)
+            content = compact_bytes(model, folder, NOTHING, quantised)
+            error = error_rate(evaluate(replace(model, weights=quantised.weights), test))
             yield {
                 "protocol": result.protocol,
                 "row": result.row,

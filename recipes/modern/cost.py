@@ -20,7 +20,7 @@ from vinn_cli.recognition.runtime import computing
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
 from vinn_cli.speech.prepared import count_hours, prepare
-from vinn_cli.training.dataset import build_dataset, new_recogniser
+from vinn_cli.training.dataset import build_dataset, new_learner
 from vinn_cli.training.loop import Training
 from vinn_cli.training.sizing import sized
 
@@ -32,8 +32,8 @@ def training_of(protocol: str, changes: Flat) -> Training:
     settings = resolve(row | changes)
     corpus = prepare(settings.data, settings.features)
     train = corpus.splits["train"]
-    recogniser = new_recogniser(sized(settings, len(train), count_hours(train)), corpus)
-    return Training(recogniser, build_dataset(recogniser, corpus))
+    learner = new_learner(sized(settings, len(train), count_hours(train)), corpus)
+    return Training(learner, build_dataset(learner, corpus))
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -45,8 +45,8 @@ def seconds_of(work: Callable[[], object]) -> float:
 @torch.no_grad()
 def score(training: Training) -> None:
     """What a run does after its last epoch."""
-    score_test_set(training.recogniser, training.dataset)
-    sampled_error_loss(training.recogniser, training.dataset.train)
+    score_test_set(training.learner, training.dataset)
+    sampled_error_loss(training.learner, training.dataset.train)
 
 
 def main(*words: str) -> None:
@@ -60,7 +60,7 @@ def main(*words: str) -> None:
         print(f"An epoch: modern {ours:.1f} s, paper {theirs:.1f} s")
     ratio = statistics.median(ours / theirs for ours, theirs in rounds)
     scoring = seconds_of(partial(score, modern)) / rounds[-1][1]
-    epochs = modern.recogniser.settings.trainer.max_epochs
+    epochs = modern.learner.settings.trainer.max_epochs
     assert isinstance(epochs, int)  # sized() has settled it
     print(f"A row: {epochs} x {ratio:.2f} + {scoring:.1f} = {epochs * ratio + scoring:.0f} epochs")
 

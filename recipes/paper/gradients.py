@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from vinn_cli.commands.arguments import StoredRun
-from vinn_cli.recognition.evaluation import DESCRIPTION
+from vinn_cli.recognition.learner import DESCRIPTION
 from vinn_cli.resolving.overrides import amend
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.speech.prepared import prepare
@@ -21,14 +21,15 @@ LIMITS = np.array([10, 30, 100])
 
 def weights_beyond_limits(run: StoredRun) -> np.ndarray:
     """[training utterances, limits], each utterance with a draw of its own."""
-    with run.loaded() as recogniser:
+    with run.loaded() as loaded:
         corpus = prepare(run.settings.data, run.settings.features)
-        noise, counts = recogniser.noise(DESCRIPTION), []
-        for example in build_dataset(recogniser, corpus).train:
-            batch = recogniser.batch([example])
-            _, gradient, _ = recogniser.engine.loss_and_gradient(
-                recogniser.drawn_weights(noise), batch
-            )
+        learner = loaded.learner_for("this")
+        noise, counts = learner.noise(DESCRIPTION), []
+        for example in build_dataset(learner, corpus).train:
+            model = learner.model(noise)
+            gradient = model.engine.loss_and_gradient(
+                model.weights, model.batch([example])
+            ).gradient
             counts.append((gradient.abs().numpy() > LIMITS[:, None]).sum(axis=1))
     return np.array(counts)
 

@@ -1,54 +1,34 @@
-"""Time training steps and epochs beside a release's and the peers', and measure memory (Linux)."""
+"""Time training steps and epochs beside the peers', and measure memory (Linux)."""
 
 import argparse
 import json
+import multiprocessing
 import statistics
-import subprocess
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from recipes.speed import cases, peak
 from recipes.speed.steps import CLASSES
-from recipes.speed.trees import RELEASE, WORKING_TREE, environment, unpacked
 from vinn_cli.experiments.results import processor_name
 from vinn_cli.networks.sequence import SequenceNetwork
+from vinn_cli.recognition.runtime import computing
 
-IN_BOTH = ("deep epoch", "deep step", "paper epoch", "paper step", "quick epoch")
 SIZED = [
     f"{name} step{size}" for name in ("deep", "paper") for size in ("", ", ten times the frames")
 ]
 
 
-@contextmanager
-def serving(tree: Path) -> Iterator[Callable[[str, str], Any]]:
-    command, pipe = [sys.executable, cases.__file__], subprocess.PIPE
-    with subprocess.Popen(
-        command, env=environment(tree), stdin=pipe, stdout=pipe, text=True
-    ) as server:
-
-        def ask(kind: str, name: str) -> Any:
-            assert server.stdin and server.stdout
-            print(json.dumps([kind, name]), file=server.stdin, flush=True)
-            return json.loads(server.stdout.readline())
-
-        yield ask
-
-
-def time_in_turns(release: Path, names: list[str], rounds: int) -> dict[str, list[float]]:
+def time_in_turns(names: list[str], rounds: int) -> dict[str, list[float]]:
     """Each round gives every case a short turn, so a slow spell of the machine slows them all."""
-    seconds: dict[str, list[float]] = {}
-    with serving(WORKING_TREE) as ours, serving(release) as theirs:
-        for _ in range(rounds):
-            for name in names:
-                if name in IN_BOTH:
-                    seconds.setdefault(f"{name}, release", []).append(theirs("turn", name))
-                seconds.setdefault(name, []).append(ours("turn", name))
+    seconds: dict[str, list[float]] = {name: [] for name in names}
+    for _ in range(rounds):
+        for name in names:
+            with computing(1 + name.endswith("two threads")), threadpool_limits(1, "blas"):
+                seconds[name].append(cases.turn(name))
     return seconds
 
 
@@ -76,26 +56,23 @@ def quartiles(values: np.ndarray) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--release", default=RELEASE, metavar="COMMIT")
     names = cases.timed_here()
     parser.add_argument("--cases", nargs="+", choices=names, default=names, metavar="NAME")
     parser.add_argument("--output", type=Path, help="also write the figures to this JSON file")
     arguments = parser.parse_args()
-    release = unpacked(arguments.release)
-    seconds = time_in_turns(release, arguments.cases, arguments.rounds)
+    seconds = time_in_turns(arguments.cases, arguments.rounds)
     summaries = {name: quartiles(values) for name, values in ratios(seconds).items()}
     figures = {name: {"ms": 1000 * statistics.median(values)} for name, values in seconds.items()}
     for name in SIZED if Path("/proc/self/clear_refs").exists() else ():
         if name in seconds:
-            with serving(WORKING_TREE) as ask:
-                figures[name].update(ask("memory", name))
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+                figures[name].update(fresh.submit(cases.memory, name).result())
     for name, values in (figures | summaries).items():
         print(f"{name:52}", *(f"{key} {value:8.3f} " for key, value in values.items()))
     if arguments.output:
         packages = ("torch", "numpy", "llvmlite", "ivon-opt")
         report = {
             "processor": processor_name(),
-            "release": arguments.release,
             "versions": {package: version(package) for package in packages},
             "cases": figures,
             "ratios": summaries,

@@ -1,28 +1,21 @@
-"""What the benchmark times. As a program, it serves turns of them for the tree on its path.
-
-A release has `recipes.speed.steps` too, so this file can drive either.
-"""
+"""What the benchmark times."""
 
 import ctypes
 import gc
-import json
 import re
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
-from recipes.speed import steps
+from recipes.speed import peak, steps
 from recipes.speed.steps import Batch, Step, vinn_step
 from vinn_cli.kernels import compiler
 from vinn_cli.recognition.runtime import computing
 
 TURN_SECONDS = 0.1
-# A network of the size of `protocol=modern`'s, in words that a release knows too.
+# A network of the size of `protocol=modern`'s.
 CELLS, LAYERS, WIDTH = 128, 3, 120
 DEEP = {
     "model.size": CELLS,
@@ -30,10 +23,8 @@ DEEP = {
     "features": "fbank",
     "features.bins": 40,
     "trainer.batch_size": 8,
+    "trainer.precision": "bfloat16",  # where the processor has it
 }
-IS_RELEASE = not (Path(steps.__file__).parents[2] / "conf/augment").is_dir()
-if not IS_RELEASE:
-    DEEP["trainer.precision"] = "bfloat16"  # where the processor has it
 LENGTHS = (77, 91, 101, 113, 123, 135, 149, 163)  # about those of a batch of `minilibri`
 TWO, FLOAT32 = {"trainer.threads": 2}, {"trainer.precision": "float32"}
 METHODS: dict[str, dict[str, Any]] = {
@@ -62,15 +53,7 @@ def epoch(model: str, changes: dict[str, Any]) -> Step:
 
 
 def deep_epoch(changes: dict[str, Any]) -> Step:
-    """With augmentation, in a tree that has it."""
-    inputs = {} if IS_RELEASE else {"augment": "speech", "features.normalise": "utterance"}
-    return epoch("lstm", DEEP | inputs | changes)
-
-
-def peak_step() -> Step:
-    from recipes.speed import peak  # a release has none
-
-    return peak.step()
+    return epoch("lstm", DEEP | {"augment": "speech"} | changes)
 
 
 CASES: dict[str, Callable[[], Step]] = {
@@ -88,7 +71,7 @@ CASES: dict[str, Callable[[], Step]] = {
         f"deep step, {name}": partial(vinn_step, deep_batch(), "lstm", DEEP | method)
         for name, method in METHODS.items()
     },
-    "peak": peak_step,
+    "peak": peak.step,
     "paper epoch": lambda: epoch("mdlstm", {}),
     "paper step": lambda: vinn_step(spectrogram(384), "mdlstm"),
     "paper step, two threads": lambda: vinn_step(spectrogram(384), "mdlstm", TWO),
@@ -131,6 +114,7 @@ def _status_megabytes(field: str) -> float:
     return int(match[1]) / 1024
 
 
+@computing(threads=1)
 def memory(name: str) -> dict[str, float]:
     """In a fresh process. Working memory is the peak over what the loaded code holds."""
     CASES[name]()()
@@ -141,12 +125,5 @@ def memory(name: str) -> dict[str, float]:
     step = CASES[name]()
     for _ in range(3):
         step()
-    peak = _status_megabytes("VmHWM")
-    return {"peak_mb": peak, "working_mb": peak - before}
-
-
-if __name__ == "__main__":
-    for line in sys.stdin:
-        kind, name = json.loads(line)
-        with computing(1 + name.endswith("two threads")), threadpool_limits(1, "blas"):
-            print(json.dumps(turn(name) if kind == "turn" else memory(name)), flush=True)
+    most = _status_megabytes("VmHWM")
+    return {"peak_mb": most, "working_mb": most - before}

@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from recipes.speed.trees import RELEASE, WORKING_TREE, environment, unpacked
 from vinn_cli.runs.folder import HISTORY, RESULT, TEST
 
 TIMIT_SPLITS = {"train": 3696, "valid": 400, "test": 192}
@@ -23,39 +22,28 @@ TIMIT_SECONDS, TIMIT_PHONES = 3.1, 38  # of an average utterance
 Measurements = Iterator[tuple[str, dict[str, float]]]
 
 
-def measure(scratch: Path, *words: str, tree: Path = WORKING_TREE) -> dict[str, float]:
+def measure(scratch: Path, *words: str) -> dict[str, float]:
     """The peak is the largest single process's, and counts the mapped feature cache."""
-    caches = {"VINN_CACHE_DIR": str(scratch / tree.name / "cache")}
+    caches = {"VINN_CACHE_DIR": str(scratch / "cache")}
     command, started = [sys.executable, "-m", "vinn_cli", *words], time.perf_counter()
     with (scratch / "log").open("w") as log:
-        process = subprocess.Popen(command, env=environment(tree) | caches, stdout=log, stderr=log)
+        process = subprocess.Popen(command, env=os.environ | caches, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit((scratch / "log").read_text())
     return {"seconds": round(time.perf_counter() - started, 2), "peak_mb": usage.ru_maxrss // 1024}
 
 
-def trees() -> dict[str, Path]:
-    return {"": WORKING_TREE, ", release": unpacked(RELEASE)}
-
-
 def training(scratch: Path) -> Measurements:
     """As `make table` after the install: nothing is compiled or cached yet."""
-    for label, tree in trees().items():
-        words = [
-            "train",
-            "-m",
-            "row=glob(*)",
-            "hydra/launcher=joblib",
-            f"runs_dir={scratch}/table{label}",
-        ]
-        yield f"ten rows{label}", measure(scratch, *words, tree=tree)
+    sweep = ["-m", "row=glob(*)", "hydra/launcher=joblib", f"runs_dir={scratch / 'table'}"]
+    yield "ten rows", measure(scratch, "train", *sweep)
     yield "train", measure(scratch, "train", f"runs_dir={scratch / 'one'}")
 
 
 def reporting(scratch: Path) -> Measurements:
-    """The ten rows that the release has just trained, each copied under a hundred seeds."""
-    for run in (scratch / "table, release").iterdir():
+    """The ten rows just trained, each copied under a hundred seeds."""
+    for run in (scratch / "table").iterdir():
         result = json.loads((run / RESULT).read_text())
         for seed in range(100):
             copy = scratch / "thousand" / f"{run.name}-{seed}"
@@ -63,9 +51,8 @@ def reporting(scratch: Path) -> Measurements:
             (copy / RESULT).write_text(json.dumps(result | {"seed": seed, "id": copy.name}))
             for name in (HISTORY, TEST):
                 shutil.copy(run / name, copy)
-    for label, tree in trees().items():
-        turns = [measure(scratch, "report", str(scratch / "thousand"), tree=tree) for _ in range(5)]
-        yield f"report, 1,000 runs{label}", sorted(turns, key=lambda own: own["seconds"])[2]
+    turns = [measure(scratch, "report", str(scratch / "thousand")) for _ in range(5)]
+    yield "report, 1,000 runs", sorted(turns, key=lambda own: own["seconds"])[2]
 
 
 def write_noise_corpus(folder: Path, scale: int) -> Path:

@@ -12,13 +12,13 @@ from torch.nn.utils.rnn import pad_sequence
 from vinn_cli.config import Settings
 from vinn_cli.heard import NOTHING
 from vinn_cli.networks.engine import Batch
-from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.recognition.learner import Learner
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.cache import Recording
 from vinn_cli.speech.corpus import Utterance
 from vinn_cli.speech.features import feature_width
 from vinn_cli.speech.prepared import Example, prepare
-from vinn_cli.training.dataset import Dataset, build_dataset, new_recogniser
+from vinn_cli.training.dataset import Dataset, build_dataset, new_learner
 from vinn_cli.training.loop import Training
 
 Step = Callable[[], object]
@@ -48,21 +48,21 @@ def real_training(model: str, changes: dict[str, Any] | None = None) -> Training
         model, {"trainer.schedule_epochs": None, "trainer.patience": 10**6} | (changes or {})
     )
     corpus = prepare(settings.data, settings.features)
-    recogniser = new_recogniser(settings, corpus)
-    return Training(recogniser, build_dataset(recogniser, corpus))
+    learner = new_learner(settings, corpus)
+    return Training(learner, build_dataset(learner, corpus))
 
 
 def vinn_step(batch: Batch, model: str = "lstm", changes: dict[str, Any] | None = None) -> Step:
     """The trainer's own update, for adaptive weight noise unless `changes` say otherwise."""
     settings = _settings(model, {"trainer.batch_size": len(batch.labels)} | (changes or {}))
     standardiser = np.ones((2, feature_width(settings.features)), np.float32)
-    recogniser = Recogniser(settings, [str(phone) for phone in range(1, CLASSES)], standardiser)
+    learner = Learner(settings, [str(phone) for phone in range(1, CLASSES)], standardiser)
     example = Example(
         Utterance("", Path(), "", ("1",), "train"), Recording(batch.features[0], "", 0, "", 0, None)
     )
     dataset = Dataset([example] * TRAINING_SET, [], [], 0, 1.0, NOTHING)
-    update = Training(recogniser, dataset).build_update()
-    update.begin(recogniser.noise(0), RATE / settings.optimizer.lr)
+    update = Training(learner, dataset).build_update()
+    update.begin(learner.noise(0), RATE / settings.optimizer.options()["lr"])
     return lambda: update(batch)
 
 

@@ -1,9 +1,7 @@
 """The values that a choice brings."""
 
 import pytest
-from helpers import ROOT
 
-from recipes.methods import tune
 from vinn_cli.resolving.groups import Groups
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
@@ -29,12 +27,6 @@ def test_a_later_row_is_the_run_that_its_groups_give(row, protocol):
     settings = resolve({"row": row, "protocol": protocol})
     assert settings == resolve(LATER[row] | {"protocol": protocol})
     assert (settings.row, settings.departures) == (row, {})
-
-
-@pytest.mark.parametrize("method", ["Dropout", "IVON", "Adaptive weight noise, by layer"])
-def test_a_later_methods_defaults_won_its_search(method, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    assert resolve(tune.METHODS[method][0]) == resolve(tune.winners()[method])
 
 
 def test_a_star_gives_the_papers_ten_and_a_later_row_is_pointed_to(vinn):

@@ -98,13 +98,14 @@ def test_a_stored_run_cannot_show_or_send_the_environment(vinn, trained, tmp_pat
     assert outcome.status == 1 and SECRET not in outcome.err
 
 
-def test_features_whose_weights_have_changed_are_computed_again(vinn, lab, tmp_path):
+def test_features_whose_weights_have_changed_are_computed_again_for_a_new_run(vinn, lab, tmp_path):
     from vinn_cli.speech import own_features
 
     for gain, is_computed in (("1.5", True), ("1.5", False), ("3", True)):
         (tmp_path / "lab/gain.txt").write_text(gain)
         own_features._built.cache_clear()  # as in another process
-        assert ("Computing" in vinn("prepare", *lab).err) == is_computed
+        err = vinn("train", *lab, "model.size=4", "trainer.max_epochs=1").err
+        assert ("Computing" in err) == ("Already finished" not in err) == is_computed
 
 
 def test_an_encoders_folder_is_not_named(vinn, manifest, whisper, tmp_path):

@@ -72,6 +72,6 @@ def test_a_fault_is_named(train, lab, old, new, message):
 
 
 def test_a_closed_group_says_so(train, tmp_path):
-    (tmp_path / "lab/optimizer").mkdir()
-    (tmp_path / "lab/optimizer/mine.yaml").write_text("_target_: torch.optim.AdamW\n")
-    assert "that group is closed" in train("--config-dir", "lab", "optimizer=mine").err
+    (tmp_path / "lab/data").mkdir()
+    (tmp_path / "lab/data/mine.yaml").write_text("_target_: mine.Corpus\n")
+    assert "that group is closed" in train("--config-dir", "lab", "data=mine").err

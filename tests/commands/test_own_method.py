@@ -27,7 +27,7 @@ OWN = ["model=conv_gru", "model.size=8", "row=heavy_tails"]
 
 
 def forget_modules():
-    for name in ("lab", "shared_noise"):
+    for name in ("lab", "shared_noise", "noisy"):
         sys.modules.pop(name, None)
 
 
@@ -76,7 +76,12 @@ def test_a_network_a_prior_and_a_row_work_like_ours(vinn, words, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "own", [OWN, [*OWN, "protocol=modern"], ["posterior=shared_sigma", "model.size=8"]]
+    "own",
+    [
+        [*OWN, "protocol=modern"],
+        ["posterior=shared_sigma", "model.size=8"],
+        ["optimizer=rmsprop", "augment=noisy", "model.size=8"],
+    ],
 )
 def test_a_resumed_run_equals_a_whole_one(vinn, words, tmp_path, own):
     vinn(*words, *own)
@@ -224,3 +229,61 @@ def test_a_short_test_utterance_that_the_network_fails_on_is_named(vinn, words, 
 def test_a_lazy_layer_is_refused_by_name(vinn, words, lab):
     edit_network(lab, "nn.Linear(2 * size, outputs)", "nn.LazyLinear(outputs)")
     assert "output is a LazyLinear" in vinn(*words, *OWN).err
+
+
+@pytest.mark.parametrize("row", ["maximum_likelihood", "adaptive_weight_noise", "later/spike_slab"])
+def test_torchs_adam_as_an_own_optimiser_takes_our_adams_steps(vinn, words, lab, tmp_path, row):
+    (lab / "optimizer/stock.yaml").write_text(
+        "_target_: torch.optim.Adam\nlr: 0.003\nsigma_lr: 0.01"
+    )
+    common = [
+        *words,
+        f"row={row}",
+        "model.size=8",
+        "trainer.schedule_epochs=3",
+        "trainer.max_epochs=3",
+    ]
+    vinn(*common, "optimizer=stock")
+    vinn(*common, "trainer.kernels=plain", "runs_dir=ours")
+    run = only_run(tmp_path / "runs")
+    assert "add --trust-code" in vinn("evaluate", run).err
+    theirs, ours = vinn_cli.load(run, trust_code=True), vinn_cli.load(only_run(tmp_path / "ours"))
+    for name, block in ours.mean.items():
+        np.testing.assert_allclose(theirs.mean[name], block, atol=1e-4)
+        np.testing.assert_allclose(theirs.sigma[name], ours.sigma[name], atol=1e-4)
+    vinn("export", run, "--trust-code", "--output", "a.vinn")
+    assert vinn_cli.load("a.vinn").phones == list("abcd")
+
+
+def test_an_optimiser_gets_blocks_and_an_augmentation_unstacked_frames(vinn, words, lab, tmp_path):
+    (lab / "noisy.py").write_text(
+        "import torch\nseen = []\n"
+        "def matrices(parameters):\n"
+        "    return torch.optim.Muon([p for p in parameters if p.ndim == 2], lr=0.1)\n"
+        "def Noisy(level):\n"
+        "    return lambda frames, random: seen.append(frames.shape[1]) or frames[:1]\n"
+    )
+    (lab / "optimizer/muon.yaml").write_text("_target_: noisy.matrices")
+    outcome = vinn(*words, "optimizer=muon", "augment=noisy", "row=l2", "model.size=8")
+    assert outcome.status == 0 and set(sys.modules["noisy"].seen) == {23}
+    vinn(*words, "row=l2", "model.size=8", "optimizer.lr=1e-12", "runs_dir=still")
+    moved = vinn_cli.load(only_run(tmp_path / "runs"), trust_code=True).mean
+    for name, first in vinn_cli.load(only_run(tmp_path / "still")).mean.items():
+        assert np.allclose(moved[name], first) == (first.ndim == 1)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("optimizer/rmsprop.yaml", "lr:", "rate:", r"RMSprop\(parameters, rate\) raised TypeError"),
+        ("optimizer/rmsprop.yaml", "RMSprop", "LBFGS", r"LBFGS.step\(\) raised"),
+        ("noisy.py", "return frames +", "return frames[:, :1] + 0 * len(frames) or", "raised"),
+        ("noisy.py", "frames.shape)", "frames.shape)[None]", r"expected \[frames, 23\]"),
+    ],
+)
+def test_a_faulty_optimiser_or_augmentation_is_named_before_any_work(
+    vinn, words, lab, file, old, new, message
+):
+    (lab / file).write_text((lab / file).read_text().replace(old, new))
+    outcome = vinn(*words, "optimizer=rmsprop", "augment=noisy", "data.path=absent.tsv")
+    assert re.search(message, outcome.err), outcome.err

@@ -50,8 +50,8 @@ def whole(train, tmp_path):
         ("os.fsync", 3, SIGKILL, None),
         ("os.fsync", 5, SIGKILL, 1),
         ("os.fsync", 11, SIGKILL, 3),
-        ("vinn_cli.recognition.recogniser.Batch", 15, SIGKILL, 2),
-        ("vinn_cli.recognition.recogniser.Batch", 9, signal.SIGTERM, 1),
+        ("vinn_cli.recognition.model.Batch", 15, SIGKILL, 2),
+        ("vinn_cli.recognition.model.Batch", 9, signal.SIGTERM, 1),
         ("os.fsync", 7, signal.SIGINT, 2),
     ],
 )
@@ -230,7 +230,7 @@ def test_an_interruption_inside_a_library_is_raised_after_it():
 @needs_signals
 def test_a_run_killed_under_augmentation_ends_with_the_same_bits(train, manifest, tmp_path):
     words = ["augment=speech", "features.normalise=utterance", "trainer.complexity_warmup=3"]
-    place = ["vinn_cli.recognition.recogniser.Batch", "9", str(SIGKILL)]
+    place = ["vinn_cli.recognition.model.Batch", "9", str(SIGKILL)]
     command = [sys.executable, "-c", SIGNALLED, *place, "train"]
     killed = subprocess.run([*command, *small_run(manifest, tmp_path / "runs"), *words])
     assert killed.returncode == -SIGKILL

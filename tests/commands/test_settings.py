@@ -132,3 +132,20 @@ assert "torch" not in sys.modules
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "examples:" in done.stdout and "adaptive_mean_l1" in done.stdout
+
+
+def test_cfg_says_where_each_value_came_from(vinn):
+    out = vinn("train", "protocol=modern", "row=l2", "seed=3", "--cfg", "job").out
+    for line in (
+        "seed: 3  # typed",
+        "  name: delta  # conf/row/l2.yaml",
+        "  mean: 0.0  # conf/row/l2.yaml",
+        "  var: 0.03  # a rule in conf/protocol/modern.yaml",
+        "  stack: 3  # conf/features/fbank.yaml",
+        "  threads: 1  # conf/config.yaml",
+        "  batch_size: auto  # conf/protocol/modern.yaml; the corpus will settle it",
+    ):
+        assert line in out.splitlines()
+    assert "found out" not in out
+    warm = vinn("train", "trainer.init_from=english-small", "--cfg", "job").out
+    assert "  layers: 4  # the source of the warm start" in warm

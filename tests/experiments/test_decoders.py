@@ -8,6 +8,7 @@ from helpers import only_run, read_result, snapshot, speak, write_audio, write_c
 
 import vinn_cli
 from vinn_cli.runs.folder import MODEL, RunFolder
+from vinn_cli.runs.scorings import read_scoring
 from vinn_cli.training.loop import Training
 
 BEAM = "decoding.method=beam"
@@ -26,26 +27,27 @@ def test_another_decoder_trains_nothing_and_loses_nothing(
     first = printed_folder(train())
     before = snapshot(first)
     monkeypatch.setattr(Training, "epochs", None)
-    second = printed_folder(train(decoder))
-    assert only_run(tmp_path / "runs") == first and second.is_relative_to(first)
+    outcome, apart = train(decoder), only_run(tmp_path / "apart")
+    assert printed_folder(outcome) == first == only_run(tmp_path / "runs")
+    assert f"test error {read_result(apart)['error']:.2f}%" in outcome.out
     del before[first / "train.log"]
     assert before.items() <= snapshot(first).items()
-    apart = only_run(tmp_path / "apart")
-    assert (second / "test.tsv").read_bytes() == (apart / "test.tsv").read_bytes()
-    assert (
-        vinn("evaluate", second, "--format", "json").json()["error"] == read_result(apart)["error"]
-    )
-    names = [line["name"] for line in vinn("report", "runs", "--format", "json").json()]
-    assert names[-2:] == ["Adaptive weight noise", f"Adaptive weight noise ({decoder})"]
+    (lines,) = first.glob("scorings/*.tsv")
+    assert lines.read_bytes() == (apart / "test.tsv").read_bytes()
+    assert "Scored" not in train(decoder).err
 
 
-def test_an_extended_run_keeps_no_stale_score(train):
-    first = printed_folder(train())
-    train(BEAM)
-    assert read_result(printed_folder(train(BEAM, "trainer.max_epochs=5")))["epochs_run"] == 5
-    result = read_result(first)
-    assert (result["epochs_run"], result["settings"]["decoding"]["method"]) == (5, "best_path")
-    assert "decoding.method" not in result["departures"]
+@pytest.mark.parametrize("words", [["trainer.max_epochs=5"], ["--force"]])
+def test_a_scoring_does_not_outlive_its_model(train, vinn, words):
+    run = printed_folder(train())
+    vinn("evaluate", run, "--save", "again")
+    folder = RunFolder(run)
+    assert read_scoring(folder, folder.read_result(), "again").figures["utterances"] == 8
+    kept = shutil.copytree(run / "scorings", "kept")
+    train(*words)
+    assert not (run / "scorings").exists()
+    shutil.copytree(kept, run / "scorings")
+    assert read_scoring(folder, folder.read_result(), "again") is None
 
 
 def test_the_ngram_is_of_the_training_phones_alone_and_goes_with_the_run(vinn, tmp_path):

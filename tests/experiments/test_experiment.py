@@ -16,8 +16,8 @@ from helpers import (
 )
 
 from vinn_cli.experiments import results
-from vinn_cli.recognition.recogniser import Recogniser
-from vinn_cli.recognition.storage import load_recogniser
+from vinn_cli.recognition.learner import Learner
+from vinn_cli.recognition.storage import load
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.runs.folder import MODEL, RunFolder
 
@@ -104,7 +104,7 @@ def test_a_diverged_run_fails_cleanly_and_keeps_its_best_checkpoint(train, vinn,
     assert "no longer finite" in outcome.err and "Traceback" not in outcome.err
     assert (result["status"], result["error"]) == ("failed", None)
     assert "no longer finite" in result["reason"]
-    assert load_recogniser(folder, folder.read_settings()).mean_weights().isfinite().all()
+    assert load(folder, folder.read_settings()).model.weights.isfinite().all()
     lines = vinn("report", "runs", "--format", "json").json()
     assert [line["status"] for line in lines if line["status"] != "missing"] == ["failed"]
 
@@ -149,7 +149,7 @@ def test_the_paper_protocol_has_the_papers_settings():
     assert (settings.features.window, settings.features.hop) == (254, 127)
     assert (settings.decoding.method, settings.decoding.blank_threshold) == ("prefix_search", 0.995)
     assert (settings.data.split, settings.model.gradient_clip) == ("graves", 1)
-    weights = Recogniser(settings, list(map(str, range(39))), np.ones((2, 128))).mean_weights()
+    weights = Learner(settings, list(map(str, range(39))), np.ones((2, 128))).model().weights
     assert (len(weights), round(weights.std().item(), 2)) == (139_536, 0.1)
 
 

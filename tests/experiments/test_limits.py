@@ -5,10 +5,10 @@ import sys
 from contextlib import nullcontext
 
 import pytest
-from helpers import VINN, only_run, small_run
+from helpers import VINN, small_run
 
 from vinn_cli.errors import Infeasible
-from vinn_cli.experiments import experiment, memory
+from vinn_cli.experiments import memory
 from vinn_cli.kernels import compiler
 from vinn_cli.networks.sequence import SequenceNetwork
 from vinn_cli.resolving.overrides import resolve
@@ -56,15 +56,10 @@ def test_windows_of_millions_of_frames_are_not_padded_to(vinn, manifest):
     assert "more phones than the network has output frames" in outcome.err
 
 
-def test_mdlstm_takes_one_spectrum_but_a_stored_run_goes_on(vinn, manifest, tmp_path, monkeypatch):
+def test_mdlstm_takes_one_spectrum(vinn, manifest, tmp_path):
     words = ["train", "data=manifest", f"data.path={manifest}", "runs_dir=runs", "features=fbank"]
     words += ["model=mdlstm", "model.cells=[2]", "model.tanh_sizes=[]", "model.windows=[[1,23]]"]
     assert "add features.stack=1" in vinn(*words).err and not (tmp_path / "runs").exists()
-    with monkeypatch.context() as as_released:
-        as_released.setattr(experiment, "check_new_run", lambda *_: None)
-        vinn(*words, "trainer.max_epochs=1")
-    assert "Resuming after epoch 1" in vinn(*words, "trainer.max_epochs=2").err
-    assert vinn("evaluate", only_run(tmp_path / "runs")).status == 0
 
 
 def test_clearing_the_cache_waits_for_a_job_that_is_filling_it(

@@ -8,7 +8,7 @@ from helpers import only_run, read_result, small_run, speak, write_audio, write_
 
 import vinn_cli
 from vinn_cli.main import main
-from vinn_cli.recognition.building import first_weights, network_of
+from vinn_cli.recognition.building import untrained
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
 from vinn_cli.training.sizing import provisionally_sized
@@ -119,7 +119,7 @@ def test_the_encoder_runs_on_the_device_that_was_asked_for(vinn, whisper, tmp_pa
 def test_a_network_on_the_encoder_starts_by_expecting_blanks(whisper, protocol):
     typed = {"protocol": protocol, "features": "whisper", "features.model": str(whisper)}
     settings = provisionally_sized(resolve(typed))
-    network = network_of(settings, outputs=40)
-    biases = network.layout.split(first_weights(settings, network))["output.bias"]
+    network, weights = untrained(settings, outputs=40)
+    biases = network.layout.split(weights)["output.bias"]
     assert biases.softmax(0)[0] == pytest.approx(0.8, abs=0.05)
     assert resolve(typed | {"model.init_blank": 0}).departures["model.init_blank"] == 0

@@ -195,7 +195,7 @@ def test_damage_under_a_right_checksum_is_no_crash(vinn, tmp_path, place, byte):
         (lambda header, _: header.update(alphabet=["a"]), "n-gram"),
         (
             lambda header, _: header["settings"].update(
-                prior={"name": "x", "_target_": "os.abort"}
+                model={"name": "x", "_target_": "os.abort"}
             ),
             "trust-code",
         ),

@@ -1,12 +1,18 @@
 """Whoever edits an equation gets what they wrote, and is told that the kernel was set aside."""
 
+import json
+import shutil
+
 import pytest
 import torch
-from helpers import only_run, read_history
+from helpers import ROOT, only_run, read_history
 
+from recipes.equations import all_trials
 from vinn_cli.kernels import selection
+from vinn_cli.networks import ctc
 from vinn_cli.networks.sequence import SequenceNetwork
 from vinn_cli.resolving.overrides import resolve
+from vinn_cli.training import equations, optimizers
 from vinn_cli.training.rehearsal import kernel_follows_equations
 from vinn_cli.variational import GaussPrior, LaplacePrior, Noise
 from vinn_cli.variational.dropout import DropoutPosterior
@@ -28,7 +34,9 @@ def scale(monkeypatch):
     def forget():
         selection._engines_agree.cache_clear()
         selection._compiled_noise.cache_clear()
+        equations._trial.cache_clear()
 
+    edit.forget = forget
     yield edit
     forget()
 
@@ -88,3 +96,66 @@ def test_an_edited_refit_is_noticed(monkeypatch):
 )
 def test_odd_settings_raise_no_false_alarm(overrides):
     assert kernel_follows_equations(resolve(overrides), is_pruned=False)
+
+
+def test_the_record_of_the_equations_is_what_they_give():
+    """If you have changed one for all users, run `python -m recipes.equations`."""
+    recorded = json.loads(equations.UNEDITED.read_bytes())
+    assert all_trials() == pytest.approx(recorded, abs=1e-7, rel=0) and len(recorded) > 30
+
+
+@pytest.fixture
+def mean_over_the_batch(monkeypatch, scale):
+    def edit():
+        summed = ctc.functional.ctc_loss
+        monkeypatch.setattr(
+            ctc.functional, "ctc_loss", lambda *given, **how: summed(*given, **how) / len(given[2])
+        )
+        scale.forget()
+
+    return edit
+
+
+def test_an_edited_loss_is_a_new_run_that_trains_it(train, vinn, mean_over_the_batch, tmp_path):
+    train()
+    before = read_history(only_run(tmp_path / "runs"))[0]
+    mean_over_the_batch()
+    outcome = train()
+    assert "set aside" in outcome.err and "Already finished" not in outcome.err
+    after = read_history(tmp_path / outcome.out.strip().rpartition(": ")[2])[0]
+    assert float(after["error_nats"]) == pytest.approx(float(before["error_nats"]) / 4, rel=0.2)
+    assert "Already finished" in train().err
+    assert "sources.equations=" in vinn("report", "runs", "--format", "csv").out
+
+
+def test_a_released_run_counts_as_unedited(vinn, mean_over_the_batch, tmp_path):
+    (stored,) = ROOT.glob("tests/runs/stored/format1/*dropout*")
+    shutil.copytree(stored, tmp_path / "results/runs" / stored.name)
+    mean_over_the_batch()
+    words = "posterior=dropout model.size=8 features.bins=8 features.normalise=corpus".split()  # noqa: SIM905
+    outcome = vinn("train", *words, "trainer.max_epochs=1")
+    assert outcome.status == 0 and stored.name not in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("overrides", "owner", "name"),
+    [
+        ({}, GaussPrior, "cross_entropy"),
+        ({}, GaussPosterior, "draw"),
+        ({"model": "rnn"}, SequenceNetwork, "logits"),
+        ({"row": "l1"}, LaplacePrior, "log_prob"),
+        ({"row": "later/dropout"}, DropoutPosterior, "expected_weights"),
+    ],
+)
+def test_a_small_edit_changes_only_the_runs_that_use_it(scale, overrides, owner, name):
+    scale(owner, name, 1.001)
+    assert equations.digest_of_edits(resolve(overrides))
+    assert not equations.digest_of_edits(resolve({"row": "maximum_likelihood", "model": "mdlstm"}))
+
+
+def test_an_edited_optimiser_is_noticed_and_no_setting_is_taken_for_an_edit(scale, monkeypatch):
+    scale.forget()
+    odd = {"protocol": "paper", "seed": 4, "optimizer.momentum": 0.1, "trainer.samples": 3}
+    assert not equations.digest_of_edits(resolve(odd))
+    monkeypatch.setattr(optimizers, "_BETA2", 0.99)
+    assert equations.digest_of_edits(resolve({}))

@@ -13,14 +13,13 @@ from hypothesis import strategies as st
 
 from vinn_cli.kernels import laplace
 from vinn_cli.kernels.fused_step import FusedStep
-from vinn_cli.kernels.selection import Twins
+from vinn_cli.kernels.selection import KernelChoice
 from vinn_cli.networks.engine import Batch
-from vinn_cli.recognition.building import first_weights, network_of, posterior_of
+from vinn_cli.recognition.building import posterior_of, untrained
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.runs.rows import row_definitions
-from vinn_cli.training.optimizers import build_optimizer
 from vinn_cli.training.rehearsal import kernel_follows_equations
-from vinn_cli.training.update import FusedUpdate, Objective, build_update
+from vinn_cli.training.update import FusedUpdate, Objective, build_optimizer, build_update
 from vinn_cli.variational import Noise
 
 ONE = np.zeros((1, 1), np.float32)
@@ -53,17 +52,17 @@ class Scripted:
 def after_some_updates(overrides, compiled, pruned, guards):
     """Every draw, and how far each parameter has moved."""
     settings = resolve(SMALL | overrides)
-    trainer, network = settings.trainer, network_of(settings, outputs=5)
-    posterior = posterior_of(settings, network, first_weights(settings, network))
+    trainer, (network, weights) = settings.trainer, untrained(settings, outputs=5)
+    posterior = posterior_of(settings, network, weights)
     if pruned:
         posterior.prune(torch.arange(len(posterior.mean)) % 3 > 0)
     for parameter in posterior.parameters():
         guards.surround(parameter)
-    optimizer, engine = build_optimizer(settings, posterior), Scripted()
+    optimizer, engine = build_optimizer(settings, posterior, network.layout), Scripted()
     for moments in optimizer.moments:
         guards.surround(moments)
     objective = Objective(engine, posterior, 6, 0.05, 1, trainer.max_weight_gradient)
-    update = build_update(objective, optimizer, trainer, Twins(compiled))
+    update = build_update(objective, optimizer, trainer, KernelChoice(compiled))
     assert isinstance(update, FusedUpdate) == compiled
     update.begin(Noise(torch.Generator().manual_seed(0)), rate_share=0.5, weight_share=0.8)
     start = torch.cat([*posterior.parameters()])

@@ -71,7 +71,7 @@ def test_one_seed_gives_the_paired_t_and_like_speakers_give_welchs():
 
 def test_the_table_shows_the_interval_over_speakers(vinn, first_seeds):
     l1, text = lines_of(vinn)["L1"], text_of(vinn)
-    assert l1["speaker_low"] < l1["difference_low"] < l1["difference_high"] < 0 < l1["speaker_high"]
+    assert l1["speaker_low"] < l1["difference"] < 0 < l1["speaker_high"]
     assert f"({l1['speaker_low']:+.1f}, {l1['speaker_high']:+.1f})" in text
     assert "95% interval over speakers." in text
 
@@ -173,6 +173,7 @@ def test_a_released_run_is_named_by_what_was_typed(train, vinn, tmp_path):
     for run in (tmp_path / "results/runs").iterdir():
         result = read_result(run)
         del result["departures"]
+        result["format"] = 1
         (run / "result.json").write_text(json.dumps(result))
     assert list(lines_of(vinn, "--no-paper")) == ["Maximum likelihood", "L1 (trainer.samples=2)"]
 

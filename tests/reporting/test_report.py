@@ -18,7 +18,6 @@ from vinn_cli.reporting.comparison import compare
 from vinn_cli.reporting.figures.errors import differences
 from vinn_cli.reporting.figures.style import wrapped
 from vinn_cli.reporting.loading import load_runs
-from vinn_cli.reporting.statistics import paired_interval
 
 AWN, ML = "adaptive_weight_noise", "maximum_likelihood"
 
@@ -68,24 +67,11 @@ def test_a_line_holds_the_mean_its_interval_and_the_description_length(vinn, run
     assert (line["error_low"], line["error_high"]) == pytest.approx(tuple(interval))
     baseline = np.mean([result["error"] for result in results_of(runs, ML)])
     assert line["difference"] == pytest.approx(np.mean(errors) - baseline)
-    assert line["difference_low"] <= line["difference"] <= line["difference_high"]
+    assert line["interval_low"] <= line["difference"] <= line["interval_high"]
     bits = np.mean([result["complexity_nats"] for result in results]) / math.log(2)
     assert line["complexity_bits"] == pytest.approx(bits)
     assert line["bits_per_weight"] == pytest.approx(bits / results[0]["weights"])
     assert lines_of(vinn)["Maximum likelihood"]["complexity_bits"] is None
-
-
-def test_the_paired_interval_matches_scipys_bootstrap():
-    random = np.random.default_rng(1)
-    labels, extra = random.integers(5, 40, 150), random.integers(-3, 3, 150)
-    expected = stats.bootstrap(
-        (extra, labels),
-        lambda errors, lengths, axis: 100 * errors.sum(axis) / lengths.sum(axis),
-        paired=True,
-        method="percentile",
-        random_state=random,
-    ).confidence_interval
-    assert paired_interval(extra, labels) == pytest.approx(tuple(expected), abs=0.1)
 
 
 def test_each_corpus_and_model_gets_a_table(train, vinn, runs):
@@ -115,7 +101,7 @@ def test_an_unfinished_run_is_shown_and_not_averaged(vinn, runs):
         lambda text: text[:40],
         lambda text: "[]",
         lambda text: text.replace('"seed": 0', '"seed": "x"'),
-        lambda text: text.replace('"format": 1', '"format": 99'),
+        lambda text: text.replace('"format": 2', '"format": 99'),
     ],
 )
 def test_a_damaged_folder_costs_a_warning(vinn, runs, damage):

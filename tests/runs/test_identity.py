@@ -1,9 +1,9 @@
 import pytest
 
 from vinn_cli.resolving.overrides import resolve
-from vinn_cli.runs.identity import run_id
+from vinn_cli.runs.identity import Identity
 
-BASE = run_id(resolve({}), "corpus")
+BASE = Identity.of(resolve({}), "corpus")
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ BASE = run_id(resolve({}), "corpus")
     ],
 )
 def test_what_does_not_decide_a_result_leaves_its_identity(overrides):
-    assert run_id(resolve(overrides), "corpus") == BASE
+    assert Identity.of(resolve(overrides), "corpus") == BASE
 
 
 @pytest.mark.parametrize(
@@ -23,8 +23,8 @@ def test_what_does_not_decide_a_result_leaves_its_identity(overrides):
     [{"seed": 1}, {"prior.mean": 0}, {"trainer.schedule_epochs": 7}, {"features.stack": 2}],
 )
 def test_what_decides_a_result_changes_it(overrides):
-    assert run_id(resolve(overrides), "corpus") != BASE
+    assert Identity.of(resolve(overrides), "corpus") != BASE
 
 
 def test_the_corpus_is_part_of_it():
-    assert run_id(resolve({}), "another") != BASE
+    assert Identity.of(resolve({}), "another") != BASE

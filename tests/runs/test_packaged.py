@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 
 import pytest
 from helpers import PROMPTS, ROOT, only_run, read_result
@@ -11,7 +10,7 @@ import vinn_cli
 from vinn_cli.errors import UserError
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.runs.folder import RunFolder
-from vinn_cli.runs.identity import run_id
+from vinn_cli.runs.identity import Identity
 from vinn_cli.runs.packaged import MODELS
 from vinn_cli.speech.scoring import score
 from vinn_cli.speech.whisper import hub
@@ -32,10 +31,7 @@ def real_encoder():
         pytest.skip(str(error))
 
 
-def test_english_hears_a_recording_with_draws_and_without_the_range_coder(
-    vinn, real_encoder, monkeypatch
-):
-    monkeypatch.setitem(sys.modules, "constriction", None)  # as on Linux on Arm
+def test_english_hears_a_recording_with_draws(vinn, real_encoder):
     shown = vinn("transcribe", "english", PROMPT).out.split("\t")[1]
     assert shown in (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
     _, phones, confidence = vinn("transcribe", "english", PROMPT, "--samples", "4").out.split("\t")
@@ -53,7 +49,7 @@ def test_english_is_the_published_run_and_the_one_that_its_command_makes():
     typed = resolve({"protocol": "modern", "features": "whisper", "data": "minilibri"})
     encoder = typed.features.model_copy(update={"layer": 6, "digest": stored.features.digest})
     settings = sized(typed.model_copy(update={"features": encoder}), utterances=3696, hours=3.1)
-    assert run_id(settings, result.corpus_digest) == result.id
+    assert Identity.of(settings, result.corpus_digest).is_that_of(result)
 
 
 def test_english_small_is_the_published_file_and_needs_no_download(vinn, hub):

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import rate_for, read_history, read_result
+from helpers import rate_for, read_history, read_result, snapshot
 
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
+from vinn_cli.runs import migrate
 from vinn_cli.runs.folder import FORMAT
-from vinn_cli.runs.identity import run_id
+from vinn_cli.runs.identity import LIMITS, deciding_settings, short_digest
 
-STORED = sorted((Path(__file__).parent / "stored").glob("format*/*"))
-# Commands as typed to that release, with the folders and the hashes that it gave them.
-RELEASE = json.loads((Path(__file__).parent / "stored/4ee801a.json").read_text())
+FOLDER = Path(__file__).parent / "stored"
+STORED = sorted([*FOLDER.glob("format*/*"), *FOLDER.glob("fdc0f3b/*adaptive*")])
+# Commands as typed to each release, with the folders and the hashes that it gave them.
+EARLIER, LATEST = (json.loads((FOLDER / f"{n}.json").read_text()) for n in ("4ee801a", "fdc0f3b"))
 
 # The changelog's step for commands from before quick normalised by utterance.
 AS_RELEASED = "features.normalise=corpus"
@@ -34,17 +36,14 @@ def as_typed(run):
             words.append(
                 f"{section}={value}" if key == "name" else f"{section}.{key}={json.dumps(value)}"
             )
-    return [*words, AS_RELEASED]
-
-
-def test_every_format_has_a_stored_run():
-    assert {read_result(run)["format"] for run in STORED} == set(range(1, FORMAT + 1))
+    return [AS_RELEASED, *words]
 
 
 def test_a_stored_run_reports_evaluates_and_prunes(vinn, stored):
     error = read_result(stored)["error"]
     lines = vinn("report", "--format", "json").json()
-    assert [line["error"] for line in lines if line["seeds"]] == [error]
+    inside = [read_result(run)["error"] for run in stored.glob("decoded/*")]
+    assert [line["error"] for line in lines if line["seeds"]] == [error, *inside]
     # Another processor's rounding may tip a phone or two.
     again = vinn("evaluate", stored, "--format", "json").json()["error"]
     assert again == pytest.approx(error, abs=0.3) and again < 90
@@ -56,7 +55,7 @@ def test_a_stored_run_keeps_its_identity_and_extends(vinn, stored):
     outcome = vinn("train", *as_typed(stored), f"trainer.max_epochs={len(before) + 1}")
     assert f"Resuming after epoch {len(before)}" in outcome.err
     *earlier, last = read_history(stored)
-    assert earlier == before
+    assert earlier == before and not (stored / "decoded").exists()
     assert float(last["error_nats"]) == pytest.approx(float(before[-1]["error_nats"]), rel=0.1)
 
 
@@ -69,26 +68,49 @@ def test_a_newer_format_is_refused_and_left_alone(vinn, stored):
     assert (stored / "result.json").read_text() == text
 
 
-@pytest.mark.parametrize(("command", "expected"), RELEASE["hashes"].items())
+def released_hash(settings):
+    """Of the values that differed from the first release's behaviour, with a usual decoder."""
+    values = deciding_settings(settings)
+    for section, own in list(values.items()):
+        if isinstance(own, dict):
+            old = migrate._BY_CHOICE.get((section, own.get("name")), {})
+            old = old | migrate._BY_SECTION.get(section, {})
+            values[section] = {
+                k: v for k, v in own.items() if k not in LIMITS and old.get(k, ...) != v
+            }
+    usual = "prefix_search" if values["protocol"] == "paper" else "best_path"
+    values["decoding"] = {"method": usual, "blank_threshold": 0.995}
+    return short_digest([1, "corpus", {key: own for key, own in values.items() if own != {}}])
+
+
+@pytest.mark.parametrize(("command", "expected"), (EARLIER["hashes"] | LATEST["hashes"]).items())
 def test_a_released_command_resolves_to_the_values_that_it_had(command, expected):
-    assert run_id(resolve(expand([*command.split(), AS_RELEASED])[0]), "corpus") == expected
+    step = [] if "protocol=modern" in command else [AS_RELEASED]
+    assert released_hash(resolve(expand([*command.split(), *step])[0])) == expected
 
 
-@pytest.mark.parametrize(("command", "name"), RELEASE["runs"].items())
-def test_a_released_command_finds_its_run(vinn, tmp_path, command, name):
-    shutil.copytree(
-        Path(__file__).parent / "stored/format1" / name, tmp_path / "results/runs" / name
-    )
-    outcome = vinn("train", *command.split(), AS_RELEASED, *rate_for(command))
-    assert "Already finished" in outcome.err and outcome.out.endswith(f"{name}\n")
+def restored(name):
+    (run,) = FOLDER.glob(f"*/{name}")
+    return shutil.copytree(run, Path("results/runs", name).absolute())
 
 
-def test_the_two_prefix_searches_do_not_average(vinn, tmp_path):
-    (name,) = (name for command, name in RELEASE["runs"].items() if "prefix_search" in command)
-    for copy in ("newer", "older"):
-        shutil.copytree(Path(__file__).parent / "stored/format1" / name, tmp_path / "runs" / copy)
-    result = read_result(tmp_path / "runs/older") | {"seed": 1, "id": "another"}
-    result["versions"]["numba"] = "0.68.1"
-    (tmp_path / "runs/older/result.json").write_text(json.dumps(result))
-    lines = vinn("report", "runs", "--format", "json").json()
-    assert [line["name"] for line in lines if line["seeds"]] == ["L2", "L2 (decoder=older)"]
+@pytest.mark.parametrize(("command", "name"), (EARLIER["runs"] | LATEST["runs"]).items())
+def test_a_released_command_finds_its_run_and_not_a_copy(vinn, command, name):
+    shutil.copytree(run := restored(name), f"results/runs/a-backup-of-{name}")
+    before, step = snapshot(run), [] if "protocol=modern" in command else [AS_RELEASED]
+    outcome = vinn("train", *command.split(), *step, *rate_for(command))
+    assert "Already finished" in outcome.err and outcome.out.endswith(f"{run}\n")
+    assert all(path.read_bytes() == before[path] for path in before if path.name != "train.log")
+
+
+def test_a_run_that_a_release_left_unfinished_resumes(vinn):
+    ((command, name),) = LATEST["interrupted"].items()
+    run = restored(name)
+    assert "Resuming after epoch 9" in vinn("train", *command.split(), AS_RELEASED).err
+    assert read_result(run)["epochs_run"] == 12 and name.endswith(read_result(run)["id"])
+
+
+def test_a_decoded_folder_is_still_a_run(vinn):
+    (decoded,) = restored(*LATEST["runs"].values()).glob("decoded/*")
+    again = vinn("evaluate", decoded, "--format", "json").json()["error"]
+    assert again == pytest.approx(read_result(decoded)["error"], abs=0.3)

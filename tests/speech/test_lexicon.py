@@ -17,7 +17,11 @@ from vinn_cli.speech.corpus import Corpus, Utterance
 def phones_of(tmp_path, lexicon, text):
     (tmp_path / "lexicon").write_text(lexicon)
     corpus = Corpus("", [Utterance("", Path(), "", tuple(text.split()), "train")])
-    return " ".join(labelled(corpus, Worded(lexicon=tmp_path / "lexicon")).utterances[0].phones)
+    return " ".join(
+        labelled(corpus, Worded(units="phones", splits_from=None, lexicon=tmp_path / "lexicon"))
+        .utterances[0]
+        .phones
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,7 +45,9 @@ def phones_of(tmp_path, lexicon, text):
 def test_each_kind_of_lexicon(tmp_path, text):
     (tmp_path / "lexicon").write_bytes(text)
     corpus = Corpus("", [Utterance("", Path(), "", ("one",), "train")])
-    (utterance,) = labelled(corpus, Worded(lexicon=tmp_path / "lexicon")).utterances
+    (utterance,) = labelled(
+        corpus, Worded(units="phones", splits_from=None, lexicon=tmp_path / "lexicon")
+    ).utterances
     assert utterance.phones == ("w", "ah", "n")
 
 

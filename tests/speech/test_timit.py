@@ -201,7 +201,7 @@ def test_bad_files_are_listed_together(copy, vinn):
     for cause in (
         "empty",
         "truncated",
-        "sph2pipe",
+        "SI10.WAV: not audio",
         "line 2: unknown phone 'zz'",
         "no .PHN",
         "no .WAV",

@@ -5,8 +5,7 @@ import torch
 
 from vinn_cli.networks.engine import Batch
 from vinn_cli.resolving.overrides import resolve
-from vinn_cli.training.optimizers import build_optimizer
-from vinn_cli.training.update import Objective, Update
+from vinn_cli.training.update import Objective, Update, build_optimizer
 from vinn_cli.variational import GaussPrior, Noise
 from vinn_cli.variational.posteriors import GaussPosterior
 
@@ -37,7 +36,9 @@ def course(gradients, without=(), utterances=3696):
     objective = Objective(
         Scripted(gradients), posterior, utterances, 1, 1, trainer.max_weight_gradient
     )
-    update = Update(objective, build_optimizer(settings, posterior), trainer.max_sigma_fall)
+    update = Update(
+        objective, build_optimizer(settings, posterior, layout=None), trainer.max_sigma_fall
+    )
     update.begin(Noise(), 1)
     states = []
     for _ in gradients:

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from helpers import mean_gradient
 from torch import nn
 from torch.distributions import Laplace, Normal, kl_divergence
 
@@ -25,7 +26,7 @@ def test_dropouts_cost_is_weight_decay_on_the_kept_share():
     model = Variational(layer, "dropout", GaussPrior(0, 0.5), p=0.3)
     model.complexity().backward()
     expected = torch.cat([0.7 * layer.weight.flatten(), layer.bias]) / 0.5
-    torch.testing.assert_close(model._posterior.mean.grad, expected.detach())
+    torch.testing.assert_close(mean_gradient(model), expected.detach())
 
 
 @pytest.fixture
@@ -59,4 +60,4 @@ def test_a_block_of_one_weight_does_not_collapse(prior):
     model = Variational(nn.Linear(9, 1), "delta", prior(scope="layer"))
     model.complexity().backward()
     _, width = model._posterior.prior.copies[1].buffers()
-    assert width >= 1e-4 and model._posterior.mean.grad.isfinite().all()
+    assert width >= 1e-4 and mean_gradient(model).isfinite().all()

@@ -6,8 +6,9 @@ import subprocess
 import sys
 
 import pytest
+import safetensors.torch
 import torch
-from helpers import ROOT
+from helpers import ROOT, mean_gradient
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -178,7 +179,7 @@ def test_mistakes_are_named(build, message):
 def gradient_of(model, x):
     model.zero_grad()
     model(x).sum().backward()
-    return model._posterior.mean.grad
+    return mean_gradient(model)
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
@@ -193,7 +194,7 @@ def test_activation_checkpointing_inside_is_refused_and_around_is_right(reentran
     model = Variational(nn.Sequential(*layers))
     torch.manual_seed(1)
     checkpoint(model, x, use_reentrant=reentrant).sum().backward()
-    around = model._posterior.mean.grad.clone()
+    around = mean_gradient(model)
     torch.manual_seed(1)
     torch.testing.assert_close(around, gradient_of(model, x))
 
@@ -231,18 +232,37 @@ def test_a_half_precision_cost_is_finite(posterior):
     assert half.item() == pytest.approx(full.item(), rel=0.01)
 
 
-def test_a_state_dict_holds_no_untrained_weights_and_a_released_one_loads():
-    module = nn.Sequential(nn.Linear(3, 2), nn.BatchNorm1d(2))
+def test_the_parameters_are_the_trained_blocks_in_their_shapes():
+    module = nn.Sequential(
+        nn.Linear(3, 2), nn.BatchNorm1d(2), nn.Linear(2, 4).requires_grad_(False)
+    )
     model, restored = Variational(module), Variational(module)
-    model._posterior.mean.data += 1
+    assert sorted(p.shape for p in model.parameters()) == [(2,), (2,), (2,), (2, 3), (12,)]
+    matrices = [parameter for parameter in model.parameters() if parameter.ndim == 2]
+    model(torch.randn(5, 3)).square().sum().backward()
+    torch.optim.Muon(matrices).step()
+    assert not torch.equal(model.mean_module()[0].weight, module[0].weight)
     state = model.state_dict()
-    assert [key for key in state if key.startswith("_module.0")] == []
-    assert "_module.1.running_mean" in state
-    for extra in ({}, {f"_module.{name}": p.detach() for name, p in module.named_parameters()}):
-        restored.load_state_dict(state | extra)
-        torch.testing.assert_close(
-            restored.mean_module().state_dict(), model.mean_module().state_dict()
-        )
+    assert "_module.1.running_mean" in state and "_module.0.weight" not in state
+    restored.load_state_dict(state)
+    torch.testing.assert_close(
+        restored.mean_module().state_dict(), model.mean_module().state_dict()
+    )
+
+
+@pytest.mark.parametrize("release", ["36d6abc", "4ee801a", "fdc0f3b"])
+@pytest.mark.parametrize("posterior", ["delta", "gauss", "spike_slab"])
+def test_a_released_state_dict_loads(release, posterior):
+    stored = safetensors.torch.load_file(ROOT / f"tests/variational/stored/{release}.safetensors")
+    prefix = f"{posterior}/state/"
+    parent = nn.ModuleDict({"inner": Variational(nn.LSTM(2, 3), posterior)}).eval()
+    parent.load_state_dict(
+        {key.replace(prefix, "inner."): stored[key] for key in stored if key.startswith(prefix)}
+    )
+    model = parent["inner"]
+    torch.testing.assert_close(model(torch.ones(4, 2))[0], stored[f"{posterior}/output"])
+    expected = stored[f"{posterior}/complexity"].item()
+    assert model.complexity().item() == pytest.approx(expected, rel=1e-4)
 
 
 def test_any_distribution_is_a_prior():

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vinn_cli.config import MOST_DRAWS, Settings, Whisper
+from vinn_cli.config import MOST_DRAWS, ModelSettings, Whisper
+from vinn_cli.files import absolute
 from vinn_cli.reporting.printing import FORMATS
 from vinn_cli.resolving.groups import Groups
 from vinn_cli.resolving.overrides import amend
-from vinn_cli.resolving.words import absolute, key_and_text
+from vinn_cli.resolving.words import key_and_text
 from vinn_cli.runs.exported import Stored, open_stored
-from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.speech.whisper.hub import fetch_as_asked
 
 if TYPE_CHECKING:
-    from vinn_cli.recognition.recogniser import Recogniser
+    from vinn_cli.recognition.storage import Loaded
 
 
 def add_overrides(parser: argparse.ArgumentParser, meaning: str) -> None:
@@ -76,24 +76,21 @@ def add_samples(parser: argparse.ArgumentParser) -> None:
 
 class StoredRun(NamedTuple):
     source: Stored
-    settings: Settings
+    settings: ModelSettings
     trusted: bool
 
     @contextmanager
-    def loaded(self) -> Iterator["Recogniser"]:
-        from vinn_cli.experiments.language_model import fit_on_its_corpus, lacks_language_model
+    def loaded(self) -> Iterator["Loaded"]:
+        from vinn_cli.experiments.language_model import ready_to_decode
         from vinn_cli.recognition.runtime import computing
-        from vinn_cli.recognition.storage import load_recogniser
+        from vinn_cli.recognition.storage import load
 
         with computing(self.settings.trainer.threads):
-            recogniser = load_recogniser(self.source, self.settings, self.trusted)
-            if self.settings.decoding.method == "beam" and lacks_language_model(recogniser):
-                fit_on_its_corpus(recogniser, self.source)
-            yield recogniser
+            yield ready_to_decode(load(self.source, self.settings, self.trusted), self.source)
 
 
 def open_run(arguments: argparse.Namespace, overrides: Sequence[str]) -> StoredRun:
-    source = open_stored(packaged_model(arguments.run) or absolute(arguments.run))
+    source = open_stored(arguments.run)
     source.corpus_digest()  # refuses a run that has not finished
     settings = amend(source.read_settings(), overrides, groups_of(arguments))
     encoder = settings.features

@@ -22,10 +22,11 @@ from vinn_cli.commands.arguments import (
 )
 from vinn_cli.commands.outputs import check_output
 from vinn_cli.errors import UserError
-from vinn_cli.files import write_output
+from vinn_cli.files import absolute, write_output
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
-from vinn_cli.resolving.words import absolute
+from vinn_cli.runs.folder import RunFolder
+from vinn_cli.runs.scorings import checked_name
 from vinn_cli.speech.corpus import SPLITS
 from vinn_cli.spreadsheet import table_text
 
@@ -61,6 +62,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_samples(parser)
     parser.add_argument("--output", metavar="FILE", help="write each utterance's result as TSV")
+    parser.add_argument(
+        "--save", metavar="NAME", type=checked_name, help="keep it in the run's folder"
+    )
     add_format(parser)
     add_plots(parser, "the reliability diagram")
 
@@ -80,9 +84,16 @@ def run(arguments: argparse.Namespace) -> None:
         check_output(absolute(arguments.output), stored.source, "a scoring", _is_a_scoring)
 
     from vinn_cli.experiments.assessment import assess
+    from vinn_cli.speech.prepared import read_examples
 
-    with stored.loaded() as recogniser:
-        figures, bins, rows = assess(recogniser, stored.source, arguments.split, arguments.samples)
+    settings, source = stored.settings, stored.source
+    with stored.loaded() as loaded:
+        corpus = read_examples(settings.data, settings.features, settings.trainer.device)
+        figures, bins, rows = assessment = assess(
+            loaded, source, corpus, arguments.split, arguments.samples
+        )
+    if arguments.save and isinstance(source, RunFolder):
+        assessment.save(source, source.read_result(), arguments.save, settings)
     caption, columns = f"{figures['corpus']}, {figures['split']} set", _COLUMNS
     if figures["trained_on"]:
         caption += f", with {figures['trained_on']} utterance(s) that the model has trained on"

@@ -10,6 +10,7 @@ import argparse
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -26,12 +27,11 @@ from vinn_cli.commands.outputs import check_output
 from vinn_cli.config import SequenceModel
 from vinn_cli.console import silenced
 from vinn_cli.errors import UserError, explain
-from vinn_cli.files import write_output
+from vinn_cli.files import absolute, write_output
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
-from vinn_cli.resolving.words import absolute, key_and_text
-from vinn_cli.runs.exported import SUFFIX, ExportedFile
-from vinn_cli.runs.folder import RunFolder
+from vinn_cli.resolving.words import key_and_text
+from vinn_cli.runs.exported import SUFFIX, ExportedFile, folder_for
 
 log = logging.getLogger(__name__)
 
@@ -91,17 +91,17 @@ def _check_model_output(
 def _write_compact(
     stored: StoredRun, output: Path, arguments: argparse.Namespace
 ) -> dict[str, Any]:
-    if not isinstance(folder := stored.source, RunFolder):
-        raise UserError(f"a {SUFFIX} file needs the posterior, which another lacks: use its run")
+    folder = folder_for(f"a {SUFFIX} file", stored.source)
     _check_model_output(output, stored, lambda path: ExportedFile(path).run_id(), arguments.force)
     from vinn_cli.experiments.provenance import heard_by, own_corpus
     from vinn_cli.exporting.compact import choose, compact_bytes
     from vinn_cli.training.dataset import build_dataset
 
     result, dataset = folder.read_result(), None
-    with stored.loaded() as recogniser:
+    with stored.loaded() as loaded:
+        learner = loaded.learner_for(f"a {SUFFIX} file")
         try:
-            dataset = build_dataset(recogniser, own_corpus(folder, stored.settings))
+            dataset = build_dataset(learner, own_corpus(folder, stored.settings))
         except (UserError, OSError) as error:
             reason = explain(error).partition("\n")[0]
             if any(key_and_text(word)[0].startswith("data") for word in arguments.overrides):
@@ -109,11 +109,13 @@ def _write_compact(
             if arguments.tolerance is not None:
                 raise UserError(f"--tolerance needs the run's corpus ({reason})") from None
             log.warning("without the corpus (%s), a safe default is used", reason)
-        choice = choose(recogniser, dataset, arguments.tolerance)
+        choice = choose(learner, dataset, arguments.tolerance)
         heard = dataset.heard if dataset else heard_by(folder, None)
-        content = compact_bytes(recogniser, folder, heard, choice.quantised, not arguments.no_ngram)
+        without_ngram = replace(loaded.model, language_model=None)
+        model = without_ngram if arguments.no_ngram else loaded.model
+        content = compact_bytes(model, folder, heard, choice.quantised)
         with silenced():
-            bare = compact_bytes(recogniser, folder, heard, choice.quantised, with_ngram=False)
+            bare = compact_bytes(without_ngram, folder, heard, choice.quantised)
     write_output(output, content)
     nats = result.complexity_nats if result.ratio is not None else None
     return {
@@ -145,6 +147,6 @@ def _write_onnx(stored: StoredRun, output: Path, arguments: argparse.Namespace) 
     from vinn_cli.exporting.onnx_graph import onnx_bytes, run_id_in
 
     _check_model_output(output, stored, run_id_in, arguments.force)
-    with stored.loaded() as recogniser:
-        write_output(output, content := onnx_bytes(recogniser, stored.source.run_id()))
-    return {"bytes": len(content), "float32_bytes": 4 * recogniser.network.layout.size}
+    with stored.loaded() as loaded:
+        write_output(output, content := onnx_bytes(loaded.model, stored.source.run_id()))
+    return {"bytes": len(content), "float32_bytes": 4 * len(loaded.model.weights)}

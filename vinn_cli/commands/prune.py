@@ -21,10 +21,10 @@ from vinn_cli.commands.arguments import (
     open_run,
 )
 from vinn_cli.errors import UserError
-from vinn_cli.files import is_litter
+from vinn_cli.files import absolute, is_litter
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
-from vinn_cli.resolving.words import absolute
+from vinn_cli.runs.exported import folder_for
 from vinn_cli.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -80,8 +80,7 @@ def _check_destination(path: Path, source: RunFolder, several: bool) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     stored = open_run(arguments, arguments.overrides)
-    if not isinstance(folder := stored.source, RunFolder):
-        raise UserError("pruning needs the posterior, which a .vinn file lacks: use its run")
+    folder = folder_for("pruning", stored.source)
     result = folder.read_result()
     if arguments.save:
         several = len(arguments.thresholds or []) != 1
@@ -89,12 +88,13 @@ def run(arguments: argparse.Namespace) -> None:
 
     from vinn_cli.experiments.pruning import Pruning
 
-    with stored.loaded() as recogniser:
-        rule = recogniser.posterior.pruning_rule()
+    with stored.loaded() as loaded:
+        learner = loaded.learner_for("pruning")
+        rule = learner.posterior.pruning_rule()
         thresholds = [float(threshold) for threshold in arguments.thresholds or rule.thresholds]
         if max(thresholds) > rule.most:
             raise UserError("spike-and-slab thresholds are probabilities, from 0 to 1")
-        pruning = Pruning(recogniser, folder)
+        pruning = Pruning(learner, folder)
         candidates = []
         for threshold in thresholds:
             log.info("Scoring threshold %g", threshold)

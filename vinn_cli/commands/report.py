@@ -11,8 +11,8 @@ import argparse
 import logging
 
 from vinn_cli.commands.arguments import add_format, add_plots
+from vinn_cli.files import absolute
 from vinn_cli.reporting.printing import print_records
-from vinn_cli.resolving.words import absolute
 from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.shipped import shipped
 

@@ -15,12 +15,11 @@ import sys
 import textwrap
 import uuid
 
-import yaml
-
 from vinn_cli.commands.arguments import add_config_dir, add_overrides, groups_of
 from vinn_cli.console import printable
 from vinn_cli.errors import UserError, listed
 from vinn_cli.resolving.groups import GROUPS, Groups
+from vinn_cli.resolving.origins import commented
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import PATH_KEYS, expand, labels_of
 from vinn_cli.runs.records import Result
@@ -56,8 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
     if not jobs or (arguments.cfg and failures):
         raise _failure(failures, len(sweep))
     if arguments.cfg:
-        documents = [job.settings.as_plain() for job in jobs]
-        print(yaml.safe_dump_all(documents, sort_keys=False, allow_unicode=True), end="")
+        pairs = zip(jobs, sweep, strict=True)
+        print("\n---\n".join(commented(job.settings, typed, groups) for job, typed in pairs))
         return 0
     for label, reason in failures:
         print(printable(f"vinn: skipping {label}: {reason}"), file=sys.stderr)

@@ -65,11 +65,11 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.format == "ctm":
         ctm_names = _ctm_names(names)
         names = sorted(ctm_names, key=ctm_names.__getitem__)  # sclite wants them in this order
-    with stored.loaded() as recogniser:
+    with stored.loaded() as loaded:
         for name in names:
             try:
                 (phones, confidence), speech = transcription_and_speech(
-                    recogniser, name, None, arguments.samples, arguments.whole, arguments.channel
+                    loaded, name, None, arguments.samples, arguments.whole, arguments.channel
                 )
             except BadAudio as error:
                 problems.append(str(error))

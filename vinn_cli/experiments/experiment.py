@@ -10,29 +10,28 @@ from dataclasses import dataclass
 from vinn_cli import config
 from vinn_cli.console import details, logging_to
 from vinn_cli.errors import UserError
-from vinn_cli.experiments.decoders import scored_again, with_first_decoder
+from vinn_cli.experiments.assessment import by_decoder_of
 from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.provenance import split_for
 from vinn_cli.experiments.results import opening_result, publish_finished
-from vinn_cli.experiments.start import check_new_run, checked_start
+from vinn_cli.experiments.start import checked_start
 from vinn_cli.files import locked
 from vinn_cli.recognition.building import network_of
 from vinn_cli.recognition.runtime import computing
-from vinn_cli.recognition.storage import as_model
+from vinn_cli.recognition.storage import as_arrays
 from vinn_cli.runs.folder import (
     CHECKPOINT,
-    DECODED,
     LOG,
     RESULT,
     TENSORBOARD,
     NewerFormat,
     RunFolder,
 )
-from vinn_cli.runs.identity import LIMITS, find_run
+from vinn_cli.runs.identity import LIMITS, Identity, find_run
 from vinn_cli.runs.records import Epoch, Result
-from vinn_cli.speech.features import feature_width
+from vinn_cli.speech.features import feature_width, features_trial
 from vinn_cli.speech.prepared import PreparedCorpus, UnsplitCorpus, count_hours, read_examples
-from vinn_cli.training.dataset import alphabet_of, build_dataset, new_recogniser
+from vinn_cli.training.dataset import alphabet_of, build_dataset, new_learner
 from vinn_cli.training.loop import Diverged, Training
 from vinn_cli.training.sizing import sized
 from vinn_cli.variational.posteriors import UNIFORM_SIGMA_CAP
@@ -57,26 +56,25 @@ def run_experiment(
         corpus = split_for(settings, unsplit)
         asked = _for_corpus(settings, corpus)
         on_sized(asked)
-        folder, identity = find_run(asked, corpus.corpus.name, corpus.digest)
-        if not folder.path.exists():
-            check_new_run(asked, typed)
+        identity = Identity.of(asked, corpus.digest, features_trial(asked.features))
+        folder, run_id = find_run(asked, corpus.corpus.name, identity)
         lengths = [len(recording.features) for _, recording in corpus.splits["train"]]
         check_memory(asked, network_of(asked, outputs=2), feature_width(asked.features), lengths)
         if start:
-            recogniser = start.recogniser(asked, alphabet_of(asked, corpus))
+            learner = start.learner(asked, alphabet_of(asked, corpus))
         else:
-            recogniser = new_recogniser(asked, corpus)
-        dataset = build_dataset(recogniser, corpus)
+            learner = new_learner(asked, corpus)
+        dataset = build_dataset(learner, corpus)
         with locked(folder.path):
             if force:
                 folder.clear_once(submission)
-            recogniser.settings = with_first_decoder(asked, folder)
-            opening = opening_result(recogniser, corpus, dataset, typed, folder, identity)
+            opening = opening_result(learner, corpus, dataset, typed, folder, run_id)
             with logging_to(folder.path / LOG):
-                result = _Run(folder, Training(recogniser, dataset), opening, watch).carry_on()
-            if result.status != "finished" or recogniser.settings.decoding == asked.decoding:
-                return folder, result
-            return scored_again(folder, result, asked, typed, dataset)
+                result = _Run(folder, Training(learner, dataset), opening, watch).carry_on()
+            has_its_decoder = result.settings["decoding"] == opening.settings["decoding"]
+            if result.status == "finished" and not has_its_decoder:
+                result = by_decoder_of(asked, folder, result, unsplit)
+            return folder, result
 
 
 def _for_corpus(settings: config.Settings, corpus: PreparedCorpus) -> config.Settings:
@@ -154,7 +152,7 @@ class _Run:
             raise UserError(f"{error}. The earlier result in {self.folder.path} stands") from None
 
     def _train_or_fail(self, seconds: float) -> Result:
-        training, settings = self.training, self.training.recogniser.settings
+        training, settings = self.training, self.training.learner.settings
         self.folder.publish(settings, self.opening, training.history)
         try:
             return self._train(seconds, shows_history=True)
@@ -172,7 +170,7 @@ class _Run:
         if training.history:
             training.restore_best()
             result = result.updated(epochs=training.best().epoch)
-            model = as_model(training.recogniser)
+            model = as_arrays(training.learner)
         self.folder.publish(settings, result, model=model)
         return result
 
@@ -198,13 +196,13 @@ class _Run:
             stop_reason=end and end.reason,
             seconds=time.perf_counter() - started,
         )
-        self.folder.remove_folders(DECODED)
+        self.folder.remove_scorings()
         return publish_finished(
-            self.folder, result, training.recogniser, training.dataset, training.history
+            self.folder, result, training.learner, training.dataset, training.history
         )
 
     def _introduce(self) -> None:
-        opening, settings = self.opening, self.training.recogniser.settings
+        opening, settings = self.opening, self.training.learner.settings
         sizes = f"{opening.weights} weights, {opening.utterances['train']} training utterances"
         details.info(
             "%s: %s, complexity weight %.4g", opening.folder, sizes, opening.complexity_weight
@@ -219,7 +217,7 @@ class _Run:
 
     @contextmanager
     def _curves(self) -> Iterator[Watcher]:
-        if not self.training.recogniser.settings.trainer.tensorboard:
+        if not self.training.learner.settings.trainer.tensorboard:
             yield lambda line: None
             return
         from vinn_cli.experiments.curves import tensorboard_curves

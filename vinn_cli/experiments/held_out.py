@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from typing import NamedTuple
 
-from vinn_cli.config import Settings
+from vinn_cli.config import ModelSettings
 from vinn_cli.errors import UserError
 from vinn_cli.experiments.provenance import as_trained, heard_by
 from vinn_cli.heard import Heard
@@ -23,7 +23,7 @@ class Chosen(NamedTuple):
 
 
 def choose_examples(
-    source: Stored, settings: Settings, corpus: UnsplitCorpus, asked: str | None
+    source: Stored, settings: ModelSettings, corpus: UnsplitCorpus, asked: str | None
 ) -> Chosen:
     heard, name = heard_by(source, corpus), corpus.corpus.name
     if prepared := as_trained(source, corpus):

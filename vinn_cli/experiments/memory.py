@@ -8,16 +8,13 @@ from pathlib import Path
 import psutil
 import torch
 
-from vinn_cli.config import Settings, settled
+from vinn_cli.config import Settings, as_number
 from vinn_cli.errors import Infeasible
-from vinn_cli.networks.engine import Network
-from vinn_cli.networks.mdlstm import REVERSED_AXES, MdlstmNetwork
-from vinn_cli.networks.sequence import SequenceNetwork
-from vinn_cli.recognition.building import twins_of
+from vinn_cli.networks.network import Network
+from vinn_cli.recognition.building import kernels_for
 
 # Saving a checkpoint holds each array of the state in several copies at once.
 _COPIES_OF_THE_STATE, _WORKING_VECTORS = 4, 4
-_FLOATS_A_CELL = 12  # its gates, its state and its output, and their gradients
 _OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -25,10 +22,10 @@ def check_memory(
     settings: Settings, network: Network, width: int, lengths: Sequence[int] = ()
 ) -> None:
     """`lengths` are the training utterances', in frames. A user's network counts by weights."""
-    batch = sorted(lengths)[-settled(settings.trainer.batch_size) :]
+    batch = sorted(lengths)[-as_number(settings.trainer.batch_size) :]
     for_weights = 4 * network.layout.size * _vectors(settings)
-    for_batch = 4 * sum(batch) * _floats_a_frame(network, width)
-    if twins_of(settings.trainer, torch.device("cpu")).rounds(network):
+    for_batch = 4 * sum(batch) * (2 * width + network.floats_a_frame(width))
+    if kernels_for(settings.trainer, torch.device("cpu")).rounds(network):
         for_batch *= 2  # scoring stays in float32, with buffers of its own
     needed, (free, limit) = for_weights + for_batch, min(_limits())
     if needed > free:
@@ -47,21 +44,9 @@ def _vectors(settings: Settings) -> int:
     learned = (
         2 if posterior.name in ("gauss", "ivon") and not posterior.options().get("sigma") else 1
     )
-    moments = 2 if settings.optimizer.name == "adam" else 1
+    moments = 1 if settings.optimizer.name in ("sgd", "ivon") else 2
     # Each parameter has its moments, and a copy from the best epoch.
     return _WORKING_VECTORS + _COPIES_OF_THE_STATE * learned * (2 + moments)
-
-
-def _floats_a_frame(network: Network, width: int) -> float:
-    floats = 2.0 * width
-    if isinstance(network, SequenceNetwork):
-        floats += _FLOATS_A_CELL * network.size * network.directions * network.layers
-    if isinstance(network, MdlstmNetwork):
-        share, height = 1.0, width
-        for cells, (time, frequency) in zip(network.cells, network.windows, strict=True):
-            share, height = share / time, -(-height // frequency)
-            floats += _FLOATS_A_CELL * cells * len(REVERSED_AXES) * height * share
-    return floats
 
 
 def _limits() -> list[tuple[int, str]]:

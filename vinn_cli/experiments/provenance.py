@@ -35,7 +35,7 @@ def split_for(settings: config.Settings, corpus: UnsplitCorpus) -> PreparedCorpu
     return corpus.split(Heard(entries), settings.trains_on_valid)
 
 
-def own_corpus(source: Stored, settings: config.Settings) -> PreparedCorpus:
+def own_corpus(source: Stored, settings: config.ModelSettings) -> PreparedCorpus:
     """The corpus that `settings` name, which must be the one that trained `source`."""
     corpus = read_examples(settings.data, settings.features, settings.trainer.device)
     if prepared := as_trained(source, corpus):
@@ -47,7 +47,7 @@ def as_trained(source: Stored, corpus: UnsplitCorpus) -> PreparedCorpus | None:
     """In the splits that `source` had, if this is its corpus and nothing in it has changed."""
     earlier = (source.read_heard() or NOTHING).only(*EARLIER.values())
     with suppress(UserError), silenced():  # one that cannot be split has trained nothing
-        prepared = corpus.split(earlier, source.read_settings().trains_on_valid)
+        prepared = corpus.split(earlier, _may_have_trained_on_valid(source))
         if prepared.digest == source.corpus_digest():
             return prepared
     return None
@@ -57,16 +57,22 @@ def heard_by(source: Stored, corpus: UnsplitCorpus | None, later: tuple[Path, ..
     """Its record, or else a guess that errs on the safe side. `corpus` may help with that."""
     if recorded := source.read_heard():
         return recorded
-    settings = source.read_settings()
     if corpus and (prepared := as_trained(source, corpus)):
-        own = prepared.heard(settings.trains_on_valid)
+        own = prepared.heard(_may_have_trained_on_valid(source))
     else:
         own = _guessed(source, corpus)
-    start, inherited = settings.trainer.init_from, NOTHING
+    start = source.read_settings().trainer.init_from if isinstance(source, RunFolder) else None
+    inherited = NOTHING
     if start and start not in later:
         with suppress(UserError, OSError):
             inherited = heard_by(open_stored(start), corpus, (*later, start)).as_earlier()
     return Heard(own.entries + inherited.entries)
+
+
+def _may_have_trained_on_valid(source: Stored) -> bool:
+    if isinstance(source, RunFolder):
+        return source.read_settings().trains_on_valid
+    return not (recorded := source.read_heard()) or not recorded.only("valid").entries
 
 
 def _heard_by_path(key: str, path: Path, corpus: UnsplitCorpus) -> Heard:

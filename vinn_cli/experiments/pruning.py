@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -13,8 +13,9 @@ from vinn_cli.experiments.provenance import own_corpus
 from vinn_cli.experiments.results import publish_finished
 from vinn_cli.files import locked
 from vinn_cli.recognition.evaluation import evaluate, monitor
-from vinn_cli.recognition.recogniser import Recogniser
-from vinn_cli.recognition.storage import as_model
+from vinn_cli.recognition.learner import Learner
+from vinn_cli.recognition.model import Model
+from vinn_cli.recognition.storage import as_arrays
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import deciding_settings, short_digest
 from vinn_cli.runs.records import History
@@ -32,7 +33,7 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True)
 class Pruned:
-    recogniser: Recogniser  # retrained, if that was asked for
+    learner: Learner  # retrained, if that was asked for
     threshold: float
     weights: int
     errors: Errors
@@ -47,7 +48,7 @@ class Pruned:
 
     def record(self) -> dict[str, Any]:
         record: dict[str, Any] = {"threshold": self.threshold, "weights": self.weights}
-        record["share"] = self.weights / self.recogniser.network.layout.size
+        record["share"] = self.weights / self.learner.network.layout.size
         each = {"": self.errors, "magnitude_": self.by_magnitude, "retrained_": self.retrained}
         for prefix, errors in each.items():
             if errors:
@@ -56,7 +57,7 @@ class Pruned:
 
 
 class Pruning:
-    def __init__(self, original: Recogniser, folder: RunFolder) -> None:
+    def __init__(self, original: Learner, folder: RunFolder) -> None:
         self._original, self._result = original, folder.read_result()
         self._dataset = build_dataset(original, own_corpus(folder, original.settings))
 
@@ -66,12 +67,12 @@ class Pruning:
             pruned.posterior.prune(pruned.posterior.survivors_at(threshold))
         pruned.posterior.refit_prior()
         left = int(pruned.posterior.kept.sum())
-        errors = self._errors(pruned, pruned.mean_weights())
-        baseline = self._errors(self._original, _largest(self._original.mean_weights(), left))
+        errors, whole = self._errors(pruned.model()), self._original.model()
+        baseline = self._errors(replace(whole, weights=_largest(whole.weights, left)))
         if not (retrain and left):
             return Pruned(pruned, threshold, left, errors, baseline, errors if retrain else None)
         training = self._retrained(pruned, threshold)
-        after = self._errors(pruned, pruned.mean_weights()), training.best().epoch, training.history
+        after = self._errors(pruned.model()), training.best().epoch, training.history
         return Pruned(pruned, threshold, left, errors, baseline, *after)
 
     def choose(self, candidates: Sequence[Pruned], tolerance: float) -> Pruned | None:
@@ -86,12 +87,12 @@ class Pruning:
 
     def save(self, pruned: Pruned, folder: RunFolder) -> None:
         """As a run of its own. The pruning joins its settings, so no report averages the two."""
-        source, decoding = self._result, deciding_settings(pruned.recogniser.settings)["decoding"]
+        source, decoding = self._result, deciding_settings(pruned.learner.settings)["decoding"]
         step = {"threshold": pruned.threshold, "retrained": bool(pruned.history)}
         steps = [*source.settings.get("pruning", []), step]
         result = source.updated(
             id=short_digest(
-                [source.id, source.epochs_run, as_model(self._original).checksum(), step, decoding]
+                [source.id, source.epochs_run, as_arrays(self._original).checksum(), step, decoding]
             ),
             pruned_from=source.id,
             settings=source.settings | {"pruning": steps, "decoding": decoding},
@@ -103,14 +104,15 @@ class Pruning:
         if pruned.history:
             result = result.updated(epochs=pruned.retrained_epochs, epochs_run=len(pruned.history))
         with locked(folder.path):
-            publish_finished(folder, result, pruned.recogniser, self._dataset, pruned.history or [])
+            publish_finished(folder, result, pruned.learner, self._dataset, pruned.history or [])
 
-    def _errors(self, recogniser: Recogniser, weights: Tensor) -> Errors:
+    def _errors(self, model: Model) -> Errors:
         valid, test = self._dataset.valid, self._dataset.test
-        valid_error = monitor(recogniser, valid, weights)[1] if valid else None
-        return Errors(valid_error, error_rate(evaluate(recogniser, test, weights)))
+        return Errors(
+            monitor(model, valid)[1] if valid else None, error_rate(evaluate(model, test))
+        )
 
-    def _retrained(self, pruned: Recogniser, threshold: float) -> Training:
+    def _retrained(self, pruned: Learner, threshold: float) -> Training:
         training = Training(pruned, self._dataset, is_retraining=True)
         try:
             for line in training.epochs():

@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from vinn_cli.experiments.language_model import fit_language_model, lacks_language_model
+from vinn_cli.experiments.language_model import fit_language_model
 from vinn_cli.recognition.evaluation import (
     complexity_loss,
     evaluate,
     sampled_error_loss,
     utterance_rows,
 )
-from vinn_cli.recognition.recogniser import Recogniser
-from vinn_cli.recognition.storage import as_model
+from vinn_cli.recognition.learner import Learner
+from vinn_cli.recognition.storage import as_arrays
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import METHOD_VERSION, deciding_settings
 from vinn_cli.runs.records import Histogram, History, Result
+from vinn_cli.speech.features import features_trial
 from vinn_cli.speech.prepared import PreparedCorpus, count_phones
 from vinn_cli.speech.scoring import Scored, error_rate, totals
 from vinn_cli.training.dataset import Dataset
@@ -32,18 +33,18 @@ _PACKAGES = ("vinn", "torch", "torchaudio", "llvmlite", "numpy")
 
 
 def opening_result(
-    recogniser: Recogniser,
+    learner: Learner,
     corpus: PreparedCorpus,
     dataset: Dataset,
     typed: Sequence[str],
     folder: RunFolder,
-    identity: str,
+    run_id: str,
 ) -> Result:
-    settings, device = recogniser.settings, recogniser.device
+    settings, device = learner.settings, learner.device
     splits = {"train": dataset.train, "valid": dataset.valid, "test": dataset.test}
     return Result(
         status="running",
-        id=identity,
+        id=run_id,
         method=METHOD_VERSION,
         row=settings.row,
         posterior=settings.posterior.name,
@@ -55,7 +56,7 @@ def opening_result(
         model=settings.model.name,
         protocol=settings.protocol.name,
         seed=settings.seed,
-        weights=int(recogniser.posterior.kept.sum()),
+        weights=int(learner.posterior.kept.sum()),
         complexity_weight=dataset.complexity_weight,
         utterances={split: len(examples) for split, examples in splits.items()},
         skipped_utterances=dataset.skipped,
@@ -64,44 +65,45 @@ def opening_result(
         test_labels=count_phones(dataset.test),
         settings=deciding_settings(settings),
         versions={"python": platform.python_version()}
-        | {name: version(name) for name in _PACKAGES}
-        | {"numba": None},  # a released field
+        | {name: version(name) for name in _PACKAGES},
         hardware={
             "processor": processor_name(),
-            "threads": recogniser.twins.threads,
-            "precision": recogniser.training_precision,
+            "threads": learner.kernels.threads,
+            "precision": learner.training_precision,
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         },
         origin=settings.origin,
         held_out_by=corpus.held_out_by,
         changed=sorted(typed),
         departures=dict(sorted(settings.departures.items())),
+        features_trial=features_trial(settings.features),
         folder=folder.path.name,
     )
 
 
-def score_test_set(recogniser: Recogniser, dataset: Dataset) -> tuple[dict[str, Any], list[Scored]]:
-    decoding = recogniser.settings.decoding
+def score_test_set(learner: Learner, dataset: Dataset) -> tuple[dict[str, Any], list[Scored]]:
+    decoding, model = learner.settings.decoding, learner.model()
     figures: dict[str, Any] = {"lm_weight": None, "ngram_error": None}
     if decoding.method == "beam" or decoding.lm_beside:
-        if lacks_language_model(recogniser):
-            fit_language_model(recogniser, dataset)
-        figures["lm_weight"] = recogniser.lm_weight()
+        if model.lacks_language_model():
+            learner.language_model = fit_language_model(model, dataset.train, dataset.valid)
+            model = learner.model()
+        figures["lm_weight"] = model.lm_weight()
     if decoding.method != "beam" and decoding.lm_beside:
-        figures["ngram_error"] = error_rate(evaluate(recogniser, dataset.test, method="beam"))
-    scores = evaluate(recogniser, dataset.test)
+        figures["ngram_error"] = error_rate(evaluate(model, dataset.test, method="beam"))
+    scores = evaluate(model, dataset.test)
     return figures | totals(scores), scores
 
 
 @torch.no_grad()
 def publish_finished(
-    folder: RunFolder, result: Result, recogniser: Recogniser, dataset: Dataset, history: History
+    folder: RunFolder, result: Result, learner: Learner, dataset: Dataset, history: History
 ) -> Result:
     """Score the test set and the description length, and write them with the model."""
-    posterior, (figures, scores) = recogniser.posterior, score_test_set(recogniser, dataset)
-    error_nats = sampled_error_loss(recogniser, dataset.train)
-    complexity_nats = complexity_loss(recogniser)
-    uniform_code = count_phones(dataset.train) * math.log(len(recogniser.alphabet))
+    posterior, (figures, scores) = learner.posterior, score_test_set(learner, dataset)
+    error_nats = sampled_error_loss(learner, dataset.train)
+    complexity_nats = complexity_loss(learner)
+    uniform_code = count_phones(dataset.train) * math.log(len(learner.alphabet))
     has_ratio = posterior.has_description_length and uniform_code > 0
     result = result.updated(
         **figures,
@@ -113,8 +115,8 @@ def publish_finished(
         snr_histogram=_snr_histogram(posterior),
         heard_lines=len(dataset.heard.entries),
     )
-    model, test = as_model(recogniser), utterance_rows(scores)
-    folder.publish(recogniser.settings, result, history, model, test, dataset.heard)
+    model, test = as_arrays(learner), utterance_rows(scores)
+    folder.publish(learner.settings, result, history, model, test, dataset.heard)
     return result
 
 

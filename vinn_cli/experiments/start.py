@@ -11,13 +11,15 @@ from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.warm_start import WarmStart, warm_start
 from vinn_cli.networks.engine import Batch
 from vinn_cli.recognition import building
+from vinn_cli.recognition.learner import Learner
 from vinn_cli.recognition.own_code import import_targets
-from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.speech.augmentation import augment_of
 from vinn_cli.speech.features import feature_width
 from vinn_cli.speech.whisper.checkpoint import pinned
 from vinn_cli.speech.whisper.hub import fetch_as_asked
+from vinn_cli.training.equations import digest_of_edits
 from vinn_cli.training.sizing import provisionally_sized
-from vinn_cli.training.update import Objective
+from vinn_cli.training.update import Objective, Update, build_optimizer
 
 _SIZES = ("model.size", "model.layers", "model.bidirectional", "features", "trainer.batch_size")
 
@@ -30,36 +32,26 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
         )
     if settings.prior.name == "previous" and not settings.trainer.init_from:
         raise UserError("prior=previous needs the run to take it from: add trainer.init_from=RUN")
-    settings, start = settings.model_copy(update={"sources": import_targets(settings)}), None
+    settings.model.check_features(settings.features)
+    _check_ivons_rate(settings, typed)
+    sources, start = import_targets(settings), None
+    if edits := digest_of_edits(settings):
+        sources["equations"] = edits
+    settings = settings.model_copy(update={"sources": sources})
     if isinstance(settings.features, Whisper):
-        fetch_as_asked(settings.features.model)  # before a warm start can bring another's name
-    if settings.trainer.init_from:
-        start = warm_start(settings.trainer.init_from, settings, typed)
-        settings = start.settings
-    if isinstance(settings.features, Whisper):
+        if "features.model" in typed or not settings.trainer.init_from:  # else the source named it
+            fetch_as_asked(settings.features.model)
         settings = settings.model_copy(update={"features": pinned(settings.features)})
+    if settings.trainer.init_from:
+        start = warm_start(settings.trainer.init_from, settings)
+        settings = start.settings
     provisional = provisionally_sized(settings)
     network = building.network_of(provisional, outputs=2)
     check_memory(provisional, network, feature_width(settings.features))
     building.device_of(provisional.trainer, network)
     if settings.customs:
-        _try_one_gradient(provisional)
+        _try_one_step(provisional)
     return settings, start
-
-
-def check_new_run(settings: Settings, typed: Collection[str]) -> None:
-    """Refuse what a stored run may have, and can go on with."""
-    _check_ivons_rate(settings, typed)
-    values = settings.features.options()
-    if (
-        settings.model.name == "mdlstm"
-        and "features" not in settings.customs
-        and (values.get("stack", 1) > 1 or values.get("deltas"))
-    ):
-        raise Infeasible(
-            "model=mdlstm takes a frame as one spectrum, and stacked frames or deltas lay several "
-            "end to end: add features.stack=1, and no features.deltas"
-        )
 
 
 def _check_ivons_rate(settings: Settings, typed: Collection[str]) -> None:
@@ -77,14 +69,18 @@ def _check_ivons_rate(settings: Settings, typed: Collection[str]) -> None:
         )
 
 
-def _try_one_gradient(settings: Settings) -> None:
-    width = feature_width(settings.features)
-    recogniser = Recogniser(settings, "abcdef", np.array([[0] * width, [1] * width], np.float32))
-    features = [np.random.default_rng(0).standard_normal((n, width), np.float32) for n in (90, 71)]
-    objective = Objective(recogniser.engine, recogniser.posterior, 2, complexity_weight=1)
+def _try_one_step(settings: Settings) -> None:
+    width, random = feature_width(settings.features), np.random.default_rng(0)
+    learner = Learner(settings, "abcdef", np.array([[0] * width, [1] * width], np.float32))
+    features = [random.standard_normal((frames, width), np.float32) for frames in (90, 71)]
+    if augment := augment_of(settings, random):
+        augment(features[0], is_long_enough=lambda frames: True)
+    optimizer = build_optimizer(settings, learner.posterior, learner.network.layout)
+    update = Update(Objective(learner.training_engine(), learner.posterior, 2, 1), optimizer)
     with blaming(
         f"a first step with {', '.join(part.target for part in settings.customs.values())}"
     ):
-        recogniser.posterior.refit_prior()
-        objective.gradients(Batch(features, [np.array([1])] * 2), recogniser.noise())
-        recogniser.network.output_frames(len(features[0]))
+        update.begin(learner.noise(), rate_share=1)
+        update(Batch(features, [np.array([1])] * 2))
+        optimizer.load_state_dict(optimizer.state_dict())
+        learner.network.output_frames(len(features[0]))

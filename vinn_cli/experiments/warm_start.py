@@ -1,23 +1,21 @@
 """What `trainer.init_from` takes from another run, whose corpus and phones may be others."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vinn_cli import config
-from vinn_cli.compatibility import check_parts
 from vinn_cli.config import Settings, flattened
-from vinn_cli.errors import UserError, explain
+from vinn_cli.errors import UserError
 from vinn_cli.recognition import building
-from vinn_cli.recognition.recogniser import NETWORK, Recogniser
-from vinn_cli.recognition.storage import from_arrays, load_recogniser
-from vinn_cli.runs.exported import open_stored
+from vinn_cli.recognition.learner import NETWORK, Learner, buffers_in
+from vinn_cli.recognition.storage import from_arrays, load
+from vinn_cli.runs.exported import folder_for, open_stored
 from vinn_cli.runs.folder import Arrays, RunFolder
 from vinn_cli.runs.identity import short_digest
 from vinn_cli.runs.records import Result
@@ -27,95 +25,62 @@ from vinn_cli.variational.previous import PreviousPrior
 
 log = logging.getLogger(__name__)
 
-_NO_PART_OF_A_NETWORK = ("model.init_std", "model.init_blank", "model.gradient_clip")
-_ANOTHER_NETWORK = "trainer.init_from names a run with another network"
-
 
 @dataclass(frozen=True)
 class WarmStart:
     settings: Settings  # of the new run, with the source's network and features
     arrays: Arrays
 
-    def recogniser(self, settings: Settings, alphabet: Sequence[str]) -> Recogniser:
+    def learner(self, settings: Settings, alphabet: Sequence[str]) -> Learner:
         values, theirs = self.arrays.values, self.arrays.notes["alphabet"]
         theirs = list(spelt_as(theirs, alphabet).values())
         alphabet = theirs if sorted(alphabet) == sorted(theirs) else alphabet
         places = _places_in_source(settings, theirs, alphabet)
-        fresh = building.first_weights(settings, building.network_of(settings, len(alphabet) + 1))
+        _, fresh = building.untrained(settings, len(alphabet) + 1)
         weights = torch.tensor(values["weights"])[places].where(places >= 0, fresh)
-        recogniser = Recogniser(settings, alphabet, values["standardiser"], weights)
-        state, buffers = recogniser.state_dict(), from_arrays("posterior", values)
-        recogniser.load_buffers(
-            state | {k: v for k, v in buffers.items() if v.shape == state[k].shape}
-        )
+        learner = Learner(settings, alphabet, values["standardiser"], weights)
+        state, buffers = learner.state_dict(), from_arrays("posterior", values)
+        state |= {
+            name: value for name, value in buffers.items() if value.shape == state[name].shape
+        }
+        learner.network.load_state_dict(buffers_in(state))
         if alphabet is not theirs:
             new = [phone for phone in alphabet if phone not in theirs]
             kept = f"{len(alphabet) - len(new)} of {len(alphabet)} phones keep their output weights"
             log.info("trainer.init_from: %s; new: %s", kept, " ".join(new) or "none")
         if "sigma" in values:
-            _inherit(recogniser, weights, torch.tensor(values["sigma"])[places] * (places >= 0))
-        return recogniser
+            _inherit(learner, weights, torch.tensor(values["sigma"])[places] * (places >= 0))
+        return learner
 
 
-def warm_start(path: Path, settings: Settings, typed: Collection[str]) -> WarmStart:
+def warm_start(path: Path, settings: Settings) -> WarmStart:
+    """`settings` have the source's network and features already."""
     source = open_stored(path)
     try:
-        source.corpus_digest()  # refuses a run that has not finished
-        theirs, (values, notes) = source.read_settings(), source.read_model()
-    except (UserError, OSError) as error:
-        raise UserError(f"trainer.init_from: {explain(error)}") from None
-    if "features.model" in typed and isinstance(settings.features, config.Whisper):
-        theirs = theirs.with_encoder_in(settings.features.model)  # its digest still decides
-    settings = _with_network_of(theirs, settings, typed)
+        values, notes = source.read_model()
+    except UserError as error:
+        raise UserError(f"trainer.init_from: {error}") from None
     if "weights" not in values:
-        recogniser = load_recogniser(source, theirs.with_trainer(device="cpu", kernels="plain"))
-        values["weights"] = recogniser.mean_weights().numpy()
+        theirs = source.read_settings().model_copy(update={"features": settings.features})
+        loaded = load(source, theirs.with_trainer(device="cpu", kernels="plain"))
+        values["weights"] = loaded.model.weights.numpy()
     size = building.network_of(settings, len(notes["alphabet"]) + 1).layout.size
     if size != len(values["weights"]):
         raise UserError(
-            f"{_ANOTHER_NETWORK}: {len(values['weights'])} weights there and {size} here"
+            "trainer.init_from names a run with another network: "
+            f"{len(values['weights'])} weights there and {size} here"
         )
     used = ("weights", "standardiser", f"posterior/{NETWORK}")
     arrays = Arrays(
         {k: v for k, v in values.items() if k.startswith(used)}, {"alphabet": notes["alphabet"]}
     )
-    result = source.read_result() if isinstance(source, RunFolder) else None
     if isinstance(settings.prior, config.PreviousPrior):
-        if result is None:
-            raise UserError(
-                "prior=previous needs the posterior, which a .vinn file lacks: use its run"
-            )
-        arrays.values["sigma"] = _sigma(theirs, values)
+        arrays.values["sigma"] = _sigma(
+            folder_for("prior=previous", source).read_settings(), values
+        )
     sources = settings.sources | {"init_from": arrays.checksum()[:10]}
-    found = {"sources": sources, "origin": result and _line_digest(result)}
-    return WarmStart(settings.model_copy(update=found), arrays)
-
-
-def _with_network_of(theirs: Settings, settings: Settings, typed: Collection[str]) -> Settings:
-    """A class of the user's does not come along, as importing it would be running it."""
-    here, there = _network_keys(settings), _network_keys(theirs)
-    chosen = {*typed, *(key for key in settings.departures if key != "features.sample_rate")}
-    groups = [g for g in ("model", "features") if g not in theirs.customs | settings.customs]
-    different = [key for key in there if here.get(key) != there[key]]
-    conflicts = [
-        k for k in different if k in here and (k in chosen or k.partition(".")[0] not in groups)
-    ]
-    if conflicts:
-        pairs = ", ".join(f"{key}={there[key]} there and {here[key]} here" for key in conflicts)
-        raise UserError(f"{_ANOTHER_NETWORK}: {pairs}")
-    changes: dict[str, Any] = {group: getattr(theirs, group) for group in groups}
-    if "model" in groups and here["model"] == there["model"]:
-        ours = {key.removeprefix("model.") for key in _NO_PART_OF_A_NETWORK}
-        changes["model"] = theirs.model.model_copy(update=settings.model.model_dump(include=ours))
-    taken = {key: there[key] for key in different if key not in ("model", "features.digest")}
-    settings = settings.model_copy(update=changes | {"departures": settings.departures | taken})
-    check_parts(settings)
-    return settings
-
-
-def _network_keys(settings: Settings) -> config.Flat:
-    values = flattened(settings.model_dump(mode="json", include={"model", "features"}))
-    return {key: value for key, value in values.items() if key not in _NO_PART_OF_A_NETWORK}
+    origin = _line_digest(source.read_result()) if isinstance(source, RunFolder) else None
+    return WarmStart(settings.model_copy(update={"sources": sources, "origin": origin}), arrays)
 
 
 def _sigma(theirs: Settings, values: dict[str, np.ndarray]) -> np.ndarray:
@@ -150,9 +115,9 @@ def _places_in_source(settings: Settings, theirs: Sequence[str], ours: Sequence[
 
 
 @torch.no_grad()
-def _inherit(recogniser: Recogniser, weights: Tensor, sigma: Tensor) -> None:
+def _inherit(learner: Learner, weights: Tensor, sigma: Tensor) -> None:
     """`sigma` is zero where the source says nothing."""
-    posterior, sigma = recogniser.posterior, sigma.to(recogniser.device)
+    posterior, sigma = learner.posterior, sigma.to(learner.device)
     assert isinstance(posterior.prior, PreviousPrior)
     posterior.prior.inherit(weights, sigma, is_new=sigma == 0)
     if isinstance(posterior, GaussPosterior) and posterior.learns_sigma:

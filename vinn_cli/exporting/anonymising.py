@@ -11,24 +11,23 @@ from vinn_cli.speech.whisper.hub import UNNAMED
 log = logging.getLogger(__name__)
 
 
-def without_paths(settings: config.Settings) -> config.Settings:
-    nowhere: dict[str, Path | None] = {
-        key: Path() for key, value in settings.data if isinstance(value, Path)
-    }
-    if hasattr(settings.data, "title"):
-        nowhere["title"] = None
-    if isinstance(settings.data, config.Minilibri):
+def anonymous(run: config.ModelSettings) -> config.ModelSettings:
+    """The corpus keeps its form, with "." for each path."""
+    nowhere: dict[str, Path | None] = {k: Path() for k, v in run.data if isinstance(v, Path)}
+    nowhere |= {key: None for key in ("title", "splits_from") if hasattr(run.data, key)}
+    if isinstance(run.data, config.Minilibri):
         nowhere["root"] = None
-    changes: dict[str, Any] = {
-        "data": settings.data.model_copy(update=nowhere),
-        "runs_dir": Path(),
-        "config_dir": None,
-        "references": {},
-        "sources": {k: v for k, v in settings.sources.items() if k != "environment"},
-    }
-    for group, section in settings.customs.items():
-        changes[group] = section.model_copy(update=_as_variables(section.options(), group))
-    settings = settings.model_copy(update=changes).with_trainer(init_from=None)
+    sections: dict[str, Any] = {"model": run.model, "features": run.features}
+    for group in sections.keys() & run.customs:
+        options = _as_variables(sections[group].options(), group)
+        sections[group] = sections[group].model_copy(update=options)
+    settings = config.ModelSettings(
+        **sections,
+        data=run.data.model_copy(update=nowhere),
+        decoding=run.decoding,
+        trainer=run.trainer,
+        sources={group: run.sources[group] for group in sections.keys() & run.sources},
+    )
     if isinstance(settings.features, config.Whisper) and _is_a_path(settings.features.model):
         log.info("The file will not name its encoder's folder: use it with features.model=DIR")
         return settings.with_encoder_in(UNNAMED)

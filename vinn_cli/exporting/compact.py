@@ -4,17 +4,18 @@ import bisect
 import functools
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from vinn_cli import config
 from vinn_cli.errors import UserError
-from vinn_cli.exporting.anonymising import without_paths
+from vinn_cli.exporting.anonymising import anonymous
 from vinn_cli.exporting.quantising import Quantised, quantise
 from vinn_cli.heard import Heard
 from vinn_cli.recognition.evaluation import monitor
-from vinn_cli.recognition.recogniser import NETWORK, Recogniser
+from vinn_cli.recognition.learner import NETWORK, Learner
+from vinn_cli.recognition.model import Model
 from vinn_cli.recognition.storage import to_arrays
 from vinn_cli.runs.exported import Contents, Stored, file_bytes
 from vinn_cli.runs.folder import Arrays
@@ -38,12 +39,13 @@ class Choice(NamedTuple):
     error: float | None = None
 
 
-def choose(recogniser: Recogniser, dataset: Dataset | None, tolerance: float | None) -> Choice:
+def choose(learner: Learner, dataset: Dataset | None, tolerance: float | None) -> Choice:
     if dataset is None:
-        return Choice(quantise(recogniser, SAFE_COARSENESS))
+        return Choice(quantise(learner, SAFE_COARSENESS))
     split, examples = _judges(dataset)
     tolerance = _TOLERANCES[split] if tolerance is None else tolerance
-    before, coarsenesses = monitor(recogniser, examples)[1], _COARSENESSES
+    model = learner.model()
+    before, coarsenesses = monitor(model, examples)[1], _COARSENESSES
     if (phones := count_phones(examples)) < _LEAST_PHONES:
         log.warning(
             "%d phones are too few to judge by, so no step exceeds the safe default", phones
@@ -53,14 +55,14 @@ def choose(recogniser: Recogniser, dataset: Dataset | None, tolerance: float | N
     @functools.cache
     def error_at(coarseness: float) -> float:
         log.info("Trying steps of %.2f sigma", coarseness)
-        weights = quantise(recogniser, coarseness).weights
-        return monitor(recogniser, examples, weights.to(recogniser.device))[1]
+        weights = quantise(learner, coarseness).weights
+        return monitor(replace(model, weights=weights.to(learner.device)), examples)[1]
 
     too_coarse = bisect.bisect(coarsenesses, before + tolerance, key=error_at)
     if not too_coarse:
         raise UserError(f"even the finest steps cost more than --tolerance {tolerance:g}: raise it")
     coarseness = coarsenesses[too_coarse - 1]
-    return Choice(quantise(recogniser, coarseness), split, before, error_at(coarseness))
+    return Choice(quantise(learner, coarseness), split, before, error_at(coarseness))
 
 
 def _judges(dataset: Dataset) -> tuple[str, Sequence[Example]]:
@@ -71,32 +73,19 @@ def _judges(dataset: Dataset) -> tuple[str, Sequence[Example]]:
     return split, dataset.valid + dataset.train[:_MOST_JUDGED]
 
 
-def compact_bytes(
-    recogniser: Recogniser,
-    source: Stored,
-    heard: Heard,
-    quantised: Quantised,
-    with_ngram: bool,
-) -> bytes:
-    buffers = {k: v for k, v in recogniser.state_dict().items() if k.startswith(NETWORK)}
-    model = Arrays(to_arrays("posterior", buffers), {"alphabet": recogniser.alphabet})
-    model.values["standardiser"] = recogniser.inputs.standardiser
-    decoding = recogniser.settings.decoding
-    if with_ngram and recogniser.language_model:
-        ngram, model.notes["lm_weight"] = recogniser.language_model
-        model.values["ngram"] = ngram.table
+def compact_bytes(model: Model, source: Stored, heard: Heard, quantised: Quantised) -> bytes:
+    buffers = {NETWORK + name: value for name, value in model.network.state_dict().items()}
+    arrays = Arrays(to_arrays("posterior", buffers), {"alphabet": model.alphabet})
+    arrays.values["standardiser"] = model.inputs.standardiser
+    decoding = model.settings.decoding
+    if model.language_model:
+        ngram, arrays.notes["lm_weight"] = model.language_model
+        arrays.values["ngram"] = ngram.table
         decoding = decoding.model_copy(update={"lm_order": ngram.order})
     elif decoding.method == "beam":
         decoding = decoding.model_copy(update={"method": "best_path"})
-    # The file holds one vector of weights, so it needs none of the method's code.
-    as_a_point = {
-        "posterior": config.Delta(name="delta"),
-        "prior": config.Uniform(name="uniform"),
-        "optimizer": config.Adam(name="adam", lr=1, sigma_lr=1, sigma_space="log"),
-        "decoding": decoding,
-    }
-    settings = without_paths(source.read_settings().model_copy(update=as_a_point))
+    settings = anonymous(source.read_settings().model_copy(update={"decoding": decoding}))
     weights = quantised.grids, quantised.code
     return file_bytes(
-        Contents(settings, source.corpus_digest(), model, *weights, source.run_id(), heard)
+        Contents(settings, source.corpus_digest(), arrays, *weights, source.run_id(), heard)
     )

@@ -1,4 +1,4 @@
-"""A recogniser as an ONNX graph, from samples to log probabilities.
+"""A model as an ONNX graph, from samples to log probabilities.
 
 It is written node by node: torch's exporter cannot trace torchaudio's filterbank at any length.
 """
@@ -15,7 +15,7 @@ from torchaudio.compliance import kaldi
 
 from vinn_cli.config import Fbank
 from vinn_cli.networks.sequence import SequenceNetwork
-from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.recognition.model import Model
 from vinn_cli.speech.features import KALDI_HOP_SECONDS, KALDI_WINDOW_SECONDS, SIXTEEN_BITS
 from vinn_cli.speech.inputs import DYNAMIC_RANGE
 
@@ -53,13 +53,13 @@ def run_id_in(path: Path) -> str | None:
     return about.get("run", "") if model.graph.name == "vinn" else None
 
 
-def onnx_bytes(recogniser: Recogniser, run_id: str) -> bytes:
-    settings, network, node = recogniser.settings.features, recogniser.network, _Graph()
+def onnx_bytes(ours: Model, run_id: str) -> bytes:
+    settings, network, node = ours.settings.features, ours.network, _Graph()
     assert isinstance(settings, Fbank) and isinstance(network, SequenceNetwork)
     features = _stacked_and_normalised(node, _filterbank(node, settings), settings)
-    mean, deviation = recogniser.inputs.standardiser
+    mean, deviation = ours.inputs.standardiser
     signal = node("Div", node("Sub", features, mean), deviation)
-    blocks = network.layout.split(recogniser.mean_weights().cpu())
+    blocks = network.layout.split(ours.weights.cpu())
     weights = {name: block.numpy() for name, block in blocks.items()}
     for layer in range(network.layers):
         signal = _recurrent(node, signal, network, layer, weights)
@@ -73,7 +73,7 @@ def onnx_bytes(recogniser: Recogniser, run_id: str) -> bytes:
     model = helper.make_model(
         graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
     )
-    phones = json.dumps(recogniser.alphabet, ensure_ascii=False)
+    phones = json.dumps(ours.alphabet, ensure_ascii=False)
     about = {"phones": phones, "sample_rate": str(settings.sample_rate), "run": run_id}
     helper.set_model_props(model, about)
     onnx.checker.check_model(model)

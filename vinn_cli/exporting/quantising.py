@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.recognition.learner import Learner
 from vinn_cli.runs import weight_code
 from vinn_cli.runs.exported import on_grids
 from vinn_cli.runs.weight_code import Grid
@@ -26,13 +26,13 @@ class Quantised(NamedTuple):
 
 
 @torch.no_grad()
-def quantise(recogniser: Recogniser, coarseness: float) -> Quantised:
+def quantise(learner: Learner, coarseness: float) -> Quantised:
     """`coarseness` is the step, in sigmas."""
-    posterior, layout = recogniser.posterior, recogniser.network.layout
+    posterior, layout = learner.posterior, learner.network.layout
     sigma = None if posterior.pruning_rule() is BY_MAGNITUDE else posterior.sigma()
     sigmas = {} if sigma is None else layout.split(sigma)
     grids, targets, stiffnesses = [], [], []
-    for name, block in layout.split(recogniser.mean_weights()).items():
+    for name, block in layout.split(learner.model().weights).items():
         shape = weight_code.matrix_shape(block.shape)
         means = block.cpu().double().numpy().reshape(shape)
         size = float(np.sqrt(np.square(means).mean())) or 1.0

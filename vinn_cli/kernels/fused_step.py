@@ -51,6 +51,7 @@ class FusedStep:
         optimizer: "Optimizer",
         max_sigma_fall: float | None,
     ) -> None:
+        assert optimizer.kind
         self._engine, self._posterior, size = engine, posterior, len(posterior.mean)
         # Beside a plain engine, helpers that wait in a loop would take the cores from torch's.
         self._weights, self._gradient, threads = zeros(size), zeros(size), 1

@@ -1,10 +1,11 @@
 """The one place that chooses between plain code and its compiled twin.
 
-Twins are imported only once chosen, so a plain run loads no compiler. Each is tried against the
+Each is imported only once chosen, so a plain run loads no compiler, and is tried against the
 plain code first: whoever edits an equation must get what they wrote.
 """
 
 import functools
+import itertools
 import logging
 import math
 import sys
@@ -16,8 +17,9 @@ import torch
 from torch import Tensor
 
 from vinn_cli.config import Precision
-from vinn_cli.networks.engine import Batch, Differentiator, Engine, Network, PlainEngine
+from vinn_cli.networks.engine import Batch, Differentiator, Engine, PlainEngine
 from vinn_cli.networks.mdlstm import MdlstmNetwork
+from vinn_cli.networks.network import Network
 from vinn_cli.networks.sequence import SequenceNetwork
 from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.noise import Noise
@@ -35,7 +37,7 @@ _MOST_PADDING = 256
 
 
 @dataclass(frozen=True)
-class Twins:
+class KernelChoice:
     compiled: bool  # wanted, and on a CPU
     threads: int = 1
     batch_size: int = 1
@@ -79,7 +81,7 @@ class Twins:
         optimizer: "Optimizer",
         max_sigma_fall: float | None,
     ) -> "FusedStep | None":
-        if not self.compiled:
+        if not (self.compiled and optimizer.kind):
             return None
         from vinn_cli.kernels.fused_step import FusedStep, has_kernel
 
@@ -112,7 +114,10 @@ def _engines_agree(network: MdlstmNetwork | SequenceNetwork, width: int) -> bool
     weights = torch.from_numpy(random.standard_normal(network.layout.size, np.float32))
     for block in network.layout.split(weights).values():
         block /= max(block.shape[-1], 16) ** 0.5
-    batch = Batch([random.standard_normal((5, width), np.float32)], [np.array([1])])
+    # Unequal lengths, so that a mean over utterances, frames or labels differs from their sum.
+    frames = next(count for count in itertools.count(5) if network.output_frames(count) >= 3)
+    features = [random.standard_normal((count, width), np.float32) for count in (frames, 2, 3)]
+    batch = Batch(features, [np.array([1, 1]), np.array([1]), np.array([1])])
     plain = PlainEngine(network).loss_and_gradient(weights, batch)
     compiled = CompiledEngine(network, width).loss_and_gradient(weights, batch)
     is_same = agree(plain.loss, compiled.loss) and agree(plain.gradient, compiled.gradient)

@@ -7,18 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.layout import Layout
 from vinn_cli.networks.ctc import ctc_loss
-
-
-class Network(Protocol):
-    @property
-    def layout(self) -> Layout: ...
-
-    def output_frames(self, frames: int) -> int: ...
-
-    def logits(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:
-        """[frames, inputs] to [output frames, classes], for each utterance."""
+from vinn_cli.networks.network import Network
 
 
 class Batch(NamedTuple):

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from vinn_cli.config import MdlstmModel
 from vinn_cli.layout import Layout
+from vinn_cli.networks.network import FLOATS_A_CELL, Network
 
 # The grid axes that each scan direction reverses: 0 is time, 1 is frequency.
 REVERSED_AXES = ((), (0,), (1,), (0, 1))
@@ -19,7 +22,7 @@ STATE_LIMIT = 2.0**32
 
 
 @dataclass(frozen=True)
-class MdlstmNetwork:
+class MdlstmNetwork(Network):
     """Each level is a window (time x frequency), a tanh layer but for the first, and a 2-D LSTM."""
 
     outputs: int
@@ -27,6 +30,12 @@ class MdlstmNetwork:
     tanh_sizes: tuple[int, ...]
     windows: tuple[tuple[int, int], ...]
     gradient_clip: float | None = None
+
+    @classmethod
+    def of(cls, section: MdlstmModel, inputs: int, outputs: int) -> Self:
+        return cls(
+            outputs, section.cells, section.tanh_sizes, section.windows, section.gradient_clip
+        )
 
     @cached_property
     def layout(self) -> Layout:
@@ -52,6 +61,13 @@ class MdlstmNetwork:
         for time, _ in self.windows:
             frames = -(-frames // time)
         return frames
+
+    def floats_a_frame(self, width: int) -> float:
+        floats, share, height = 0.0, 1.0, width
+        for cells, (time, frequency) in zip(self.cells, self.windows, strict=True):
+            share, height = share / time, -(-height // frequency)
+            floats += FLOATS_A_CELL * cells * len(REVERSED_AXES) * height * share
+        return floats
 
     def logits(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:
         """[frames, frequency bins] to [output frames, outputs], for each utterance."""

@@ -1,18 +1,22 @@
 """The user's own `nn.Module` as a network."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from vinn_cli import targets
+from vinn_cli.config import Custom
 from vinn_cli.errors import UserError, blaming, described
 from vinn_cli.flat_module import FlatModule, check_supported
+from vinn_cli.layout import Layout
+from vinn_cli.networks.network import Network
 from vinn_cli.randomness import shared_generators_restored
 
 
-class ModuleNetwork:
+class ModuleNetwork(Network):
     """In training mode while gradients are on; else in `eval()`, an utterance at a time."""
 
     def __init__(self, module: nn.Module, name: str, inputs: int, outputs: int) -> None:
@@ -22,8 +26,27 @@ class ModuleNetwork:
             self.flat = FlatModule(module.float())
         except ValueError as error:
             raise UserError(f"the network {name}: {error}") from None
-        self.layout = self.flat.layout
         self._output_frames: dict[int, int] = {}
+
+    @classmethod
+    def of(cls, section: Custom, inputs: int, outputs: int) -> Self:
+        module = targets.built(section, inputs=inputs, outputs=outputs)
+        if not isinstance(module, nn.Module):
+            raise UserError(f"{section.target} gave a {described(module)}; expected an nn.Module")
+        return cls(module, section.target, inputs, outputs)
+
+    @property
+    def layout(self) -> Layout:
+        return self.flat.layout
+
+    def first_weights(self, section: Custom, generator: torch.Generator) -> Tensor:
+        return self.flat.first_weights()
+
+    def held_at_zero(self) -> Tensor:
+        return self.flat.padding()
+
+    def to(self, device: torch.device) -> None:
+        self.flat.module.to(device)
 
     @torch.no_grad()
     def output_frames(self, frames: int) -> int:
@@ -63,7 +86,6 @@ class ModuleNetwork:
         return False
 
     def state_dict(self) -> dict[str, Tensor]:
-        """What the weight vector does not hold: buffers and frozen parameters."""
         state = self.flat.module.state_dict()
         return {name: value for name, value in state.items() if name not in self.flat.replaced}
 

@@ -3,24 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from vinn_cli.config import SequenceModel, as_number
 from vinn_cli.layout import Layout
+from vinn_cli.networks.network import FLOATS_A_CELL, Network
 
 
 @dataclass(frozen=True)
-class SequenceNetwork:
+class SequenceNetwork(Network):
     cell: Literal["lstm", "rnn"]
     inputs: int
     outputs: int
     size: int
     layers: int
     bidirectional: bool
+
+    @classmethod
+    def of(cls, section: SequenceModel, inputs: int, outputs: int) -> Self:
+        size, layers = as_number(section.size), as_number(section.layers)
+        return cls(section.name, inputs, outputs, size, layers, section.bidirectional)
 
     @property
     def directions(self) -> int:
@@ -41,8 +48,13 @@ class SequenceNetwork:
         shapes["output.bias"] = (self.outputs,)
         return Layout(shapes)
 
-    def output_frames(self, frames: int) -> int:
-        return frames
+    def first_weights(self, section: SequenceModel, generator: torch.Generator) -> Tensor:
+        weights = super().first_weights(section, generator)
+        self.layout.split(weights)["output.bias"][0] += section.init_blank
+        return weights
+
+    def floats_a_frame(self, width: int) -> float:
+        return FLOATS_A_CELL * self.size * self.directions * self.layers
 
     def logits(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:
         """[frames, inputs] to [frames, outputs], for each utterance."""

@@ -1,1 +1,1 @@
-"""A network with its posterior and features: batches, losses, decoding and evaluation."""
+"""A model, the posterior that gives models, and their scoring and use."""

@@ -1,23 +1,21 @@
 """From settings to a network, a posterior and a device."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from vinn_cli import config
 from vinn_cli.devices import card_or_cpu
 from vinn_cli.errors import Infeasible, UserError, blaming, described
-from vinn_cli.kernels.selection import Twins
-from vinn_cli.networks.engine import Network
-from vinn_cli.networks.mdlstm import MdlstmNetwork
-from vinn_cli.networks.module import ModuleNetwork
-from vinn_cli.networks.sequence import SequenceNetwork
+from vinn_cli.kernels.selection import KernelChoice
+from vinn_cli.networks.network import Network
 from vinn_cli.randomness import seed_shared_generators
 from vinn_cli.recognition.runtime import usable_threads
 from vinn_cli.speech.features import feature_width
-from vinn_cli.targets import arguments_of, find
+from vinn_cli.targets import arguments_of, built, find
 from vinn_cli.variational import Noise, Posterior, Prior
 from vinn_cli.variational.density import Density
 from vinn_cli.variational.pairing import PRIORS, build_posterior
@@ -34,23 +32,9 @@ def generator(
     return torch.Generator(device).manual_seed(int(private))
 
 
-def network_of(settings: config.Settings, outputs: int) -> Network:
-    model, inputs = settings.model, feature_width(settings.features)
-    network: Network
-    if isinstance(model, config.Custom):
-        generator(settings, (), torch.device("cpu"))
-        build, keys = find(model.target), arguments_of(model)
-        with blaming(f"{model.target}({', '.join(['inputs', 'outputs', *keys])})"):
-            module = build(inputs=inputs, outputs=outputs, **keys)
-        if not isinstance(module, nn.Module):
-            raise UserError(f"{model.target} gave a {described(module)}; expected an nn.Module")
-        network = ModuleNetwork(module, model.target, inputs, outputs)
-    elif isinstance(model, config.MdlstmModel):
-        sizes = (model.cells, model.tanh_sizes, model.windows)
-        network = MdlstmNetwork(outputs, *sizes, model.gradient_clip)
-    else:
-        shape = config.settled(model.size), config.settled(model.layers), model.bidirectional
-        network = SequenceNetwork(model.name, inputs, outputs, *shape)
+def network_of(settings: config.ModelSettings, outputs: int) -> Network:
+    model = settings.model
+    network = find(model.network).of(model, feature_width(settings.features), outputs)
     if network.layout.size > config.MOST_WEIGHTS:
         typed = ", ".join(f"model.{key}={value}" for key, value in model.options().items())
         raise Infeasible(
@@ -59,15 +43,11 @@ def network_of(settings: config.Settings, outputs: int) -> Network:
     return network
 
 
-def first_weights(settings: config.Settings, network: Network) -> Tensor:
-    if isinstance(network, ModuleNetwork):
-        return network.flat.first_weights()
+def untrained(settings: config.Settings, outputs: int) -> tuple[Network, Tensor]:
+    """With its first weights."""
     stream = generator(settings, (), torch.device("cpu"))
-    options = settings.model.options()
-    weights = torch.randn(network.layout.size, generator=stream) * options["init_std"]
-    if blank_bias := options.get("init_blank"):
-        network.layout.split(weights)["output.bias"][0] += blank_bias
-    return weights
+    network = network_of(settings, outputs)
+    return network, network.first_weights(settings.model, stream)
 
 
 def posterior_of(settings: config.Settings, network: Network, weights: Tensor) -> Posterior:
@@ -79,12 +59,12 @@ def posterior_of(settings: config.Settings, network: Network, weights: Tensor) -
     else:
         options.pop("sigma_lr_share", None)
         if isinstance(section, config.GaussPosterior):
-            options["log_space"] = settings.optimizer.options()["sigma_space"] == "log"
+            options["log_space"] = settings.optimizer.options().get("sigma_space") != "linear"
             options["max_fisher_gradient"] = settings.trainer.max_fisher_gradient
         name = "gauss" if section.name == "ivon" else section.name  # IVON differs in its optimiser
         posterior = build_posterior(name, weights, shapes, prior, **options)
-    if isinstance(network, ModuleNetwork) and (padding := network.flat.padding()).any():
-        posterior.prune(~padding)
+    if (held := network.held_at_zero()) is not None and held.any():
+        posterior.prune(~held.to(weights.device))
     return posterior
 
 
@@ -94,9 +74,7 @@ def _prior_of(settings: config.Settings, size: int) -> Prior:
         return PreviousPrior(size)
     if not isinstance(section, config.Custom):
         return PRIORS[section.name](**section.options())
-    build, keys = find(section.target), arguments_of(section)
-    with blaming(f"{section.target}({', '.join(keys)})"):
-        return Density(build(**keys), section.target)
+    return Density(built(section), section.target)
 
 
 def _users_posterior(
@@ -124,16 +102,19 @@ def _users_posterior(
     return posterior
 
 
-def device_of(trainer: config.Trainer, network: Network) -> torch.device:
+def device_of(machine: config.Machine, network: Network) -> torch.device:
     # Our networks are small, so wherever a kernel serves, a card would wait on launches.
-    has_kernel = Twins(True, batch_size=config.settled(trainer.batch_size)).serves(network)
-    return card_or_cpu("cpu" if trainer.device == "auto" and has_kernel else trainer.device)
+    has_kernel = replace(kernels_for(machine, torch.device("cpu")), compiled=True).serves(network)
+    return card_or_cpu("cpu" if machine.device == "auto" and has_kernel else machine.device)
 
 
-def twins_of(trainer: config.Trainer, device: torch.device) -> Twins:
-    return Twins(
-        compiled=device.type == "cpu" and trainer.kernels == "compiled",
-        threads=usable_threads(trainer.threads),
-        batch_size=config.settled(trainer.batch_size),
-        wants_bfloat16=trainer.precision == "bfloat16",
+def kernels_for(machine: config.Machine, device: torch.device) -> KernelChoice:
+    compiled = device.type == "cpu" and machine.kernels == "compiled"
+    choice = KernelChoice(compiled, usable_threads(machine.threads))
+    if not isinstance(machine, config.Trainer):
+        return choice
+    batch_size, wants_bfloat16 = (
+        config.as_number(machine.batch_size),
+        machine.precision == "bfloat16",
     )
+    return replace(choice, batch_size=batch_size, wants_bfloat16=wants_bfloat16)

@@ -8,13 +8,11 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from vinn_cli.config import MOST_DRAWS
 from vinn_cli.console import printable, progress
-from vinn_cli.errors import UserError
 from vinn_cli.recognition.prediction import drawn_logits
-from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.runtime import without_onednn
 from vinn_cli.recognition.stitching import Stretch, stitched
+from vinn_cli.recognition.storage import Loaded
 from vinn_cli.speech.audio import Sound, duration, from_array, read_in_turn
 from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.detection import PIECE_SECONDS, all_as_speech, find_speech
@@ -31,7 +29,7 @@ class Listening:
 
     def __init__(
         self,
-        recogniser: Recogniser,
+        loaded: Loaded,
         audio: Audio,
         rate: int | None,
         samples: int | None,
@@ -39,12 +37,8 @@ class Listening:
         channel: int | None,
     ) -> None:
         """`channel` counts from 1."""
-        if samples is not None and not 2 <= samples <= MOST_DRAWS:
-            raise UserError(f"samples must be from 2 to {MOST_DRAWS}, not {samples}")
-        if samples:
-            recogniser.require_draws()
-        self._recogniser, self._samples = recogniser, samples
-        self._features = recogniser.settings.features
+        self._model, self._models = loaded.model, loaded.models(samples)
+        self._features = loaded.model.settings.features
         self._source: Source | Sound
         index = None if channel is None else channel - 1
         if isinstance(audio, str | os.PathLike):
@@ -71,11 +65,11 @@ class Listening:
 
     @without_onednn()
     def _hear(self, window: Window) -> Stretch:
-        device = self._recogniser.settings.trainer.device
+        device = self._model.settings.trainer.device
         features = compute_features(window.samples, window.rate, self._features, device)
-        if failure := self._recogniser.failure_on(len(features)):
+        if failure := self._model.failure_on(len(features)):
             raise BadAudio(self.name, failure)
-        (logits,) = drawn_logits(self._recogniser, [features], self._samples)
+        (logits,) = drawn_logits(self._models, [features], len(self._model.alphabet) + 1)
         edges = np.linspace(0, len(features) * frame_seconds(self._features), logits.shape[1] + 1)
         return Stretch(logits, window.start + edges.clip(max=len(window.samples) / window.rate))
 

@@ -6,7 +6,7 @@ import logging
 import sys
 
 from vinn_cli import targets
-from vinn_cli.config import Settings
+from vinn_cli.config import ModelSettings
 from vinn_cli.errors import UserError
 from vinn_cli.runs.identity import short_digest
 from vinn_cli.variational import Posterior, Prior
@@ -14,7 +14,7 @@ from vinn_cli.variational import Posterior, Prior
 log = logging.getLogger(__name__)
 
 
-def import_targets(settings: Settings) -> dict[str, str]:
+def import_targets(settings: ModelSettings) -> dict[str, str]:
     """Returns a digest of each one's source, and of what they take from the environment."""
     # A class of ours needs no trust, so its stored run must not add to the path.
     if not all(_is_ours(part.target) for part in settings.customs.values()):
@@ -34,7 +34,7 @@ def _slow_digest(secrets: object) -> str:
     return hashlib.pbkdf2_hmac("sha256", content, b"vinn", iterations=200_000, dklen=5).hex()
 
 
-def check_stored(settings: Settings, trusted: bool) -> None:
+def check_stored(settings: ModelSettings, trusted: bool) -> None:
     """A run folder is data that people send each other, and importing a module runs it."""
     foreign = [part.target for part in settings.customs.values() if not _is_ours(part.target)]
     if foreign and not trusted:

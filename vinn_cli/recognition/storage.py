@@ -1,61 +1,91 @@
-"""A recogniser as the arrays of a model file."""
+"""A learner as the arrays of a model file, and a stored run or file as a model."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.config import Settings
+from vinn_cli.config import MOST_DRAWS, ModelSettings, Settings
 from vinn_cli.errors import UserError
-from vinn_cli.recognition.building import network_of
+from vinn_cli.recognition import building
+from vinn_cli.recognition.learner import Draws, Learner, buffers_in
+from vinn_cli.recognition.model import LanguageModel, Model
 from vinn_cli.recognition.own_code import check_stored
-from vinn_cli.recognition.recogniser import LanguageModel, Recogniser
-from vinn_cli.runs.exported import ExportedFile, Stored
+from vinn_cli.runs.exported import Stored, lacks_posterior
 from vinn_cli.runs.folder import Arrays
 from vinn_cli.speech.features import feature_width
+from vinn_cli.speech.inputs import InputStage
 from vinn_cli.speech.ngram import NGram
 
 
+class Loaded(NamedTuple):
+    model: Model
+    learner: Learner | None  # a .vinn file has none
+
+    def learner_for(self, purpose: str) -> Learner:
+        if self.learner is None:
+            raise lacks_posterior(purpose)
+        return self.learner
+
+    def models(self, samples: int | None) -> Draws | list[Model]:
+        """So many draws, or else the one model with the mean weights."""
+        if samples is None:
+            return [self.model]
+        if not 2 <= samples <= MOST_DRAWS:
+            raise UserError(f"samples must be from 2 to {MOST_DRAWS}, not {samples}")
+        if not (learner := self.learner_for("--samples")).posterior.is_random:
+            raise UserError(
+                "--samples needs a posterior with a spread, and this run's is a delta: leave it out"
+            )
+        return Draws(learner, samples)
+
+
 @torch.no_grad()
-def as_model(recogniser: Recogniser) -> Arrays:
-    posterior, blocks = recogniser.posterior, list(recogniser.network.layout.shapes.items())
-    values = to_arrays("posterior", recogniser.state_dict())
-    values["standardiser"] = recogniser.inputs.standardiser
+def as_arrays(learner: Learner) -> Arrays:
+    posterior, blocks = learner.posterior, list(learner.network.layout.shapes.items())
+    values = to_arrays("posterior", learner.state_dict())
+    values["standardiser"] = learner.inputs.standardiser
     # These two are for readers that have no torch, or do not run the user's code.
     if (costs := posterior.weight_costs()) is not None:
         spread_out = torch.zeros_like(posterior.mean).masked_scatter(posterior.kept, costs.float())
         values["cost_nats"] = spread_out.half().cpu().numpy()
-    if recogniser.settings.customs:
-        values["weights"] = recogniser.mean_weights().cpu().numpy()
-    notes: dict[str, Any] = {"alphabet": recogniser.alphabet, "blocks": blocks}
-    if recogniser.language_model:
-        ngram, notes["lm_weight"] = recogniser.language_model
+    if learner.settings.customs:
+        values["weights"] = learner.model().weights.cpu().numpy()
+    notes: dict[str, Any] = {"alphabet": learner.alphabet, "blocks": blocks}
+    if learner.language_model:
+        ngram, notes["lm_weight"] = learner.language_model
         values["ngram"] = ngram.table
     return Arrays(values, notes)
 
 
-def load_recogniser(source: Stored, settings: Settings, trust_code: bool = False) -> Recogniser:
+def load(source: Stored, settings: ModelSettings, trust_code: bool = False) -> Loaded:
     check_stored(settings, trust_code)
     values, notes = source.read_model()
+    alphabet, state = tuple(notes["alphabet"]), from_arrays("posterior", values)
     mismatch = UserError(f"{source.path}: the model does not match its settings")
     # The sizes come first, as the settings alone could claim any amount of memory.
-    network = network_of(settings, len(notes["alphabet"]) + 1)
-    standardiser = values.get("standardiser", ())
-    if np.shape(standardiser) != (2, feature_width(settings.features)):
+    network = building.network_of(settings, len(alphabet) + 1)
+    if np.shape(values.get("standardiser", ())) != (2, feature_width(settings.features)):
         raise mismatch
-    if np.size(values.get("posterior/mean", ())) != network.layout.size:
+    if np.size(values.get("weights", values.get("posterior/mean", ()))) != network.layout.size:
         raise mismatch
-    recogniser = Recogniser(settings, notes["alphabet"], values["standardiser"].astype(np.float32))
-    recogniser.is_exported = isinstance(source, ExportedFile)
+    inputs, ngram = InputStage(settings.features, values["standardiser"].astype(np.float32)), None
+    if "ngram" in values:
+        ngram = LanguageModel(NGram(values["ngram"], len(alphabet) + 1), notes["lm_weight"])
     try:
-        recogniser.load_state_dict(from_arrays("posterior", values))
+        if isinstance(settings, Settings):
+            learner = Learner(settings, alphabet, inputs.standardiser)
+            learner.load_state_dict(state)
+            learner.language_model = ngram
+            return Loaded(learner.model(), learner)
+        network.load_state_dict(buffers_in(state))
     except RuntimeError:
         raise mismatch from None
-    if "ngram" in values:
-        ngram = NGram(values["ngram"], classes=len(recogniser.alphabet) + 1)
-        recogniser.language_model = LanguageModel(ngram, notes["lm_weight"])
-    return recogniser
+    network.to(device := building.device_of(settings.trainer, network))
+    engine = building.kernels_for(settings.trainer, device).engine(network, inputs.width)
+    weights = torch.tensor(values["weights"], device=device)
+    return Loaded(Model(settings, alphabet, inputs, network, engine, weights, ngram), None)
 
 
 def to_arrays(prefix: str, state: dict[str, Tensor]) -> dict[str, np.ndarray]:

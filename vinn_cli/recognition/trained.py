@@ -10,8 +10,8 @@ from torch import Tensor
 
 from vinn_cli.recognition.listening import Audio, Listening
 from vinn_cli.recognition.prediction import averaged, predict
-from vinn_cli.recognition.recogniser import Recogniser
 from vinn_cli.recognition.runtime import computing
+from vinn_cli.recognition.storage import Loaded
 from vinn_cli.speech.alignment import extents
 from vinn_cli.speech.detection import Interval
 from vinn_cli.speech.features import frame_seconds
@@ -34,7 +34,7 @@ class Transcription(NamedTuple):
 
 
 def transcription_and_speech(
-    recogniser: Recogniser,
+    loaded: Loaded,
     audio: Audio,
     rate: int | None,
     samples: int | None,
@@ -42,11 +42,12 @@ def transcription_and_speech(
     channel: int | None,
 ) -> tuple[Transcription, list[Interval]]:
     phones: list[Phone] = []
-    confidence, decode = 0.0, recogniser.decoder()
-    with computing(recogniser.settings.trainer.threads):
-        listening = Listening(recogniser, audio, rate, samples, whole, channel)
+    model = loaded.model
+    confidence, decode = 0.0, model.decoder()
+    with computing(model.settings.trainer.threads):
+        listening = Listening(loaded, audio, rate, samples, whole, channel)
         for logits, edges in listening.stretches():
-            heard = predict(recogniser, logits, decode)
+            heard = predict(model, logits, decode)
             starts, ends = extents(edges[heard.spans], edges[0], edges[-1]).T.tolist()
             phones += map(Phone, heard.phones, starts, ends, heard.confidences.tolist())
             confidence += heard.confidence * len(heard.phones)
@@ -68,22 +69,21 @@ class Trained:
     `channel` counts from 1; without it, the channels are mixed.
     """
 
-    def __init__(self, recogniser: Recogniser) -> None:
-        self._recogniser = recogniser
-        self.phones = list(recogniser.alphabet)  # output 0 is the blank, and these follow it
-        self.sample_rate = recogniser.settings.features.sample_rate
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded, self._model = loaded, loaded.model
+        self.phones = list(self._model.alphabet)  # output 0 is the blank, and these follow it
+        self.sample_rate = self._model.settings.features.sample_rate
 
     @property
     def mean(self) -> dict[str, np.ndarray]:
         """The posterior mean of each named block of weights."""
-        return self._blocks(self._recogniser.mean_weights())
+        return self._blocks(self._model.weights)
 
     @property
     @torch.no_grad()
     def sigma(self) -> dict[str, np.ndarray]:
         """Zero for a pruned weight, and under a delta posterior."""
-        self._recogniser.require_posterior("sigma")
-        posterior = self._recogniser.posterior
+        posterior = self._loaded.learner_for("sigma").posterior
         sigma = posterior.standard_deviation()
         return self._blocks(
             posterior.masked(torch.zeros_like(posterior.mean) if sigma is None else sigma)
@@ -108,7 +108,7 @@ class Trained:
         channel: int | None = None,
     ) -> Transcription:
         """Each phone with its time and confidence."""
-        return transcription_and_speech(self._recogniser, audio, rate, samples, whole, channel)[0]
+        return transcription_and_speech(self._loaded, audio, rate, samples, whole, channel)[0]
 
     def log_probs(
         self,
@@ -120,8 +120,8 @@ class Trained:
     ) -> np.ndarray:
         """[frames, outputs], over all of the recording. In a pause the blank is certain."""
         parts, frames = [], 0
-        with computing(self._recogniser.settings.trainer.threads):
-            listening = Listening(self._recogniser, audio, rate, samples, whole, channel)
+        with computing(self._model.settings.trainer.threads):
+            listening = Listening(self._loaded, audio, rate, samples, whole, channel)
             for logits, edges in listening.stretches():
                 pause = self._pause_until(edges[0], frames)
                 parts += [pause, averaged(log_softmax(logits, axis=2))]
@@ -134,7 +134,7 @@ class Trained:
         return np.concatenate(parts)
 
     def _pause_until(self, seconds: float, frames_so_far: int) -> np.ndarray:
-        network, features = self._recogniser.network, self._recogniser.settings.features
+        network, features = self._model.network, self._model.settings.features
         outputs_an_input = (network.output_frames(240) - network.output_frames(120)) / 120
         frames = round(seconds / frame_seconds(features) * outputs_an_input)
         count = max(0, frames - frames_so_far)
@@ -143,5 +143,5 @@ class Trained:
         return pause
 
     def _blocks(self, values: Tensor) -> dict[str, np.ndarray]:
-        named = self._recogniser.network.layout.split(values.detach().cpu())
+        named = self._model.network.layout.split(values.detach().cpu())
         return {name: block.numpy().copy() for name, block in named.items()}

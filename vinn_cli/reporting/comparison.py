@@ -8,11 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from vinn_cli.config import Flat
+from vinn_cli.config import Flat, flattened
 from vinn_cli.reporting import naming
 from vinn_cli.reporting.loading import Run, frame_of
 from vinn_cli.reporting.paper import BASELINE, ROWS
-from vinn_cli.runs.identity import filled_in
 from vinn_cli.runs.records import Result
 
 _TABLE = ["corpus_digest", "model", "protocol"]
@@ -112,11 +111,8 @@ def compare(runs: list[Run]) -> list[Comparison]:
 
 
 def _shared_settings(result: Result) -> Flat:
-    values = filled_in(result.settings) | {"method": result.method}
+    values = flattened(result.settings) | {"method": result.method}
     del values["seed"]
-    # The first release, which alone used Numba, had a prefix search that gave up sooner.
-    if values.get("decoding.method") == "prefix_search" and result.versions.get("numba"):
-        values["decoder"] = "older"
     return values
 
 
@@ -171,17 +167,11 @@ def _name_variants(lines: list[Line]) -> None:
                 is_telling = value != newest
             if is_telling and key not in _NOT_VARIANTS:
                 line.variant[key] = naming.value_text(value)
-        if "decoder" in line.settings and any("decoder" not in other.settings for other in lines):
-            line.variant["decoder"] = "older"
 
 
 def _departures(line: Line) -> set[str]:
-    """A released run recorded only what was typed, which for a row's own values is no departure."""
-    recorded = [run.result.departures for run in line.runs if run.result.departures is not None]
-    typed = set.intersection(*(set(run.result.changed) for run in line.runs))
-    if line.example.row in ROWS:
-        typed = {key for key in typed if key != "posterior.sigma" and not key.startswith("prior.")}
-    return {*(recorded[0] if recorded else typed), "pruning", "sources.init_from", "repeat"}
+    recorded = set.intersection(*(set(run.result.departures) for run in line.runs))
+    return {*recorded, "pruning", "sources.init_from", "sources.equations", "repeat"}
 
 
 def _owner(key: str, line: Line) -> str:

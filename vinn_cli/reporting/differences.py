@@ -9,7 +9,7 @@ import pandas as pd
 
 from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Comparison, Line
-from vinn_cli.reporting.statistics import crossed_interval, paired_interval
+from vinn_cli.reporting.statistics import crossed_interval
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +81,6 @@ def difference_figures(line: Line, comparison: Comparison) -> dict[str, Any]:
     ours, theirs = scores_of(line), scores_of(baseline)
     if not (ours and theirs and ours.names == theirs.names):
         return figures
-    extra = ours.errors.mean(axis=0) - theirs.errors.mean(axis=0)
-    figures["difference_low"], figures["difference_high"] = paired_interval(extra, ours.labels)
     speakers, units = max(ours.speakers, theirs.speakers, key=all), "utterances"
     if all(speakers) and len(set(speakers)) >= LEAST_SPEAKERS:
         ours, theirs, units = ours.by_speaker(speakers), theirs.by_speaker(speakers), "speakers"

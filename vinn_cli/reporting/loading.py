@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from vinn_cli.config import flattened
 from vinn_cli.errors import UserError
 from vinn_cli.files import walk
 from vinn_cli.runs.folder import CONFIG, RESULT, RunFolder
-from vinn_cli.runs.identity import filled_in
 from vinn_cli.runs.records import Result
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ _NESTED = (
     "changed",
     "departures",
     "snr_histogram",
+    "features_trial",
 )
 _FIELDS = [name for name in Result.model_fields if name not in _NESTED]
 _OF_A_COPY = {
@@ -64,5 +65,5 @@ def frame_of(runs: list[Run]) -> pd.DataFrame:
     """A line for each run: its result's plain fields, its path, and its settings by typed key."""
     fields = pd.DataFrame([dict(run.result) for run in runs], columns=_FIELDS)
     fields["path"] = [str(run.folder.path) for run in runs]
-    settings = pd.DataFrame([filled_in(run.result.settings) for run in runs])
+    settings = pd.DataFrame([flattened(run.result.settings) for run in runs])
     return fields.join(settings.drop(columns=fields.columns, errors="ignore"))

@@ -76,6 +76,6 @@ def distribution_text(section: dict[str, Any]) -> str:
         if (key, value) == ("scope", "layer")
         else f"{_SYMBOLS.get(key, key)}={value_text(value)}"
         for key, value in section.items()
-        if key not in _UNSHOWN and value is not None
+        if key not in _UNSHOWN and value is not None and (key, value) != ("scope", "global")
     ]
     return f"{_title(section)} {', '.join(fixed)}".strip()

@@ -92,7 +92,7 @@ def _record(comparison: Comparison, line: Line) -> Record:
         "failed": statuses["failed"],
         **_error_figures(line),
         "epochs": line.means.get("epochs"),
-        **dict.fromkeys(["difference", "difference_low", "difference_high"]),
+        "difference": None,
         "complexity_weight": line.example.complexity_weight if line.runs else None,
         **_description_length(line),
         "groups_off": line.means.get("groups_off"),

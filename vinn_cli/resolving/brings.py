@@ -1,10 +1,12 @@
 """The rules by which a choice brings values of its own. docs/settings.md describes their form."""
 
+from typing import NamedTuple
+
 from pydantic import TypeAdapter, ValidationError
 
 from vinn_cli.config import Flat, Section, flattened
 from vinn_cli.errors import UserError
-from vinn_cli.resolving.groups import GROUPS, Groups, Tree
+from vinn_cli.resolving.groups import GROUPS, Choices, Groups, Tree
 
 
 class _Rule(Section):
@@ -15,8 +17,14 @@ class _Rule(Section):
 _RULES = TypeAdapter(list[_Rule])
 
 
-def tree_with_defaults(overrides: Flat, groups: Groups) -> tuple[Tree, Flat]:
-    """The composed groups, and the values that their rules bring."""
+class Defaults(NamedTuple):
+    tree: Tree  # the composed groups
+    chosen: Choices
+    brought: Flat  # the values that their rules bring
+    brought_by: dict[str, str]  # the group of each one's rule
+
+
+def tree_with_defaults(overrides: Flat, groups: Groups) -> Defaults:
     choices = {group: overrides[group] for group in GROUPS if group in overrides}
     if choices.get("row", "") is None:
         del choices["row"]
@@ -24,19 +32,21 @@ def tree_with_defaults(overrides: Flat, groups: Groups) -> tuple[Tree, Flat]:
     facts = flattened(tree) | {key: overrides[key] for key in overrides.keys() - GROUPS}
     facts |= {f"typed.{group}": option for group, option in choices.items()}
     facts["typed.users_file"] = any(choices[group] in groups.users[group] for group in choices)
-    settled = overrides.keys() | groups.keys_set_by_user(choices)
+    fixed = overrides.keys() | groups.keys_set_by_user(choices)
     brought: Flat = {}
+    brought_by = {}
     # The protocol has the last word.
     for group in reversed(GROUPS):
         for rule in _rules(group, facts):
             if all(_holds(wanted, facts.get(key)) for key, wanted in rule.when.items()):
-                brought |= {key: value for key, value in rule.values.items() if key not in settled}
+                for key in rule.values.keys() - fixed:
+                    brought[key], brought_by[key] = rule.values[key], group
                 facts |= brought
     if more_choices := {group: brought.pop(group) for group in GROUPS if group in brought}:
         tree = groups.tree(choices, more_choices)
     for group in tree.keys() & GROUPS:
         tree[group].pop("brings", None)
-    return tree, brought
+    return Defaults(tree, groups.chosen(more_choices | choices), brought, brought_by)
 
 
 def _rules(group: str, facts: Flat) -> list[_Rule]:

@@ -58,13 +58,19 @@ class Groups:
         alone = {g: self._compose({g: typed[g]}).tree[g] for g in typed.keys() - PRESETS}
         return copy.deepcopy(tree | alone)
 
+    def chosen(self, choices: Choices) -> Choices:
+        """The option of every group."""
+        return self._compose(choices).chosen
+
+    def file_of(self, group: str, option: str) -> Path:
+        return (self._ours[group] | self.users[group])[option]
+
     def keys_set_by_user(self, typed: Choices) -> set[str]:
         """The values that the user's files set, but for a protocol's, which every method shares."""
         keys: set[str] = set()
-        for group, option in self._compose(typed).chosen.items():
-            if group != "protocol" and (file := self.users[group].get(option)):
-                content = yaml.safe_load(file.read_bytes()) or {}
-                keys |= {*flattened(content), *flattened({group: content})}
+        for group, option in self.chosen(typed).items():
+            if group != "protocol" and option in self.users[group]:
+                keys |= keys_in(self.file_of(group, option), group, with_choices=False)
         return keys
 
     def _compose(self, choices: Choices) -> _Composition:
@@ -101,6 +107,14 @@ class Groups:
                 tree["features"].setdefault("normalise", "corpus")
             self._composed[key] = _Composition(tree, chosen)
         return self._composed[key]
+
+
+def keys_in(file: Path, group: str, with_choices: bool = True) -> set[str]:
+    """Those that a group's file sets, whether or not it is in the global package."""
+    content = yaml.safe_load(file.read_bytes()) or {}
+    entries = [entry for entry in content.get("defaults", []) if isinstance(entry, dict)]
+    choices = {key.removeprefix("override /") for entry in entries for key in entry}
+    return {*flattened(content), *flattened({group: content}), *(choices if with_choices else ())}
 
 
 def composed(words: list[str], config_dir: Path | None = None) -> DictConfig:

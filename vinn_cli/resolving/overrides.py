@@ -3,33 +3,34 @@
 import difflib
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from vinn_cli.config import Flat, Settings, Whisper, flattened, fraction
+from vinn_cli.config import Flat, ModelSettings, Settings, Whisper, flattened, fraction
 from vinn_cli.environment import with_each_text
-from vinn_cli.errors import UserError, first_line
+from vinn_cli.errors import UserError, explain, first_line
+from vinn_cli.files import absolute
 from vinn_cli.resolving.brings import tree_with_defaults
 from vinn_cli.resolving.groups import GROUPS, Groups, Tree
 from vinn_cli.resolving.references import fill_our_keys, fill_paths_that_exist, shielded
-from vinn_cli.resolving.words import LITERAL_KEYS, absolute, expand
+from vinn_cli.resolving.sources import with_network_of
+from vinn_cli.resolving.words import LITERAL_KEYS, expand
 from vinn_cli.runs.exported import open_stored
-from vinn_cli.runs.identity import deciding_settings, filled_in
+from vinn_cli.runs.identity import deciding_settings
 from vinn_cli.runs.rows import pairing_of, pattern_of, row_like
 from vinn_cli.speech.whisper.hub import name_or_folder
-from vinn_cli.validation import parse_settings
+from vinn_cli.validation import Kind, parse_settings
 
 _OURS = Groups()
 _ABOUT_THE_MACHINE = ("trainer.threads", "trainer.device", "trainer.kernels")
 
 
 def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
-    if "features" not in overrides and _starts_on_an_encoder(overrides):
-        overrides = overrides | {"features": "whisper"}  # for the values that it brings
+    source, typed = _source_of(overrides), set(overrides)
+    if source and "features" not in source.customs:  # for the values that they bring
+        overrides = {"features": source.features.name} | overrides
     settings = _resolve(overrides, groups)
     is_linear = overrides.get("optimizer.sigma_space") == "linear"
     if settings.posterior.name == "spike_slab" and is_linear:
@@ -46,41 +47,46 @@ def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
         "departures": departures,
         "config_dir": groups.config_dir if settings.customs else None,
     }
-    return settings.model_copy(update=found)
+    settings = settings.model_copy(update=found)
+    return with_network_of(source, settings, typed) if source else settings
 
 
-def _starts_on_an_encoder(overrides: Flat) -> bool:
-    with suppress(UserError, OSError):  # the warm start reports it
-        if source := overrides.get("trainer.init_from"):
-            stored = open_stored(Path(source))
-            return isinstance(stored.read_settings().features, Whisper)
-    return False
+def _source_of(overrides: Flat) -> ModelSettings | None:
+    if not (path := overrides.get("trainer.init_from")):
+        return None
+    try:
+        (source := open_stored(path)).corpus_digest()  # refuses a run that has not finished
+        return source.read_settings()
+    except (UserError, OSError) as error:
+        raise UserError(f"trainer.init_from: {explain(error)}") from None
 
 
 def _resolve(overrides: Flat, groups: Groups) -> Settings:
-    tree, brought = tree_with_defaults(overrides, groups)
-    plain = _settled(tree, brought | overrides)
+    tree, _, brought, _ = tree_with_defaults(overrides, groups)
+    plain = _interpolated(tree, brought | overrides)
     references = fill_our_keys(plain)
-    return parse_settings(_with_places(plain)).model_copy(update={"references": references})
+    return parse_settings(_with_places(plain), Settings).model_copy(
+        update={"references": references}
+    )
 
 
 def _departures(settings: Settings, overrides: Flat, groups: Groups) -> Flat:
     """The values that this method, under this protocol, would not have had by default."""
-    values, pairing = filled_in(deciding_settings(settings)), pairing_of(settings)
+    values, pairing = flattened(deciding_settings(settings)), pairing_of(settings)
     scope = {"prior.scope": "layer"} if pairing["prior"].pop("scope", None) == "layer" else {}
     method = {"row": row} if (row := row_like(pairing)) else {g: values[g] for g in pairing}
     usual = method | scope | {"protocol": overrides.get("protocol", "quick")}
     usual |= {"data": settings.data.name, "trainer.init_from": settings.trainer.init_from}
     departures = {}
     for group in ("model", "features", "augment", "optimizer"):
-        if tree_with_defaults(usual, groups)[0][group]["name"] != values[group]:
+        if tree_with_defaults(usual, groups).tree[group]["name"] != values[group]:
             usual[group] = departures[group] = values[group]
-    tree, brought = tree_with_defaults(usual, groups)
+    tree, _, brought, _ = tree_with_defaults(usual, groups)
     written = flattened(tree)
     # A default that follows another setting follows the run's own value of it.
     followers = [key for key, value in written.items() if "${" in str(value)]
     leaders = {k: v for k, v in values.items() if k in _leaf_keys(tree) and k not in followers}
-    followed = flattened(_settled(tree, _escaped(leaders)))
+    followed = flattened(_interpolated(tree, _escaped(leaders)))
     defaults = written | {key: followed[key] for key in followers} | brought | scope
     for key, value in values.items():
         is_ours = key.partition(".")[0] not in settings.customs
@@ -116,7 +122,7 @@ def _put(tree: Tree, key: str, value: Any) -> None:
     (tree[section] if section else tree)[name] = value
 
 
-def _settled(tree: Tree, overrides: Flat) -> Tree:
+def _interpolated(tree: Tree, overrides: Flat) -> Tree:
     """With the overrides in their places, and all but the environment's values interpolated."""
     known = _leaf_keys(tree)
     values = {key: value for key, value in overrides.items() if key not in GROUPS}
@@ -137,7 +143,7 @@ def _with_places(plain: Tree) -> Tree:
     features = plain["features"]
     if features.get("name") == "whisper" and isinstance(features.get("model"), str):
         features["model"] = name_or_folder(features["model"])
-    return plain | {"runs_dir": absolute(plain["runs_dir"])}
+    return plain | {key: absolute(plain[key]) for key in plain.keys() & {"runs_dir"}}
 
 
 def _unknown_key(key: str, known: list[str], tree: Tree) -> str:
@@ -150,7 +156,7 @@ def _unknown_key(key: str, known: list[str], tree: Tree) -> str:
     return f"no setting {key}; {hint}"
 
 
-def amend(settings: Settings, words: Sequence[str], groups: Groups = _OURS) -> Settings:
+def amend(settings: Kind, words: Sequence[str], groups: Groups = _OURS) -> Kind:
     """A stored run's settings, with another corpus, decoder or device. The network stays."""
     overrides = expand(words, groups=groups)[0] if words else {}
     allowed = ["data", "decoding", *_ABOUT_THE_MACHINE]
@@ -167,9 +173,11 @@ def amend(settings: Settings, words: Sequence[str], groups: Groups = _OURS) -> S
     tree = _escaped(tree)
     if "data" in overrides:
         tree["data"] = groups.tree({"data": overrides["data"]})["data"]
-    plain = _settled(tree, overrides)
+    # A corpus's split may follow the protocol, and a .vinn file has none.
+    plain = _interpolated({"protocol": {"timit_split": "kaldi"}} | tree, overrides)
+    plain = {key: plain[key] for key in tree}
     fill_paths_that_exist(plain)
-    return parse_settings(_with_places(plain))
+    return parse_settings(_with_places(plain), type(settings))
 
 
 def _escaped(value: Any) -> Any:

@@ -4,7 +4,6 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -13,7 +12,7 @@ from hydra.errors import HydraException
 
 from vinn_cli.config import MOST_JOBS, Flat
 from vinn_cli.errors import UserError, first_line
-from vinn_cli.files import is_folder
+from vinn_cli.files import absolute, is_folder
 from vinn_cli.resolving.groups import GROUPS, Groups
 from vinn_cli.runs.identity import LIMITS, OF_THE_MACHINE
 from vinn_cli.runs.packaged import packaged_model
@@ -28,13 +27,6 @@ _MAY_BE_NULL = (
 PATH_KEYS = ("runs_dir", "data.root", "data.path", *_MAY_BE_NULL)
 # Taken as typed: Hydra's grammar gives a meaning to commas, brackets, quotes and more.
 LITERAL_KEYS = (*PATH_KEYS, "data.title")
-
-
-def absolute(text: str) -> Path:
-    try:
-        return Path(text).expanduser().resolve()
-    except RuntimeError:  # ~name, where no user has that name
-        return Path(text).resolve()
 
 
 def key_and_text(word: str) -> tuple[str, str]:

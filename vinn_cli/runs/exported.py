@@ -7,6 +7,7 @@ import hashlib
 import json
 import lzma
 import math
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,10 +17,11 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, Field
 
-from vinn_cli.config import MOST_WEIGHTS, Count, Positive, Settings
+from vinn_cli.config import MOST_WEIGHTS, Count, ModelSettings, Positive
 from vinn_cli.errors import UserError, first_line
+from vinn_cli.files import absolute
 from vinn_cli.heard import SHORT_DIGITS, Heard, Mark
-from vinn_cli.runs import weight_code
+from vinn_cli.runs import migrate, weight_code
 from vinn_cli.runs.folder import Arrays, NewerFormat, RunFolder
 from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.runs.weight_code import Grid
@@ -32,7 +34,8 @@ _MOST_WEIGHTS_A_BYTE = _MOST_UNPACKED_A_BYTE = 256
 _LARGEST_FILE = 2**30
 _LZMA = [{"id": lzma.FILTER_LZMA2, "preset": 9, "dict_size": 2**20, "lc": 0, "pb": 0}]
 _SPLITS = ("train", "valid", "test", "earlier_train")
-_DAMAGE = (ValueError, KeyError, TypeError, IndexError, AssertionError, RecursionError)
+_MACHINE = {"threads": 1, "device": "cpu", "kernels": "compiled"}
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, AssertionError, RecursionError)
 
 
 class _Header(BaseModel):
@@ -42,11 +45,11 @@ class _Header(BaseModel):
     shapes: list[tuple[Count, Count]]
     steps: list[Positive]
     lm_weight: Annotated[float, Field(ge=0, le=10)] | None = None
-    run_id: str | None = None
+    run_id: str
 
 
 class Contents(NamedTuple):
-    settings: Settings
+    settings: ModelSettings
     corpus_digest: str
     model: Arrays  # as in a run's model file, less the weights
     grids: list[Grid]
@@ -58,7 +61,7 @@ class Contents(NamedTuple):
 def file_bytes(contents: Contents) -> bytes:
     (values, notes), grids = contents.model, contents.grids
     header = _Header(
-        settings=contents.settings.as_plain(),
+        settings={k: v for k, v in contents.settings.as_plain().items() if k != "trainer"},
         corpus_digest=contents.corpus_digest,
         alphabet=notes["alphabet"],
         shapes=[grid.shape for grid in grids],
@@ -101,7 +104,7 @@ class ExportedFile:
     def read_heard(self) -> Heard | None:
         return self._contents.heard
 
-    def read_settings(self) -> Settings:
+    def read_settings(self) -> ModelSettings:
         return self._contents.settings
 
     def read_model(self) -> Arrays:
@@ -113,8 +116,7 @@ class ExportedFile:
         weights = on_grids(multiples, grids)
         if not np.isfinite(weights).all():
             raise self._damaged("some weights are not finite")
-        state = {"posterior/mean": weights, "posterior/kept": np.ones(len(weights), bool)}
-        return Arrays(values | state | {"weights": weights}, notes)
+        return Arrays(values | {"weights": weights}, notes)
 
     @cached_property
     def _contents(self) -> Contents:
@@ -141,9 +143,19 @@ class ExportedFile:
 Stored = RunFolder | ExportedFile
 
 
-def open_stored(path: Path) -> Stored:
+def lacks_posterior(purpose: str) -> UserError:
+    return UserError(f"{purpose} needs the posterior, which a {SUFFIX} file lacks: use its run")
+
+
+def folder_for(purpose: str, source: Stored) -> RunFolder:
+    if not isinstance(source, RunFolder):
+        raise lacks_posterior(purpose)
+    return source
+
+
+def open_stored(name: str | os.PathLike[str]) -> Stored:
     """A run's folder, a .vinn file, or the name of a model in the package."""
-    path = packaged_model(str(path)) or path
+    path = packaged_model(os.fspath(name)) or absolute(os.fspath(name))
     is_file = path.is_file() or (path.suffix.lower() == SUFFIX and not path.is_dir())
     return ExportedFile(path) if is_file else RunFolder(path)
 
@@ -165,7 +177,8 @@ def _parsed(body: bytes) -> Contents:
     if not unpacker.eof:
         raise ValueError("it unpacks to more than a file of its size can hold")
     values = safetensors.numpy.load(unpacked)
-    header = _Header.model_validate(json.loads(values.pop("header").tobytes()))
+    fields = json.loads(values.pop("header").tobytes())
+    header = _Header.model_validate(migrate.file_header(fields, _checksum(body).hex()))
     weights = sum(map(math.prod, header.shapes))
     if weights > min(MOST_WEIGHTS, _MOST_WEIGHTS_A_BYTE * (len(body) + 1)):
         raise ValueError(f"it claims {weights:,} weights, more than a file of its size can hold")
@@ -178,12 +191,11 @@ def _parsed(body: bytes) -> Contents:
     if "ngram" in values:
         values["ngram"] = _unpacked_table(values["ngram"], classes=len(header.alphabet) + 1)
         notes["lm_weight"] = header.lm_weight or 0.0
-    settings = parse_settings(header.settings).with_trainer(threads=1, device="cpu", batch_size=1)
+    settings = parse_settings(header.settings | {"trainer": _MACHINE}, ModelSettings)
     code = np.frombuffer(unpacker.unused_data, "<u4").astype(np.uint32)
     heard = _unpacked_heard(values.pop("heard")) if "heard" in values else None
-    run_id = header.run_id or _checksum(body).hex()
     model = Arrays(values, notes)
-    return Contents(settings, header.corpus_digest, model, grids, code, run_id, heard)
+    return Contents(settings, header.corpus_digest, model, grids, code, header.run_id, heard)
 
 
 def _packed_heard(heard: Heard) -> np.ndarray:

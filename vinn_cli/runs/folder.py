@@ -20,6 +20,7 @@ from vinn_cli.config import Settings
 from vinn_cli.errors import UserError, first_line
 from vinn_cli.files import replace_file, replace_files
 from vinn_cli.heard import Heard, Mark
+from vinn_cli.runs import migrate
 from vinn_cli.runs.records import FORMAT, History, Result
 from vinn_cli.spreadsheet import as_typed, table_text
 from vinn_cli.validation import parse_settings
@@ -33,7 +34,7 @@ LOG = "train.log"
 CHECKPOINT = "checkpoint.safetensors"  # all that resuming needs
 MODEL = "model.safetensors"  # the best posterior, and all that transcribing needs
 TENSORBOARD = "tensorboard"
-DECODED = "decoded"  # holds the same model as a run of its own for each other decoder
+SCORINGS = "scorings"
 _FILES = (RESULT, CHECKPOINT, MODEL, HISTORY, TEST, HEARD, LOG, CONFIG)
 _CLEARED_BY = ".cleared-by"
 _BAD_SYNTAX = (csv.Error, yaml.YAMLError, safetensors.SafetensorError)
@@ -54,7 +55,7 @@ class UtteranceErrors(NamedTuple):
     names: tuple[str, ...]
     errors: np.ndarray
     labels: np.ndarray  # how many phones each reference has
-    speakers: tuple[str, ...]  # empty where unknown, as in a released run
+    speakers: tuple[str, ...]  # empty where unknown
 
 
 class NewerFormat(UserError):
@@ -98,10 +99,10 @@ class RunFolder:
         replace_file(self.path / name, _array_bytes(arrays))
 
     def read_result(self) -> Result:
-        with self._reading(RESULT):
+        with self.reading(RESULT):
             fields = json.loads((self.path / RESULT).read_bytes())
-            self._check_format(fields["format"])
-            return Result.model_validate(fields)
+            self.check_format(fields["format"])
+            return Result.model_validate(migrate.result(fields, self.path.name))
 
     def finished_result(self) -> Result:
         if not self.has(RESULT):
@@ -122,7 +123,7 @@ class RunFolder:
         if not self.has(HEARD):
             return None
         columns, expected = self.read_columns(HEARD), self.read_result().heard_lines
-        with self._reading(HEARD):
+        with self.reading(HEARD):
             channels = [int(channel) - 1 if channel else None for channel in columns["channel"]]
             times = (map(float, columns[edge]) for edge in ("start", "end"))
             marks = map(Mark, columns["samples"], columns["file"], channels, *times)
@@ -133,7 +134,7 @@ class RunFolder:
     def read_references(self) -> dict[str, str]:
         """The phones of each test utterance, by its name."""
         columns = self.read_columns(TEST)
-        with self._reading(TEST):
+        with self.reading(TEST):
             pairs = zip(columns["id"], columns["reference"], strict=True)
             return {as_typed(name): as_typed(phones) for name, phones in pairs}
 
@@ -141,30 +142,31 @@ class RunFolder:
         return self.read_arrays(MODEL)
 
     def read_settings(self) -> Settings:
-        with self._reading(CONFIG):
-            return parse_settings(yaml.safe_load((self.path / CONFIG).read_bytes()))
+        with self.reading(CONFIG):
+            values = yaml.safe_load((self.path / CONFIG).read_bytes())
+            return parse_settings(migrate.config(values), Settings)
 
     def read_columns(self, name: str) -> dict[str, tuple[str, ...]]:
-        with self._reading(name), (self.path / name).open(encoding="utf-8", newline="") as file:
+        with self.reading(name), (self.path / name).open(encoding="utf-8", newline="") as file:
             header, *rows = csv.reader(file, delimiter="\t" if name.endswith(".tsv") else ",")
             return dict(zip(header, zip(*rows, strict=True), strict=True))
 
     def read_test_errors(self) -> UtteranceErrors:
         columns = self.read_columns(TEST)
-        with self._reading(TEST):
-            speakers = columns.get("speaker", [""] * len(columns["id"]))
+        with self.reading(TEST):
+            columns = migrate.test_columns(columns)
             return UtteranceErrors(
                 names=tuple(map(as_typed, columns["id"])),
                 errors=np.array(columns["errors"], np.int64),
                 labels=np.array(columns["labels"], np.int64),
-                speakers=tuple(map(as_typed, speakers)),
+                speakers=tuple(map(as_typed, columns["speaker"])),
             )
 
     def read_arrays(self, name: str) -> Arrays:
-        with self._reading(name), safetensors.safe_open(self.path / name, "numpy") as file:
-            notes = json.loads(file.metadata()["vinn"])
-            self._check_format(notes.pop("format"))
-            checksum = notes.pop("checksum", None)
+        with self.reading(name), safetensors.safe_open(self.path / name, "numpy") as file:
+            notes = migrate.array_notes(json.loads(file.metadata()["vinn"]))
+            self.check_format(notes.pop("format"))
+            checksum = notes.pop("checksum")
             arrays = Arrays({key: file.get_tensor(key) for key in list(file.keys())}, notes)
             if checksum and checksum != arrays.checksum():
                 raise ValueError("its checksum does not match")
@@ -194,24 +196,28 @@ class RunFolder:
         # The result goes first, so that no step looks finished.
         for name in _FILES:
             (self.path / name).unlink(missing_ok=True)
-        self.remove_folders(TENSORBOARD, DECODED)
+        self.remove_folders(TENSORBOARD)
+        self.remove_scorings()
         replace_file(mark, submission)
+
+    def remove_scorings(self) -> None:
+        self.remove_folders(SCORINGS, *migrate.OTHER_SCORINGS)
 
     def remove_folders(self, *names: str) -> None:
         for name in names:
             shutil.rmtree(self.path / name, ignore_errors=True)
 
-    def _check_format(self, version: int) -> None:
+    def check_format(self, version: int) -> None:
         if version > FORMAT:
             raise NewerFormat(f"{self.path} has format {version}, from a newer vinn: upgrade vinn")
 
     @contextmanager
-    def _reading(self, name: str) -> Iterator[None]:
+    def reading(self, name: str) -> Iterator[None]:
         try:
             yield
         except NewerFormat:
             raise
-        except (OSError, ValueError, KeyError, TypeError, *_BAD_SYNTAX) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, *_BAD_SYNTAX) as error:
             reason = f"no {error}" if isinstance(error, KeyError) else first_line(error)
             if isinstance(error, ValidationError):
                 problem = error.errors()[0]
@@ -222,7 +228,8 @@ class RunFolder:
 def is_a_runs_file(path: Path) -> bool:
     """Or the place of one. A file system may ignore the letters' case."""
     is_in_a_run = any((path.parent / name).exists() for name in (RESULT, CHECKPOINT))
-    return is_in_a_run and path.name.lower() in _FILES
+    is_a_scoring = path.parent.name == SCORINGS and (path.parents[1] / RESULT).exists()
+    return is_a_scoring or (is_in_a_run and path.name.lower() in _FILES)
 
 
 def heard_text(heard: Heard) -> str:

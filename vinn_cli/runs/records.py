@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from vinn_cli.heard import HeldOutBy
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Epoch(NamedTuple):
@@ -81,10 +81,10 @@ class Result(BaseModel):
     valid_labels: int
     test_labels: int
     settings: dict[str, Any]
-    versions: dict[str, str | None]
+    versions: dict[str, str]
     hardware: dict[str, Any]
     changed: list[str]
-    departures: dict[str, Any] | None = None  # released runs have none
+    departures: dict[str, Any]  # the values that are not its method's defaults
     substitutions: int | None = None
     deletions: int | None = None
     insertions: int | None = None
@@ -96,13 +96,14 @@ class Result(BaseModel):
     pruned_from: str | None = None
     held_out_by: HeldOutBy | None = None  # where the corpus gave no test or validation set
     heard_lines: int | None = None
-    folder: str | None = None  # the name that it was trained under
+    features_trial: list[float] | None = None  # what a class of the user's made of a fixed signal
+    folder: str  # the name that it was trained under
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if self.status == "finished" and None in (self.error, self.epochs):
             raise ValueError("a finished run lacks its figures")
-        for section in ("posterior", "prior", "trainer"):
+        for section in ("posterior", "prior", "trainer", "decoding"):
             if not isinstance(self.settings.get(section), dict):
                 raise ValueError(f"the settings lack the {section}")
         return self

@@ -32,11 +32,12 @@ def row_definitions() -> dict[str, Pairing]:
 
 
 def pairing_of(settings: Settings) -> Pairing:
-    """How a sigma is learned is no part of a pairing, and nor is a later key at its default."""
-    return {
-        "posterior": settings.posterior.model_dump(include={"name", "sigma"}, exclude_none=True),
-        "prior": settings.prior.model_dump(exclude_none=True, exclude_defaults=True),
-    }
+    """How a sigma is learned is no part of a pairing, and nor is a prior's usual scope."""
+    posterior = settings.posterior.model_dump(include={"name", "sigma"}, exclude_none=True)
+    prior = settings.prior.model_dump(exclude_none=True)
+    if prior.get("scope") == "global":
+        del prior["scope"]
+    return {"posterior": posterior, "prior": prior}
 
 
 def pattern_of(pairing: Pairing) -> tuple[str, ...]:

@@ -3,11 +3,45 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
+import torch
 
-from vinn_cli.config import Features, SpeechAugment
+from vinn_cli import targets
+from vinn_cli.config import Custom, Features, Settings, SpeechAugment
+from vinn_cli.errors import UserError, blaming, described
 from vinn_cli.speech.features import frame_seconds, spectra_of, stack_of, stacked
+
+
+class Augment(Protocol):
+    def __call__(self, features: np.ndarray, is_long_enough: Callable[[int], bool]) -> np.ndarray:
+        """`is_long_enough` says whether so many stacked frames can hold the utterance's phones."""
+
+
+def augment_of(settings: Settings, random: np.random.Generator) -> Augment | None:
+    if isinstance(settings.augment, Custom):
+        return OwnAugmenter(settings.augment, stack_of(settings.features), random)
+    if isinstance(settings.augment, SpeechAugment):
+        return Augmenter(settings.augment, settings.features, random)
+    return None
+
+
+class OwnAugmenter:
+    def __init__(self, section: Custom, stack: int, random: np.random.Generator) -> None:
+        self._name, self._change = section.target, targets.built(section)
+        self._stack, self._random = stack, random
+
+    def __call__(self, features: np.ndarray, is_long_enough: Callable[[int], bool]) -> np.ndarray:
+        frames = features.reshape(len(features) * self._stack, -1).copy()
+        with blaming(call := f"{self._name}(frames{list(frames.shape)}, random)"):
+            changed = self._change(frames, self._random)
+        width = frames.shape[1]
+        if not (isinstance(changed, np.ndarray | torch.Tensor) and changed.shape[1:] == (width,)):
+            raise UserError(f"{call} returned {described(changed)}; expected [frames, {width}]")
+        if not is_long_enough(math.ceil(len(changed) / self._stack)):
+            return features
+        return stacked(np.asarray(changed).astype(np.float32), self._stack)
 
 
 @dataclass(frozen=True)
@@ -17,7 +51,6 @@ class Augmenter:
     random: np.random.Generator
 
     def __call__(self, features: np.ndarray, is_long_enough: Callable[[int], bool]) -> np.ndarray:
-        """`is_long_enough` says whether so many stacked frames can hold the utterance's phones."""
         stack = stack_of(self.features)
         frames = features.reshape(len(features) * stack, -1)
         times = self._new_times(len(frames))

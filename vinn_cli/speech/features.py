@@ -33,6 +33,14 @@ def feature_width(settings: Features) -> int:
     return static * (1 + settings.deltas) * settings.stack
 
 
+def features_trial(settings: Features) -> list[float] | None:
+    """What a class of the user's makes of a fixed signal, which shows the weights that it loads."""
+    if not isinstance(settings, CustomFeatures):
+        return None
+    values = extractor_of(settings).trial_frames.ravel()
+    return (np.random.RandomState(0).randn(8, len(values)) @ values).tolist()
+
+
 def feature_type(settings: Features) -> type[np.floating]:
     return np.float16 if isinstance(settings, Whisper) else np.float32
 

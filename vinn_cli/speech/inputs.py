@@ -27,6 +27,10 @@ class InputStage:
         deviation = np.sqrt(sum(squares) / frames).clip(min=1e-3)
         return cls(settings, np.array([mean, deviation], np.float32))
 
+    @property
+    def width(self) -> int:
+        return self.standardiser.shape[1]
+
     def __call__(
         self, features: np.ndarray, augment: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> np.ndarray:

@@ -27,9 +27,8 @@ class Extractor:
         if isinstance(self._extract, torch.nn.Module):
             self._extract.eval()
         self.width = 0  # until it has been tried
-        noise = 0.1 * torch.randn(
-            3 * settings.sample_rate, generator=torch.Generator().manual_seed(0)
-        )
+        # NumPy promises this stream for good, so an upgrade leaves the trial as it is.
+        noise = torch.tensor(0.1 * np.random.RandomState(0).randn(3 * settings.sample_rate)).float()
         with shared_generators_restored():
             seed_shared_generators(0)  # it may dither
             self.trial_frames, three_seconds = self(noise[: settings.sample_rate]), self(noise)

@@ -45,6 +45,10 @@ class PreparedCorpus:
         """The corpus's own phone set, or else the phones that training sees."""
         return self.corpus.alphabet or sorted(_phone_set(train))
 
+    def train_and_valid(self, trains_on_valid: bool) -> tuple[list[Example], list[Example]]:
+        train, valid = self.splits["train"], self.splits["valid"]
+        return (train + valid, []) if trains_on_valid else (train, valid)
+
     def heard(self, trains_on_valid: bool) -> Heard:
         """The record of a run on it."""
         own = [

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from vinn_cli.config import SequenceModel, Settings, settled
+from vinn_cli.config import Settings, as_number
 from vinn_cli.console import diverting_to, set_up_logging
 from vinn_cli.errors import Infeasible, UserError, explain
 from vinn_cli.files import replace_file
@@ -56,18 +56,14 @@ class Job:
 
     def expected_epochs(self, known_limit: int | None = None) -> int:
         trainer, paper = self._provisional.trainer, ROWS.get(self.settings.row or "")
-        limit = known_limit or (trainer.max_epochs and settled(trainer.max_epochs))
+        limit = known_limit or (trainer.max_epochs and as_number(trainer.max_epochs))
         if trainer.schedule_epochs and limit:
             return limit
         epochs = (paper.epochs if paper else _OPEN_ENDED_EPOCHS) + trainer.patience
         return min(epochs, limit or epochs)
 
     def epoch_work(self) -> float:
-        """In no unit: it only compares jobs."""
-        model, size = self._provisional.model, 150**2
-        if isinstance(model, SequenceModel):
-            size = settled(model.layers) * settled(model.size) ** 2
-        return self.settings.trainer.samples * size
+        return self.settings.trainer.samples * self._provisional.model.work()
 
     def expected_work(self) -> float:
         return self.expected_epochs() * self.epoch_work()
@@ -116,7 +112,7 @@ class _Reporter:
 
     def sized(self, settings: Settings) -> None:
         limit = settings.trainer.max_epochs
-        self._status.max_epochs = limit and settled(limit)
+        self._status.max_epochs = limit and as_number(limit)
         self._write()
 
     def show(self, line: Epoch) -> None:

@@ -8,7 +8,7 @@ from vinn_cli.config import Settings
 from vinn_cli.errors import Infeasible
 from vinn_cli.heard import Heard
 from vinn_cli.recognition.evaluation import warn_of_failures
-from vinn_cli.recognition.recogniser import Recogniser
+from vinn_cli.recognition.learner import Learner
 from vinn_cli.speech.inputs import InputStage
 from vinn_cli.speech.prepared import (
     Example,
@@ -33,25 +33,21 @@ class Dataset:
     heard: Heard
 
 
-def _train_and_valid(settings: Settings, corpus: PreparedCorpus) -> tuple[list[Example], ...]:
-    train, valid = corpus.splits["train"], corpus.splits["valid"]
-    return (train + valid, []) if settings.trains_on_valid else (train, valid)
-
-
 def alphabet_of(settings: Settings, corpus: PreparedCorpus) -> Sequence[str]:
-    return corpus.alphabet(_train_and_valid(settings, corpus)[0])
+    return corpus.alphabet(corpus.train_and_valid(settings.trains_on_valid)[0])
 
 
-def new_recogniser(settings: Settings, corpus: PreparedCorpus) -> Recogniser:
-    train, _ = _train_and_valid(settings, corpus)
+def new_learner(settings: Settings, corpus: PreparedCorpus) -> Learner:
+    train, _ = corpus.train_and_valid(settings.trains_on_valid)
     inputs = InputStage.fitted(settings.features, [example.recording.features for example in train])
-    return Recogniser(settings, corpus.alphabet(train), inputs.standardiser)
+    return Learner(settings, corpus.alphabet(train), inputs.standardiser)
 
 
-def build_dataset(recogniser: Recogniser, corpus: PreparedCorpus) -> Dataset:
-    offered, valid = _train_and_valid(recogniser.settings, corpus)
-    warn_of_failures(recogniser, offered + valid + corpus.splits["test"])
-    train = [example for example in offered if recogniser.can_emit(example)]
+def build_dataset(learner: Learner, corpus: PreparedCorpus) -> Dataset:
+    offered, valid = corpus.train_and_valid(learner.settings.trains_on_valid)
+    model = learner.model()
+    warn_of_failures(model, offered + valid + corpus.splits["test"])
+    train = [example for example in offered if model.can_emit(example)]
     if not train:
         raise Infeasible(
             "every training utterance has more phones than the network has output frames: "
@@ -63,20 +59,20 @@ def build_dataset(recogniser: Recogniser, corpus: PreparedCorpus) -> Dataset:
             "such as %s",
             skipped,
             len(offered),
-            next(e.utterance.id for e in offered if not recogniser.can_emit(e)),
+            next(e.utterance.id for e in offered if not model.can_emit(e)),
         )
-    warn_of_unknown_phones(recogniser.alphabet, "valid", valid)
-    warn_of_unknown_phones(recogniser.alphabet, "test", corpus.splits["test"])
-    weight = _complexity_weight(recogniser, count_phones(train))
-    heard = corpus.heard(recogniser.settings.trains_on_valid)
+    warn_of_unknown_phones(learner.alphabet, "valid", valid)
+    warn_of_unknown_phones(learner.alphabet, "test", corpus.splits["test"])
+    weight = _complexity_weight(learner, count_phones(train))
+    heard = corpus.heard(learner.settings.trains_on_valid)
     return Dataset(train, valid, corpus.splits["test"], skipped, weight, heard)
 
 
-def _complexity_weight(recogniser: Recogniser, phones: int) -> float:
+def _complexity_weight(learner: Learner, phones: int) -> float:
     """Under `auto`, the training phones as a share of those that would earn the whole weight."""
-    trainer = recogniser.settings.trainer
+    trainer = learner.settings.trainer
     if trainer.complexity_weight != "auto":
         return float(trainer.complexity_weight)
     if trainer.phones_per_weight is None:
         return min(1.0, phones / _TIMIT_PHONES)
-    return min(1.0, phones / (trainer.phones_per_weight * recogniser.network.layout.size))
+    return min(1.0, phones / (trainer.phones_per_weight * learner.network.layout.size))

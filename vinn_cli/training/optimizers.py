@@ -29,7 +29,8 @@ class StepSizes(NamedTuple):
 class Optimizer:
     """The first parameter moves at `lr`, and any other, such as a sigma, at `sigma_lr`."""
 
-    kind: Literal["sgd", "adam", "ivon"]
+    kind: Literal["sgd", "adam", "ivon"] | None = None  # the kernel's name for it
+    moment_count = 1
     effective_size = math.inf  # the training utterances over the complexity weight
 
     def __init__(
@@ -38,8 +39,7 @@ class Optimizer:
         """`max_norm` is for each example, so it means the same at any batch size."""
         self._parameters = [parameter.detach() for parameter in parameters]
         self._options, self.max_norm = settings.options(), max_norm
-        count = 2 if self.kind == "adam" else 1
-        self.moments = [p.new_zeros(count, *p.shape) for p in self._parameters]
+        self.moments = [p.new_zeros(self.moment_count, *p.shape) for p in self._parameters]
         self._steps = 0
 
     def next_sizes(self, rate_share: float, examples: int) -> StepSizes:
@@ -88,7 +88,7 @@ class Sgd(Optimizer):
 
 
 class Adam(Optimizer):
-    kind = "adam"
+    kind, moment_count = "adam", 2
 
     def _sizes(self, rate_share: float, examples: int) -> StepSizes:
         correction = math.sqrt(1 - _BETA2**self._steps)
@@ -137,14 +137,3 @@ class Ivon(Optimizer):
         change = sizes.sigma_rate * by_log_sigma
         log_sigma.sub_(torch.log1p(change + change.square() / 2) / 2)
         mean.sub_((sizes.unbias * g + decay) * torch.exp(2 * log_sigma), alpha=sizes.rate)
-
-
-def build_optimizer(settings: config.Settings, posterior: Posterior) -> Optimizer:
-    section, max_norm = settings.optimizer, settings.trainer.max_gradient_norm
-    if isinstance(section, config.Ivon):
-        return Ivon(posterior, section, max_norm, settings.posterior.options()["init_sigma"])
-    if isinstance(settings.posterior, config.SpikeSlabPosterior):
-        sigma_lr = settings.posterior.sigma_lr_share * section.sigma_lr
-        section = section.model_copy(update={"sigma_lr": sigma_lr})
-    parameters = [parameter for parameter in posterior.parameters() if parameter.requires_grad]
-    return (Sgd if isinstance(section, config.Sgd) else Adam)(parameters, section, max_norm)

@@ -2,11 +2,10 @@
 
 import math
 
-from vinn_cli.config import SequenceModel, Settings, Whisper
+from vinn_cli.config import Settings, Whisper
 
 _LARGEST_BATCH, _LEAST_UPDATES_AN_EPOCH = 8, 100
 _EPOCHS_ON_THREE_HOURS, _EPOCHS_ON_AN_ENCODER, _MOST_EPOCHS = 60, 20, 200
-_HOURS_FOR_A_FOURTH_LAYER = 0.5
 
 
 def sized(settings: Settings, utterances: int, hours: float) -> Settings:
@@ -22,20 +21,9 @@ def sized(settings: Settings, utterances: int, hours: float) -> Settings:
     for key in ("schedule_epochs", "max_epochs"):
         if getattr(trainer, key) == "auto":
             chosen[key] = epochs
-    if isinstance(settings.model, SequenceModel):
-        settings = settings.model_copy(update={"model": _sized_model(settings.model, hours)})
-    return settings.with_trainer(**chosen)
+    return settings.model_copy(update={"model": settings.model.sized(hours)}).with_trainer(**chosen)
 
 
 def provisionally_sized(settings: Settings) -> Settings:
     """For the checks and the guesses that come before the corpus has been read."""
     return sized(settings, utterances=1000, hours=0.25)
-
-
-def _sized_model(model: SequenceModel, hours: float) -> SequenceModel:
-    layers, size = model.layers, model.size
-    if layers == "auto":
-        layers = 3 if hours < _HOURS_FOR_A_FOURTH_LAYER else 4
-    if size == "auto":
-        size = 128 if layers <= 3 else 112  # about as many weights on three layers as on four
-    return model.model_copy(update={"layers": layers, "size": size})

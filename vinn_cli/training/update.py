@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.config import Trainer
-from vinn_cli.kernels.selection import Twins
+from vinn_cli import config
+from vinn_cli.kernels.selection import KernelChoice
+from vinn_cli.layout import Layout
 from vinn_cli.networks.engine import Batch, Differentiator
-from vinn_cli.training.optimizers import Optimizer
+from vinn_cli.training.optimizers import Adam, Ivon, Optimizer, Sgd
+from vinn_cli.training.own_optimizer import OwnOptimizer
 from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.noise import Noise
 
@@ -111,13 +113,26 @@ class FusedUpdate(Update):
         )
 
 
+def build_optimizer(settings: config.Settings, posterior: Posterior, layout: Layout) -> Optimizer:
+    section, max_norm = settings.optimizer, settings.trainer.max_gradient_norm
+    if isinstance(section, config.Ivon):
+        return Ivon(posterior, section, max_norm, settings.posterior.options()["init_sigma"])
+    parameters = [parameter for parameter in posterior.parameters() if parameter.requires_grad]
+    spikes = settings.posterior
+    sigma_share = spikes.sigma_lr_share if isinstance(spikes, config.SpikeSlabPosterior) else 1
+    if isinstance(section, config.Custom):
+        return OwnOptimizer(parameters, section, max_norm, layout, sigma_share)
+    section = section.model_copy(update={"sigma_lr": sigma_share * section.sigma_lr})
+    return (Sgd if isinstance(section, config.Sgd) else Adam)(parameters, section, max_norm)
+
+
 def build_update(
-    objective: Objective, optimizer: Optimizer, trainer: Trainer, twins: Twins
+    objective: Objective, optimizer: Optimizer, trainer: config.Trainer, kernels: KernelChoice
 ) -> Update:
     engine, posterior, max_fall = objective.engine, objective.posterior, trainer.max_sigma_fall
     # The kernel serves an update that runs the network once.
     if trainer.samples == 1 and (trainer.batch_size == 1 or not posterior.takes_one_example):
-        step = twins.fused_step(engine, posterior, optimizer, max_fall)
+        step = kernels.fused_step(engine, posterior, optimizer, max_fall)
         if step:
             return FusedUpdate(objective, optimizer, step)
     return Update(objective, optimizer, max_fall)

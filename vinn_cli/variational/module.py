@@ -1,6 +1,8 @@
 """A posterior over the weights of any module."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import torch
@@ -41,11 +43,24 @@ class Variational(nn.Module):
         self._flat = flat = FlatModule(self._module)
         shapes = list(flat.layout.shapes.values())
         self._posterior = build_posterior(posterior, flat.first_weights(), shapes, prior, **options)
+        means = flat.layout.split(self._posterior.mean.detach())
+        self._blocks = nn.ParameterDict([(_key(name), means[name].clone()) for name in means])
+        # From here on it only joins those blocks.
+        del self._posterior.mean
+        self._posterior.register_buffer("mean", flat.first_weights(), persistent=False)
         self.training = module.training
         _hold_padding(self)
         self.register_state_dict_post_hook(_leave_out_stand_ins)
-        self.register_load_state_dict_pre_hook(_supply_stand_ins)
+        self.register_load_state_dict_pre_hook(_complete_state)
         self.register_load_state_dict_post_hook(_hold_padding)
+
+    def named_parameters(
+        self, *arguments: Any, **options: Any
+    ) -> Iterator[tuple[str, nn.Parameter]]:
+        """Those that train: each block's mean, in its shape, and the posterior's others."""
+        frozen = {id(parameter) for parameter in self._module.parameters()}
+        named = super().named_parameters(*arguments, **options)
+        return ((name, parameter) for name, parameter in named if id(parameter) not in frozen)
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         return self._call(self.training, arguments, keywords)
@@ -56,44 +71,65 @@ class Variational(nn.Module):
 
     def complexity(self) -> Tensor:
         """L^C in nats, summed over all weights, after refitting the prior."""
-        self._posterior.constrain()
-        self._posterior.refit_prior()
-        mean = self._posterior.mean
-        drawn = self._posterior.drawn_weights(Noise()) if self._cost_needs_draw else mean
-        wide_enough = torch.promote_types(mean.dtype, torch.float32)
-        # The empty sum keeps a constant cost differentiable.
-        return self._posterior.complexity(drawn).to(wide_enough) + mean[:0].sum()
+        with self._joined() as posterior:
+            posterior.constrain()
+            posterior.refit_prior()
+            mean = posterior.mean
+            drawn = posterior.drawn_weights(Noise()) if self._cost_needs_draw else mean
+            wide_enough = torch.promote_types(mean.dtype, torch.float32)
+            # The empty sum keeps a constant cost differentiable.
+            return posterior.complexity(drawn).to(wide_enough) + mean[:0].sum()
 
     def prune(self, threshold: float) -> int:
         """Hold the weights that fail the threshold at zero for good; return how many are left."""
         if not threshold >= 0:
             raise ValueError(f"threshold must be zero or more, not {threshold}")
-        self._posterior.prune(self._posterior.survivors_at(threshold))
-        return int(self._posterior.kept.sum())
+        with self._joined() as posterior:
+            posterior.prune(posterior.survivors_at(threshold))
+        return int(posterior.kept.sum())
 
     @torch.no_grad()
     def mean_module(self) -> nn.Module:
         """An ordinary copy of the module that holds the posterior mean."""
         module = copy.deepcopy(self._module)
-        for name, values in self._flat.layout.split(self._posterior.mean_weights()).items():
-            parameter = module.get_parameter(name)
-            parameter.__class__ = nn.Parameter
-            parameter.copy_(values).requires_grad_()
+        with self._joined() as posterior:
+            for name, values in self._flat.layout.split(posterior.mean_weights()).items():
+                parameter = module.get_parameter(name)
+                parameter.__class__ = nn.Parameter
+                parameter.copy_(values).requires_grad_()
         return module
 
     def _call(self, drawn: bool, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        self._posterior.constrain()
-        posterior = self._posterior
-        weights = posterior.drawn_weights(Noise()) if drawn else posterior.mean_weights()
+        with self._joined() as posterior:
+            posterior.constrain()
+            weights = posterior.drawn_weights(Noise()) if drawn else posterior.mean_weights()
         return self._flat(weights, *arguments, **keywords)
+
+    @contextmanager
+    def _joined(self) -> Iterator[Posterior]:
+        """The posterior, with the blocks as its one vector. What it does to that goes back."""
+        blocks, buffers = list(self._blocks.values()), self._posterior._buffers
+        buffers["mean"] = mean = torch.cat([block.flatten() for block in blocks])
+        try:
+            yield self._posterior
+        finally:
+            buffers["mean"] = mean = mean.detach()
+            for block, values in zip(blocks, self._flat.layout.split(mean).values(), strict=True):
+                block.data.copy_(values)
 
     def _replicate_for_data_parallel(self) -> NoReturn:
         raise ValueError("nn.DataParallel cannot replicate a Variational: train it on one device")
 
 
+def _key(name: str) -> str:
+    """A key of a ParameterDict can hold no dot."""
+    return "mean/" + name.replace(".", "/")
+
+
 def _hold_padding(model: Variational, *_: Any) -> None:
     if (padding := model._flat.padding()).any():
-        model._posterior.prune(~padding)
+        with model._joined() as posterior:
+            posterior.prune(~padding)
 
 
 def _leave_out_stand_ins(model: Variational, state: dict[str, Any], prefix: str, *_: Any) -> None:
@@ -101,10 +137,15 @@ def _leave_out_stand_ins(model: Variational, state: dict[str, Any], prefix: str,
         state.pop(f"{prefix}_module.{name}", None)
 
 
-def _supply_stand_ins(model: Variational, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    """Format 1's state dicts hold them, though only with the weights from before training."""
+def _complete_state(model: Variational, state: dict[str, Any], prefix: str, *_: Any) -> None:
     for name in model._flat.replaced:
         state[f"{prefix}_module.{name}"] = model._module.get_parameter(name)
+    # Format 1 held the means as one vector.
+    if state.get(key := f"{prefix}_posterior.mean", torch.empty(0)).shape == (
+        model._flat.layout.size,
+    ):
+        for name, block in model._flat.layout.split(state.pop(key)).items():
+            state[f"{prefix}_blocks.{_key(name)}"] = block
 
 
 @torch.no_grad()

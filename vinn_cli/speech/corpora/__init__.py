@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from vinn_cli import config
+from vinn_cli.shipped import shipped
 from vinn_cli.speech.corpora.an4 import read_an4
 from vinn_cli.speech.corpora.kaldi import read_kaldi
 from vinn_cli.speech.corpora.librispeech import read_librispeech
@@ -19,10 +20,8 @@ PROMPTS = Path(__file__).parent / "prompts" / "manifest.tsv"
 def read_corpus(data: config.Data) -> Corpus:
     match data:
         case config.Prompts():
-            rate = data.sample_rate
-            return read_manifest(
-                config.Manifest(name="manifest", path=PROMPTS, title="prompts", sample_rate=rate)
-            )
+            own = {"path": PROMPTS, "title": "prompts"}
+            return read_manifest(config.Manifest.model_validate(shipped("data/manifest") | own))
         case config.Timit():
             return read_timit(data.root, data.split)
         case config.Minilibri():

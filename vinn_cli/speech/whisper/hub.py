@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from vinn_cli.errors import UserError, first_line
-from vinn_cli.files import is_folder
+from vinn_cli.files import absolute, is_folder
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +15,7 @@ UNNAMED = "unnamed-folder"  # a .vinn file holds this in place of a folder's pat
 
 def name_or_folder(model: str) -> str:
     """A folder that exists wins, and is known from here on by its absolute path."""
-    return str(Path(model).expanduser().resolve()) if is_folder(model) else model
+    return str(absolute(model)) if is_folder(model) else model
 
 
 def is_openais(model: str) -> bool:

@@ -1,0 +1,30 @@
+"""Record what the package's own equations give. Usage: python -m recipes.equations
+
+Run it after a change that all users should get, and raise METHOD_VERSION if results move.
+"""
+
+import itertools
+import json
+from contextlib import suppress
+
+from vinn_cli.compatibility import check_parts
+from vinn_cli.errors import UserError
+from vinn_cli.resolving.groups import Groups
+from vinn_cli.resolving.overrides import resolve
+from vinn_cli.training.equations import FORMS, UNEDITED, trials_of
+
+
+def all_trials() -> dict[str, float]:
+    usual, trials = resolve({}), dict[str, float]()
+    for name in Groups().options("model"):
+        trials |= trials_of(resolve({"model": name}))
+    for sections in itertools.product(*FORMS.values()):
+        settings = usual.model_copy(update=dict(zip(FORMS, sections, strict=True)))
+        with suppress(UserError):  # they do not go together
+            check_parts(settings)
+            trials |= trials_of(settings)
+    return trials
+
+
+if __name__ == "__main__":
+    UNEDITED.write_text(json.dumps(all_trials(), indent=1, sort_keys=True) + "\n")

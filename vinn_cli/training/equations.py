@@ -1,0 +1,139 @@
+"""Whether someone has edited the equations that a run uses, so that it must be a new run.
+
+Each trial gives one number, from fixed input and in float64, on which processors agree. It stands
+beside the number that the package's own equations gave, in equations.json.
+"""
+
+import functools
+import itertools
+import json
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vinn_cli import config
+from vinn_cli.errors import UserError
+from vinn_cli.kernels.selection import KernelChoice
+from vinn_cli.networks.ctc import ctc_loss
+from vinn_cli.runs.identity import short_digest
+from vinn_cli.targets import find
+from vinn_cli.training.rehearsal import rehearse
+from vinn_cli.training.schedule import Schedule
+from vinn_cli.variational.noise import Noise
+
+UNEDITED = Path(__file__).with_name("equations.json")
+_TOLERANCE = 1e-5
+
+# The forms of each choice, which between them reach its branches. The first of each group
+# stands in for a class of the user's, whose source has a digest of its own.
+_GAUSS = config.GaussPosterior(name="gauss", sigma=None, init_sigma=0.07, estimator="reparam")
+FORMS: dict[str, list[Any]] = {
+    "posterior": [
+        config.Delta(name="delta"),
+        _GAUSS,
+        _GAUSS.model_copy(update={"estimator": "fisher"}),
+        _GAUSS.model_copy(update={"sigma": 0.07}),
+        config.Dropout(name="dropout", p=0.25),
+        config.IvonPosterior(name="ivon", init_sigma=0.07),
+        config.SpikeSlabPosterior(
+            name="spike_slab", groups="rows", sigma_lr_share=0.5, init_sigma=None
+        ),
+    ],
+    "prior": [
+        config.Uniform(name="uniform"),
+        config.GaussPrior(name="gauss", mean=None, var=None, scope="global"),
+        config.GaussPrior(name="gauss", mean=None, var=None, scope="layer"),
+        config.LaplacePrior(name="laplace", mean=None, b=None, scope="global"),
+        config.LaplacePrior(name="laplace", mean=0, b=0.125, scope="global"),
+        config.PreviousPrior(name="previous"),
+        config.SpikeSlabPrior(name="spike_slab", f=0.25, l=3),
+    ],
+    "optimizer": [
+        config.Sgd(name="sgd", lr=0.01, sigma_lr=0.01, sigma_space="linear", momentum=0.9),
+        config.Adam(name="adam", lr=0.01, sigma_lr=0.01, sigma_space="log"),
+        config.Ivon(name="ivon", lr=0.01, momentum=0.9, curvature_rate=0.1),
+    ],
+}
+_GUARDS: dict[str, Any] = {
+    "samples": 2,
+    "max_gradient_norm": 25,
+    "max_weight_gradient": 30,
+    "max_fisher_gradient": 10,
+    "max_sigma_fall": 0.5,
+}
+
+
+def digest_of_edits(settings: config.Settings) -> str | None:
+    """None if the equations that it uses are the package's own."""
+    unedited = json.loads(UNEDITED.read_bytes())
+    edited = {
+        name: round(value, 4)
+        for name, value in trials_of(settings).items()
+        if not abs(value - unedited.get(name, np.inf)) <= _TOLERANCE
+    }
+    return short_digest(edited) if edited else None
+
+
+def trials_of(settings: config.Settings) -> dict[str, float]:
+    chosen = {group: getattr(settings, group).name for group in FORMS}
+    chosen |= {group: FORMS[group][0].name for group in FORMS.keys() & settings.customs}
+    method = tuple(chosen.values())
+    trials = {"loss": _trial(_loss), "/".join(method): _trial(_method, *method)}
+    if "model" not in settings.customs:
+        trials[settings.model.name] = _trial(_network, type(settings.model), settings.model.name)
+    return trials
+
+
+class _FixedNoise(Noise):
+    """NumPy promises this stream for good."""
+
+    def __init__(self) -> None:
+        self.random = np.random.RandomState(0)
+
+    def uniform(self, like: Tensor) -> Tensor:
+        return torch.tensor(self.random.rand(*like.shape))
+
+    def normal(self, like: Tensor) -> Tensor:
+        return torch.tensor(self.random.randn(*like.shape))
+
+
+@functools.cache
+@torch.enable_grad()
+def _trial(compute: Callable[..., list[Tensor]], *arguments: Hashable) -> float:
+    """A change of a share of any value moves it by about that share, whatever their sizes."""
+    joined = torch.cat([value.detach().flatten() for value in compute(*arguments)])
+    return float(torch.asinh(1000 * joined) @ _FixedNoise().normal(joined))
+
+
+def _loss() -> list[Tensor]:
+    noise = _FixedNoise()
+    logits = [noise.normal(torch.empty(frames, 4)).requires_grad_() for frames in (9, 4, 6)]
+    loss = ctc_loss(logits, [np.array([1, 1, 3]), np.array([2]), np.array([3, 2])])
+    return [loss, *torch.autograd.grad(loss, logits)]
+
+
+def _network(kind: type[config.NetworkSection], name: str) -> list[Tensor]:
+    network, noise = find(kind.network).of(kind(name=name, **kind.small), 8, 4), _FixedNoise()
+    weights = (0.5 * noise.normal(torch.empty(network.layout.size))).requires_grad_()
+    logits = network.logits(weights, [noise.normal(torch.empty(frames, 8)) for frames in (9, 4, 6)])
+    return [*logits, *torch.autograd.grad(logits, weights, [*map(noise.normal, logits)])]
+
+
+def _method(*names: str) -> list[Tensor]:
+    """Of a posterior, a prior and an optimiser."""
+    schedule = Schedule(length=6, warmup=3)
+    seen = [torch.tensor([schedule.rate_share(n), schedule.weight_share(n)]) for n in range(1, 8)]
+    forms = [[f for f in FORMS[g] if f.name == name] for g, name in zip(FORMS, names, strict=True)]
+    trainer = config.Trainer.model_construct(**_GUARDS)
+    for posterior, prior, optimizer in itertools.product(*forms):
+        settings = config.Settings.model_construct(
+            posterior=posterior, prior=prior, optimizer=optimizer, trainer=trainer
+        )
+        with suppress(UserError):  # these two forms do not pair
+            seen += rehearse(settings, False, KernelChoice(False), _FixedNoise(), torch.float64)
+    return seen
