@@ -12,6 +12,7 @@ import numpy as np
 from vinn_cli.speech.corpus import Source, Span
 from vinn_cli.speech.formats import blocks_of, examine
 from vinn_cli.speech.formats.audio_file import BadAudio
+from vinn_cli.speech.formats.sndfile import span_of
 
 LONGEST_SECONDS = 120
 SILENCE = "digital silence"
@@ -62,7 +63,7 @@ class SpanReader:
         file, (start, end) = examine(source.path), source.span or (0, None)
         first, last = round(start * file.rate), None if end is None else round(end * file.rate)
         if file.seeks_exactly:
-            samples = Tape(blocks_of(file, first, last)).read(0, math.inf)
+            samples = span_of(file, first, last)
         else:
             if source.path != self._path or first < self._tape.position:
                 self._path, self._tape = source.path, Tape(blocks_of(file))

@@ -109,7 +109,9 @@ def _key(of_the_file: str, source: Source) -> str:
 def _digest_of(sound: Sound, source: Source, key: str) -> str:
     """Decoders of a lossy format round differently, so its file stands for its samples."""
     if examine(source.path).is_lossless:
-        return _digest(sound.samples.tobytes() + str(sound.rate).encode())
+        digest = hashlib.sha256(sound.samples.data)
+        digest.update(str(sound.rate).encode())
+        return digest.hexdigest()
     return key.removesuffix(f" {_WITHOUT_SEEKING}")
 
 
@@ -158,7 +160,7 @@ def _fill(folder: Path, sources: dict[str, Source], settings: Features, device: 
         return
     log.info("Computing %s features for %d recordings", settings.name, len(sources))
     problems: list[str] = []
-    in_order = sorted(sources.items(), key=lambda item: (item[1].path, item[1].start, item[0]))
+    in_order = sorted(sources.items(), key=lambda item: (str(item[1].path), item[1].start))
     waiting = iter(progress(in_order, "features"))
     for _ in range(0, len(sources), _SHARD):
         _write_shard(folder, islice(waiting, _SHARD), settings, device, problems)

@@ -106,7 +106,11 @@ def with_one_spelling(corpus: Corpus) -> Corpus:
 def with_tidy_speakers(corpus: Corpus) -> Corpus:
     """One speaker under two spellings could be both trained on and tested."""
     names = (utterance.speaker for utterance in corpus.utterances)
-    usual = _usual_spellings(names, lambda name: look_of(name).casefold(), "speakers")
+
+    def look(name: str) -> str:
+        return look_of(unicodedata.normalize("NFKC", name)).casefold()
+
+    usual = _usual_spellings(names, look, "speakers")
     renamed = [replace(u, speaker=usual.get(u.speaker, u.speaker)) for u in corpus.utterances]
     return replace(corpus, utterances=renamed)
 

@@ -20,10 +20,10 @@ def examine(path: Path) -> AudioFile:
         raise BadAudio(path, error.strerror or str(error)) from None
 
 
-def blocks_of(file: AudioFile, first: int = 0, last: int | None = None) -> Iterator[np.ndarray]:
-    """Each is [frames, channels]. Only a file that seeks exactly may be given limits."""
+def blocks_of(file: AudioFile) -> Iterator[np.ndarray]:
+    """Each is [frames, channels]."""
     if not file.ffmpeg_parts:
-        return sndfile.blocks_of(file, first, last)
+        return sndfile.blocks_of(file)
     from vinn_cli.speech.formats import ffmpeg
 
     return ffmpeg.blocks_of(file)

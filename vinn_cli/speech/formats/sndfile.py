@@ -51,20 +51,35 @@ def examine(path: Path) -> tuple[AudioFile | None, bool]:
         return None, False
 
 
-def blocks_of(file: AudioFile, first: int, last: int | None) -> Iterator[np.ndarray]:
-    last = file.frames if last is None else min(last, file.frames)
+def span_of(file: AudioFile, first: int, last: int | None) -> np.ndarray:
+    """[frames, channels], of a file that seeks exactly."""
+    count = max(0, min(file.frames, last or file.frames) - first)
+    with _naming_damage(file.path), signals_deferred(), _opened(file.path) as sound:
+        if first:
+            sound.seek(first)
+        samples = sound.read(count, "float32", always_2d=True)
+    if len(samples) < count:
+        raise BadAudio(file.path, f"truncated: {first + len(samples)} of {file.frames} samples")
+    return samples
+
+
+def blocks_of(file: AudioFile) -> Iterator[np.ndarray]:
+    with _naming_damage(file.path), ExitStack() as stack:
+        with signals_deferred():
+            sound, done = stack.enter_context(_opened(file.path)), 0
+        while done < file.frames and len(block := _read(sound, min(_BLOCK, file.frames - done))):
+            done += len(block)
+            yield block
+        if done < file.frames and sound.format != "MP3":
+            raise BadAudio(file.path, f"truncated: {done} of {file.frames} samples")
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
     try:
-        with ExitStack() as stack:
-            with signals_deferred():
-                sound = stack.enter_context(_opened(file.path))
-                place = sound.seek(first) if first else 0
-            while place < last and len(block := _read(sound, min(_BLOCK, last - place))):
-                place += len(block)
-                yield block
-            if place < last and sound.format != "MP3":
-                raise BadAudio(file.path, f"truncated: {place} of {file.frames} samples")
+        yield
     except soundfile.LibsndfileError as error:
-        raise BadAudio(file.path, f"truncated or damaged ({error.error_string})") from None
+        raise BadAudio(path, f"truncated or damaged ({error.error_string})") from None
 
 
 def _read(sound: soundfile.SoundFile, count: int) -> np.ndarray:
