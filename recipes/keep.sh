@@ -12,6 +12,12 @@ for result in $(grep -ls '"status": "finished"' "$runs"/*/result.json); do
     copy=$output/$(basename "$run")
     mkdir -p "$copy"
     cp "$result" "$run/history.csv" "$run/test.tsv" "$copy"
+    rm -rf "$copy/scorings"
+    for scoring in "$run"/scorings/*.json; do
+        [ -f "$scoring" ] || continue
+        mkdir -p "$copy/scorings"
+        cp "$scoring" "$copy/scorings"
+    done
     # With no root, minilibri is downloaded on whichever machine opens the run.
     sed -e '/^  name: minilibri/,/root:/s|^  root: .*|  root: null|' -e 's|^  root: /.*|  root: DIR|' \
         -e "s|^runs_dir: .*|runs_dir: $runs|" "$run/config.yaml" >"$copy/config.yaml"

@@ -15,26 +15,24 @@ from vinn_cli.spreadsheet import table_text
 
 
 @pytest.mark.parametrize(
-    ("errors", "best"),
+    "errors",
     [
-        ({"0.1": 20, "0.2": 19, "0.4": 18}, "0.4"),
-        ({"0.1": 20, "0.2": 19, "0.4": math.inf}, "0.2"),
-        ({"0.1": 20, "0.2": 21, "0.05": 19}, "0.05"),
-        ({"0.1": 20, "0.2": 20, "0.05": 20}, "0.1"),
+        {"0.1": 20, "0.2": 19, "0.4": 18},
+        {"0.1": 20, "0.2": 19, "0.4": math.inf},
+        {"0.1": 20, "0.2": 21, "0.05": 19},
+        {"0.1": 20, "0.2": 20, "0.05": 20},
     ],
 )
-def test_a_search_steps_towards_fewer_errors_in_three_trials(errors, best):
+def test_a_search_steps_towards_fewer_errors_in_three_trials(errors):
     search, untried = tune.Search("prompts", "later/dropout", "posterior.p", 0.1, 2), dict(errors)
-    chosen = search.best(lambda trial: untried.pop(trial.rpartition("=")[2]))
-    assert chosen == f"data=prompts row=later/dropout seed=0 posterior.p={best}"
-    assert not untried
+    assert search.errors(untried.pop) == errors and not untried
 
 
-@pytest.mark.parametrize("search", tune.SEARCHES, ids=lambda search: search.trial(0))
+@pytest.mark.parametrize("search", tune.SEARCHES, ids=lambda search: search.trial(""))
 def test_each_step_of_a_search_is_another_run(search):
     root = {"data.root": "DIR"} if search.corpus == "an4" else {}
-    trials = [expand(search.trial(steps).split())[0] for steps in (-1, 0, 1, 2)]
-    assert len({resolve(tune.COMMON | values | root).model_dump_json() for values in trials}) == 4
+    trials = [expand(search.trial(value).split())[0] for value in search.errors(float)]
+    assert len({resolve(tune.COMMON | values | root).model_dump_json() for values in trials}) == 3
 
 
 METHOD_SEARCHES = [
@@ -45,7 +43,8 @@ METHOD_SEARCHES = [
 @pytest.mark.parametrize("search", METHOD_SEARCHES, ids=lambda search: search.row)
 def test_a_methods_value_under_modern_won_its_search(search, monkeypatch):
     monkeypatch.chdir(ROOT)
-    (winner,) = expand(search.best(lambda trial: float(tune.recorded()[trial])).split())
+    monkeypatch.delattr(tune, "train")  # every trial is on record
+    (winner,) = expand(tune.best_trial(search, roots={}).split())
     usual = {key: value for key, value in winner.items() if key != search.key}
     assert resolve(tune.COMMON | winner) == resolve(tune.COMMON | usual)
 
@@ -70,6 +69,6 @@ def test_noise_lies_as_far_below_the_speech_as_was_asked():
 
 def test_each_trial_on_the_encoder_is_recorded_and_is_a_run_of_its_own(monkeypatch):
     monkeypatch.chdir(ROOT)
-    assert set(whisper_tune.recorded()) == set(whisper_tune.TRIALS)
+    assert set(whisper_tune.recorded()) >= set(whisper_tune.TRIALS)
     runs = {(t.corpus, resolve(t.overrides()).model_dump_json()) for t in whisper_tune.TRIALS}
     assert len(runs) == len(whisper_tune.TRIALS)

@@ -39,8 +39,14 @@ def load(
         return Trained(storage.load(source, settings, trust_code))
 
 
-def results(runs_dir: str | os.PathLike[str] = "results/runs") -> "pd.DataFrame":
-    """A line for each run under this folder, with its result and its settings."""
-    from vinn_cli.reporting.loading import frame_of, load_runs
+def results(
+    runs_dir: str | os.PathLike[str] = "results/runs", *, scored: bool = False
+) -> "pd.DataFrame":
+    """A line for each run under this folder, with its result and its settings.
 
-    return frame_of(load_runs(Path(runs_dir).expanduser()))
+    With `scored`, a line for each scoring that a run has saved, whose figures replace the run's.
+    """
+    from vinn_cli.reporting.loading import frame_of, load_runs, scorings_frame
+
+    runs = load_runs(Path(runs_dir).expanduser())
+    return scorings_frame(runs) if scored else frame_of(runs)

@@ -235,6 +235,12 @@ class Minilibri(Section):
     sample_rate: SampleRate
 
 
+class TestClean(Section):
+    name: Literal["test_clean"]
+    root: Path | None
+    sample_rate: SampleRate
+
+
 class An4(Section):
     name: Literal["an4"]
     root: Path
@@ -388,6 +394,35 @@ class Decoding(Section):
     lm_beside: bool
 
 
+class Clean(Section):
+    name: Literal["clean"]
+
+
+class InNoise(Section):
+    name: Literal["noise"]
+    snr: Annotated[Number, Field(ge=-100, le=100)]
+    path: Path | None
+
+
+class InRoom(Section):
+    name: Literal["room"]
+    seconds: Annotated[Number, Field(ge=0.01, le=20)]
+    path: Path | None
+
+
+class OnTelephone(Section):
+    name: Literal["telephone"]
+
+
+Condition = Clean | InNoise | InRoom | OnTelephone
+
+
+class ScoringSettings(Section):
+    """No part of any run: `vinn evaluate` alone takes them."""
+
+    condition: Condition = Field(discriminator="name")
+
+
 def _whose(section: Any) -> str:
     values = section if isinstance(section, dict) else getattr(section, "model_dump", dict)()
     return "custom" if "_target_" in values else "ours"
@@ -400,7 +435,7 @@ _Open = Annotated[
     Annotated[_Ours, Field(discriminator="name"), Tag("ours")] | Annotated[_Theirs, Tag("custom")],
     Discriminator(_whose),
 ]
-Data = Prompts | Timit | Minilibri | An4 | Manifest | Folders
+Data = Prompts | Timit | Minilibri | TestClean | An4 | Manifest | Folders
 Features = Mfcc | Fbank | Spectrogram | Whisper | CustomFeatures
 
 

@@ -18,7 +18,7 @@ COMMANDS = {
     "search": "tune settings by their validation error",
     "report": "print the table of the runs so far",
     "prepare": "check a corpus, cache its features and summarise it",
-    "evaluate": "score a finished run again, or on another corpus",
+    "evaluate": "score runs on another corpus, under a condition or as an ensemble",
     "transcribe": "print the phones of recordings",
     "export": "write a finished run as one small file, or as ONNX",
     "prune": "remove the weights that a run's posterior finds useless",

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from vinn_cli.compatibility import check_parts
-from vinn_cli.config import ModelSettings, Settings
+from vinn_cli.config import Section, Settings
 from vinn_cli.errors import UserError
 
-Kind = TypeVar("Kind", bound=ModelSettings)
+Kind = TypeVar("Kind", bound=Section)
 
 
 def parse_settings(values: Any, kind: type[Kind]) -> Kind:

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from vinn_cli.commands.arguments import StoredRun
+from vinn_cli.experiments.stored_run import StoredRun
 from vinn_cli.exporting.compact import compact_bytes
 from vinn_cli.exporting.quantising import quantise
 from vinn_cli.heard import NOTHING

@@ -78,16 +78,9 @@ def write_tables(aligned: dict[Path, list[Word]]) -> None:
     training = shuffled(name for name, piece in pieces.items() if piece.split == "train")
     for surplus in training[TRAINING_PIECES:]:
         del pieces[surplus]
-    words_of = {audio.stem: words for audio, words in aligned.items()}
-    lexicon = {
-        word.text: " ".join(word.phones)
-        for piece in pieces.values()
-        for word in words_of[piece.recording][piece.first_word :][: piece.words]
-    }
     used = {piece.recording for piece in pieces.values()}
     tables = {
         "pieces": [piece._asdict() for piece in pieces.values()],
-        "lexicon": [{"word": word, "phones": lexicon[word]} for word in sorted(lexicon)],
         "recordings": [
             {"recording": audio.stem} | minilibri.digests(audio, [word.text for word in words])
             for audio, words in aligned.items()

@@ -10,7 +10,6 @@ import math
 import re
 import sys
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,16 +83,18 @@ class Search(NamedTuple):
     factor: float
     network: str = ""  # if not the protocol's own
 
-    def trial(self, steps: int) -> str:
-        value = self.first * self.factor**steps
-        words = f"data={self.corpus} row={self.row} seed=0 {self.key}={value:.3g} {self.network}"
-        return words.rstrip()
+    def trial(self, value: str) -> str:
+        return f"data={self.corpus} row={self.row} seed=0 {self.key}={value} {self.network}".strip()
 
-    def best(self, error_of: Callable[[str], float]) -> str:
-        errors = {steps: error_of(self.trial(steps)) for steps in (0, 1)}
-        last = 2 if errors[1] < errors[0] else -1
-        errors[last] = error_of(self.trial(last))
-        return self.trial(min(errors, key=errors.__getitem__))
+    def errors(self, error_of: Callable[[str], float]) -> dict[str, float]:
+        """By value, in the order tried."""
+        first, second = self._value(0), self._value(1)
+        errors = {value: error_of(value) for value in (first, second)}
+        third = self._value(2 if errors[second] < errors[first] else -1)
+        return errors | {third: error_of(third)}
+
+    def _value(self, steps: int) -> str:
+        return f"{self.first * self.factor**steps:.3g}"
 
 
 SEARCHES = [
@@ -151,14 +152,19 @@ def valid_error(trial: str, roots: dict[str, str]) -> float:
     return math.inf if text == "failed" else float(text)
 
 
+def best_trial(search: Search, roots: dict[str, str]) -> str:
+    errors = search.errors(lambda value: valid_error(search.trial(value), roots))
+    return search.trial(min(errors, key=errors.__getitem__))
+
+
 def main(an4: str, librispeech: str, pattern: str = "") -> None:
-    error_of = partial(valid_error, roots={"an4": an4, "minilibri": librispeech})
+    roots = {"an4": an4, "minilibri": librispeech}
     for trial in SHARED_TRIALS + FURTHER_TRIALS:
         if re.search(pattern, trial):
-            error_of(trial)
+            valid_error(trial, roots)
     for search in SEARCHES:
-        if re.search(pattern, search.trial(0)):
-            print("Best:", search.best(error_of))
+        if re.search(pattern, search.trial(str(search.first))):
+            print("Best:", best_trial(search, roots))
 
 
 if __name__ == "__main__":

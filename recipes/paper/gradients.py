@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vinn_cli.commands.arguments import StoredRun
+from vinn_cli.experiments.stored_run import StoredRun
 from vinn_cli.recognition.learner import DESCRIPTION
 from vinn_cli.resolving.overrides import amend
 from vinn_cli.runs.folder import RunFolder

@@ -7,6 +7,7 @@ Usage: python -m recipes.whisper.tune AN4_DIR LIBRISPEECH_DIR SPEECHOCEAN_MANIFE
 
 import csv
 import itertools
+import math
 import re
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import joblib
 
 from recipes.adapting.corpora import shortened
+from recipes.modern.tune import Search
 from vinn_cli.config import Flat
 from vinn_cli.files import locked, replace_file
 from vinn_cli.resolving.overrides import resolve
@@ -76,6 +78,27 @@ TRIALS = [
     *(Trial("speechocean762-20min", row, CHOSEN) for row in ROWS),
 ]
 
+# Then each method has three trials of one key, from its value on filterbanks.
+SEARCHES = [
+    Search("minilibri-20min", *search)
+    for search in (
+        (LIKELIHOOD, "optimizer.lr", 0.0015, 2),
+        (NOISE, "trainer.phones_per_weight", 2.5, 0.5),
+        ("weight_noise", "posterior.sigma", 0.06, 1.5),
+        ("adaptive_prior_weight_noise", "posterior.sigma", 0.06, 1.5),
+        ("l2", "prior.var", 0.03, 1 / 3),
+        ("adaptive_mean_l2", "prior.var", 0.03, 1 / 3),
+        ("adaptive_l2", "trainer.phones_per_weight", 2.5, 4),
+        ("l1", "prior.b", 0.16, 0.5),
+        ("adaptive_mean_l1", "prior.b", 0.16, 0.5),
+        ("adaptive_l1", "trainer.phones_per_weight", 2.5, 4),
+        ("later/dropout", "posterior.p", 0.1, 2),
+        ("later/ivon", "optimizer.lr", 0.08, 0.5),
+        ("later/spike_slab", "prior.l", 3, 0.5),
+    )
+]
+LEAST_GAIN = 0.2  # points; a smaller one is within one seed's noise, and changes no value
+
 
 def recorded() -> dict[Trial, str]:
     lines = csv.reader(OUTPUT.read_text().splitlines()[1:] if OUTPUT.exists() else [])
@@ -91,6 +114,20 @@ def run(trial: Trial, data: Flat) -> None:
         errors = recorded() | {trial: f"{result.valid_error:.2f}" if result else "failed"}
         lines = [one._asdict() | {"valid_error": errors[one]} for one in sorted(errors)]
         replace_file(OUTPUT, table_text(lines, ","))
+
+
+def chosen_by(search: Search, data: Flat) -> str:
+    def error_of(value: str) -> float:
+        trial = Trial(search.corpus, search.row, f"{CHOSEN} {search.key}={value}")
+        if trial not in recorded():
+            run(trial, data)
+        text = recorded()[trial]
+        return math.inf if text == "failed" else float(text)
+
+    errors = search.errors(error_of)
+    first, best = next(iter(errors)), min(errors, key=errors.__getitem__)
+    gains_enough = round(errors[first] - errors[best], 2) > LEAST_GAIN
+    return f"row={search.row} {search.key}={best if gains_enough else first}"
 
 
 def data_of(corpus: str, wholes: dict[str, Flat]) -> Flat:
@@ -111,6 +148,9 @@ def main(an4: str, librispeech: str, speechocean: str, pattern: str = "") -> Non
     due = [one for one in TRIALS if one not in done and re.search(pattern, " ".join(one))]
     jobs = [joblib.delayed(run)(trial, data_of(trial.corpus, wholes)) for trial in due]
     joblib.Parallel(n_jobs=-1, batch_size=1)(jobs)
+    searches = [one for one in SEARCHES if re.search(pattern, f"{one.corpus} {one.row}")]
+    jobs = [joblib.delayed(chosen_by)(one, data_of(one.corpus, wholes)) for one in searches]
+    print(*joblib.Parallel(n_jobs=-1, batch_size=1)(jobs), sep="\n")
 
 
 if __name__ == "__main__":

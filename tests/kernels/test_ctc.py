@@ -7,6 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from vinn_cli.kernels import ctc
+from vinn_cli.kernels.engine import CompiledEngine
 from vinn_cli.kernels.grids import Timeline
 from vinn_cli.kernels.matrices import zeros
 from vinn_cli.kernels.programs import run
@@ -40,6 +41,7 @@ def assert_matches_torch(logits, labels, expected):
     loss, gradient = kernel(logits, labels)
     assert loss == pytest.approx(expected[0], rel=1e-5, abs=1e-5)
     np.testing.assert_allclose(gradient, expected[1], atol=1e-4)
+    assert CompiledEngine.loss(None, logits, labels) == pytest.approx(loss, rel=1e-6)
 
 
 @given(

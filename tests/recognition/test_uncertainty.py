@@ -45,7 +45,7 @@ def test_calibration_error_is_zero_when_calibrated_and_else_the_gap():
     confidences = random.uniform(0.2, 1, 200_000)
     for gap in (0, 0.2):
         right = random.random(len(confidences)) < confidences - gap
-        bins = calibration.reliability(confidences, right)
+        bins = calibration.reliability(calibration.tallied(confidences, right))
         assert calibration.calibration_error(bins) == pytest.approx(gap, abs=0.005)
     assert calibration.are_right(score("", "abcde", "axcdfe")).tolist() == [1, 0, 1, 1, 0, 1]
 

@@ -13,7 +13,7 @@ from recipes.intervals import SEEDS, SPREADS, coverage
 from vinn_cli.reporting.comparison import compare
 from vinn_cli.reporting.figures import errors, weights
 from vinn_cli.reporting.loading import load_runs
-from vinn_cli.reporting.statistics import crossed_interval
+from vinn_cli.reporting.statistics import crossed_interval, unit_rates
 
 PAPER = ROOT / "results/minilibri-paper"
 ML = "row=maximum_likelihood"
@@ -63,10 +63,10 @@ def test_three_seeds_give_a_verdict(vinn):
 def test_one_seed_gives_the_paired_t_and_like_speakers_give_welchs():
     ours, theirs = np.random.default_rng(0).integers(20, 40, (2, 1, 6))
     expected = stats.ttest_rel(ours[0], theirs[0]).confidence_interval()
-    assert crossed_interval(ours, theirs, np.full(6, 100)) == pytest.approx(tuple(expected))
+    assert interval(ours, theirs) == pytest.approx(tuple(expected))
     expected = stats.ttest_ind(ours[0], theirs[0], equal_var=False).confidence_interval()
     by_seed = [np.tile(errors.T, 4) for errors in (ours, theirs)]
-    assert crossed_interval(*by_seed, np.full(4, 100)) == pytest.approx(tuple(expected))
+    assert interval(*by_seed) == pytest.approx(tuple(expected))
 
 
 def test_the_table_shows_the_interval_over_speakers(vinn, first_seeds):
@@ -184,3 +184,7 @@ def test_a_pruned_run_does_not_stand_beside_the_papers_unpruned_figure(vinn, tra
     lines = [line for line in vinn("report", "--format", "json").json() if line["seeds"]]
     papers = {"pruning" in line["name"]: line["paper_error"] for line in lines}
     assert papers == {False: 23.8, True: None}
+
+
+def interval(*errors):
+    return crossed_interval(*(100 * unit_rates(one, np.full(one.shape[1], 100)) for one in errors))

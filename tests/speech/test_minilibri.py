@@ -20,7 +20,6 @@ from vinn_cli.speech.corpora.download import Archive
 def copy(tmp_path, monkeypatch):
     """With tables of cuts to match."""
     tables = {
-        "lexicon": ["word\tphones", "ab\ta b", "cd\tc d"],
         "recordings": ["recording\taudio\twords"],
     }
     tables["pieces"] = ["recording\tfirst_word\twords\tstart\tend\tsplit"]
@@ -73,7 +72,7 @@ def test_ten_jobs_download_it_once(server, vinn):
     with ThreadPoolExecutor(10) as pool:
         corpora = list(pool.map(minilibri.read_minilibri, [None] * 10, ["kaldi"] * 10))
     assert server.requests == 1 and all(corpus == corpora[0] for corpus in corpora)
-    assert [u.phones for u in corpora[0].utterances[:2]] == [("a", "b"), ("c", "d")]
+    assert [u.phones for u in corpora[0].utterances[:2]] == [("ae", "b"), ("s", "iy", "d", "iy")]
     lines = vinn("prepare", "data=minilibri", "--format", "json").json()
     assert [line["utterances"] for line in lines] == [2, 2, 2] and server.requests == 1
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vinn_cli.speech.calibration import confidence_ranking
-from vinn_cli.speech.scoring import consensus, error_rate, score
+from vinn_cli.speech.scoring import error_rate, score
+from vinn_cli.speech.voting import consensus, voted
 
 phones = st.lists(st.sampled_from(["a", "aa", "ʃ"]), max_size=7).map(tuple)
 
@@ -44,3 +45,10 @@ def test_confidence_ranking():
         "doubtful_half_error": 62.5,
     }
     assert confidence_ranking(scores, [1] * 4)["confidence_correlation"] is None
+
+
+def test_voting_mends_what_each_hypothesis_has_wrong():
+    wrong = [(9, 2, 3, 4, 5, 6), (1, 2, 4, 5, 6), (1, 2, 3, 4, 5, 8, 6)]
+    assert {voted(pivot, wrong) for pivot in wrong} == {(1, 2, 3, 4, 5, 6)}
+    assert voted((1, 2), [(1, 2), (1, 3), (1, 4)]) == (1, 2)
+    assert voted((), [(), (5, 6), (5, 6)]) == (5, 6)

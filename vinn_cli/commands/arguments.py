@@ -2,21 +2,19 @@
 
 import argparse
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
-from vinn_cli.config import MOST_DRAWS, ModelSettings, Whisper
+from vinn_cli.config import MOST_DRAWS, Whisper
+from vinn_cli.experiments.stored_run import StoredRun
 from vinn_cli.files import absolute
 from vinn_cli.reporting.printing import FORMATS
 from vinn_cli.resolving.groups import Groups
 from vinn_cli.resolving.overrides import amend
 from vinn_cli.resolving.words import key_and_text
-from vinn_cli.runs.exported import Stored, open_stored
+from vinn_cli.runs.exported import open_stored
 from vinn_cli.speech.whisper.hub import fetch_as_asked
-
-if TYPE_CHECKING:
-    from vinn_cli.recognition.storage import Loaded
 
 
 def add_overrides(parser: argparse.ArgumentParser, meaning: str) -> None:
@@ -46,6 +44,10 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "run", metavar="RUN", help="a finished run's folder, a .vinn file, english or english-small"
     )
+    add_trust(parser)
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trust-code", action="store_true", help="import the classes that it names"
     )
@@ -74,28 +76,17 @@ def add_samples(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--samples", type=number(int, 2, MOST_DRAWS), metavar="N", help=meaning)
 
 
-class StoredRun(NamedTuple):
-    source: Stored
-    settings: ModelSettings
-    trusted: bool
-
-    @contextmanager
-    def loaded(self) -> Iterator["Loaded"]:
-        from vinn_cli.experiments.language_model import ready_to_decode
-        from vinn_cli.recognition.runtime import computing
-        from vinn_cli.recognition.storage import load
-
-        with computing(self.settings.trainer.threads):
-            yield ready_to_decode(load(self.source, self.settings, self.trusted), self.source)
-
-
 def open_run(arguments: argparse.Namespace, overrides: Sequence[str]) -> StoredRun:
-    source = open_stored(arguments.run)
+    return open_named(arguments.run, overrides, groups_of(arguments), arguments.trust_code)
+
+
+def open_named(name: str, overrides: Sequence[str], groups: Groups, trusted: bool) -> StoredRun:
+    source = open_stored(name)
     source.corpus_digest()  # refuses a run that has not finished
-    settings = amend(source.read_settings(), overrides, groups_of(arguments))
+    settings = amend(source.read_settings(), overrides, groups)
     encoder = settings.features
     if isinstance(encoder, Whisper) and any(
         key_and_text(word)[0] == "features.model" for word in overrides
     ):
         fetch_as_asked(encoder.model)
-    return StoredRun(source, settings, arguments.trust_code)
+    return StoredRun(source, settings, trusted)

@@ -19,9 +19,9 @@ from vinn_cli.reporting.table import Column, Table
 
 # VINN_CACHE_DIR may hold other things too, so only folders with our own names are touched.
 _OURS = {
-    "features": r"(features/)?(fbank|mfcc|spectrogram|whisper|custom)-[0-9a-f]{16,24}",
+    "features": r"(features/)?(fbank|mfcc|spectrogram|whisper|custom|audio)-[0-9a-f]{16,24}",
     "kernels": r"kernels/[\w.-]+-[0-9a-f]{8,}",
-    "downloads": r"minilibri/(unpacked|draft)",
+    "downloads": r"(minilibri|test_clean)/(unpacked|draft)",
 }
 _COLUMNS = [Column("kind", "Kind"), Column("folder", "Folder"), Column("megabytes", "MB", ",.1f")]
 
@@ -57,7 +57,7 @@ def _contents(folder: Path) -> list[Path]:
 
 def _empty(folder: Path) -> None:
     """After whoever is filling it. The lock stays, or two jobs could each hold one."""
-    is_download = folder.parent.name == "minilibri"
+    is_download = folder.name in ("unpacked", "draft")
     with locked(folder.parent if is_download else folder):
         if is_download:
             shutil.rmtree(folder, ignore_errors=True)

@@ -1,51 +1,50 @@
-"""Score a finished run again, or on another corpus. The run's folder is not changed.
+"""Score finished runs again: on another corpus, under a condition, or as an ensemble.
 
 examples:
-  vinn evaluate RUN
   vinn evaluate RUN --samples 16 --output utterances.tsv
-  vinn evaluate RUN decoding.method=prefix_search
-  vinn evaluate RUN data=manifest data.path=FILE
+  vinn evaluate RUN data=manifest data.path=FILE data.map=FILE
+  vinn evaluate RUNS_DIR data=test_clean --save test_clean
+  vinn evaluate RUNS_DIR condition=noise condition.snr=10 --save noise10
+  vinn evaluate RUN RUN RUN --ensemble
 """
 
 import argparse
-import json
+import logging
+import os
 import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vinn_cli.commands.arguments import (
     add_format,
-    add_overrides,
     add_plots,
-    add_run,
     add_samples,
-    open_run,
+    add_trust,
+    groups_of,
+    open_named,
 )
+from vinn_cli.commands.evaluate_output import caption_of, print_many, print_one
 from vinn_cli.commands.outputs import check_output
-from vinn_cli.errors import UserError
+from vinn_cli.console import progress
+from vinn_cli.errors import UserError, explain, listed
+from vinn_cli.experiments.stored_run import StoredRun
 from vinn_cli.files import absolute, write_output
-from vinn_cli.reporting.printing import print_records
-from vinn_cli.reporting.table import Column, Table
-from vinn_cli.runs.folder import RunFolder
+from vinn_cli.resolving.groups import Groups
+from vinn_cli.resolving.scoring import ScoringWords, scoring_words
+from vinn_cli.runs.folder import RunFolder, is_a_run, run_folders
+from vinn_cli.runs.packaged import MODELS, packaged_model
 from vinn_cli.runs.scorings import checked_name
 from vinn_cli.speech.corpus import SPLITS
 from vinn_cli.spreadsheet import table_text
 
-_COLUMNS = [
-    Column("utterances", "Utterances", "d"),
-    Column("speakers", "Speakers", "d"),
-    Column("labels", "Phones", "d"),
-    Column("error", "Error", ".2f"),
-    Column("substitutions", "Substitutions", "d"),
-    Column("deletions", "Deletions", "d"),
-    Column("insertions", "Insertions", "d"),
-    Column("nll", "Nats a phone", ".3f"),
-    Column("ece", "Calibration error", ".3f"),
-]
-_CONFIDENCE_COLUMNS = [
-    Column("confidence_correlation", "Spearman, confidence against error", ".2f"),
-    Column("confident_half_error", "Error, surer half", ".2f"),
-    Column("doubtful_half_error", "Error, other half", ".2f"),
-]
+if TYPE_CHECKING:
+    from vinn_cli.experiments.scorer import Scorer
+
+log = logging.getLogger(__name__)
+
 _HEADER = re.compile(
     rb"id\tlabels\terrors\tsubstitutions\tdeletions\tinsertions\treference\thypothesis"
     rb"(\tconfidence)?(\tspeaker)?\n"
@@ -53,63 +52,127 @@ _HEADER = re.compile(
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_run(parser)
-    add_overrides(parser, "another corpus, decoder or device")
+    parser.add_argument(
+        "words",
+        nargs="+",
+        metavar="RUN",
+        help="runs or folders of them, and key=value for another corpus, condition or decoder",
+    )
+    add_trust(parser)
     parser.add_argument(
         "--split",
         choices=[*SPLITS, "all"],
         help="default: test, or all of a new manifest that has no splits",
     )
     add_samples(parser)
+    parser.add_argument("--ensemble", action="store_true", help="score the runs as one model")
     parser.add_argument("--output", metavar="FILE", help="write each utterance's result as TSV")
     parser.add_argument(
-        "--save", metavar="NAME", type=checked_name, help="keep it in the run's folder"
+        "--save", metavar="NAME", type=checked_name, help="keep it in each run's folder"
     )
     add_format(parser)
     add_plots(parser, "the reliability diagram")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    first, *others = arguments.words
+    overrides = [word for word in others if "=" in word and not os.path.lexists(word)]
+    typed = [first, *(word for word in others if word not in overrides)]
+    names, words = [name for word in typed for name in _runs_in(word)], scoring_words(overrides)
+    opened = partial(_opened, arguments, words.others, groups_of(arguments))
+    if arguments.ensemble or names == [first]:
+        _score_as_one(arguments, words, [opened(name) for name in names])
+    elif arguments.output or arguments.plots:
+        raise UserError("--output and --plots are for one run; --save NAME keeps each run's lines")
+    else:
+        _score_each(arguments, words, list(dict.fromkeys(names)), opened)
+
+
+def _runs_in(word: str) -> list[str]:
+    folder = absolute(word)
+    if not folder.is_dir() or is_a_run(folder):
+        return [word]
+    runs = list(run_folders(folder))
+    if not runs:
+        packaged_model(word)  # explains a folder that has a model's name
+        raise UserError(f"{folder} is not a run folder, and holds none")
+    unfinished = [run for run in runs if run.is_unfinished()]
+    if unfinished == runs:
+        raise UserError(f"none of the {len(runs)} run(s) in {folder} has finished")
+    if unfinished:
+        log.info("Left out %d run(s) that failed or have not finished", len(unfinished))
+    return [str(Path(word, run.path.relative_to(folder))) for run in runs if run not in unfinished]
+
+
+def _opened(
+    arguments: argparse.Namespace, overrides: list[str], groups: Groups, name: str
+) -> StoredRun:
+    stored = open_named(name, overrides, groups, arguments.trust_code)
+    for key, value in stored.settings.data:
+        if value == Path():
+            raise UserError(f"a .vinn file holds no path to its corpus: add data.{key}=PATH")
+    is_own_folder = isinstance(stored.source, RunFolder) and stored.source.path != MODELS["english"]
+    if arguments.save and not is_own_folder:
+        raise UserError(f"--save keeps a scoring in a run's folder, and {name} is none of yours")
+    return stored
+
+
+def _scorer(arguments: argparse.Namespace, words: ScoringWords) -> "Scorer":
+    from vinn_cli.experiments.scorer import Scorer
+    from vinn_cli.speech.corpora.phone_map import PhoneTable
+
+    table = PhoneTable(words.phone_table) if words.phone_table else None
+    return Scorer(words.condition, arguments.split, table)
+
+
+def _score_as_one(
+    arguments: argparse.Namespace, words: ScoringWords, runs: list[StoredRun]
+) -> None:
+    for stored in runs if arguments.output else []:
+        check_output(absolute(arguments.output), stored.source, "a scoring", _is_a_scoring)
+    if arguments.samples and len(runs) == 1:
+        with runs[0].loaded() as loaded:
+            loaded.models(arguments.samples)  # refuses a run that has no draws
+    scorer = _scorer(arguments, words)
+    answer = scorer.score(runs, arguments.save, arguments.samples, afresh=bool(arguments.output))
+    print_one(answer, len(runs), arguments.format)
+    if arguments.output and answer.utterances:
+        write_output(absolute(arguments.output), table_text(answer.utterances, "\t"))
+    if arguments.plots:
+        from vinn_cli.reporting.figures import diagnostics, style
+
+        figure = diagnostics.reliability(answer.scoring.reliability)
+        with style.Gallery(absolute(arguments.plots), arguments.plot_format) as gallery:
+            gallery.save("reliability", caption_of(answer.scoring), figure)
+
+
+def _score_each(
+    arguments: argparse.Namespace,
+    words: ScoringWords,
+    names: list[str],
+    opened: Callable[[str], StoredRun],
+) -> None:
+    scorer, answers, failures = _scorer(arguments, words), {}, defaultdict(list)
+    for number, name in enumerate(progress(names, "runs"), start=1):
+        try:
+            answer = scorer.score([opened(name)], arguments.save, arguments.samples)
+        except (UserError, OSError) as error:
+            failures[explain(error)].append(name)
+            log.info("%d of %d: %s failed", number, len(names), name)
+            continue
+        state = "scored" if answer.utterances else "was scored already"
+        log.info("%d of %d: %s %s", number, len(names), name, state)
+        answers[name] = answer._replace(utterances=None)
+    print_many(answers, arguments.format)
+    if failures:
+        reasons = [
+            f"{runs[0] if len(runs) == 1 else f'{len(runs)} runs'}: {reason}"
+            for reason, runs in failures.items()
+        ]
+        raise UserError(f"{len(names) - len(answers)} run(s) not scored:{listed(reasons)}")
 
 
 def _is_a_scoring(path: Path) -> bool:
     """One to which a person has added a column is theirs."""
     with path.open("rb") as file:
         return _HEADER.fullmatch(file.readline(1000)) is not None
-
-
-def run(arguments: argparse.Namespace) -> None:
-    stored = open_run(arguments, arguments.overrides)
-    for key, value in stored.settings.data:
-        if value == Path():
-            raise UserError(f"a .vinn file holds no path to its corpus: add data.{key}=PATH")
-    if arguments.output:
-        check_output(absolute(arguments.output), stored.source, "a scoring", _is_a_scoring)
-
-    from vinn_cli.experiments.assessment import assess
-    from vinn_cli.speech.prepared import read_examples
-
-    settings, source = stored.settings, stored.source
-    with stored.loaded() as loaded:
-        corpus = read_examples(settings.data, settings.features, settings.trainer.device)
-        figures, bins, rows = assessment = assess(
-            loaded, source, corpus, arguments.split, arguments.samples
-        )
-    if arguments.save and isinstance(source, RunFolder):
-        assessment.save(source, source.read_result(), arguments.save, settings)
-    caption, columns = f"{figures['corpus']}, {figures['split']} set", _COLUMNS
-    if figures["trained_on"]:
-        caption += f", with {figures['trained_on']} utterance(s) that the model has trained on"
-    if figures["nll_share"] < 1:
-        columns = [*columns, Column("nll_share", "Phones that the nats cover", ".1%")]
-    if arguments.samples:
-        caption, columns = f"{caption}, {arguments.samples} draws", columns + _CONFIDENCE_COLUMNS
-    if arguments.format == "json":
-        reliability = [one_bin._asdict() for one_bin in bins]
-        print(json.dumps(figures | {"reliability": reliability}, indent=1, allow_nan=False))
-    else:
-        print_records([Table(caption, columns, [figures])], arguments.format)
-    if arguments.output:
-        write_output(absolute(arguments.output), table_text(rows, "\t"))
-    if arguments.plots:
-        from vinn_cli.reporting.figures import diagnostics, style
-
-        with style.Gallery(absolute(arguments.plots), arguments.plot_format) as gallery:
-            gallery.save("reliability", caption, diagnostics.reliability(bins))

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 from vinn_cli.commands.arguments import (
-    StoredRun,
     add_format,
     add_overrides,
     add_run,
@@ -27,6 +26,7 @@ from vinn_cli.commands.outputs import check_output
 from vinn_cli.config import SequenceModel
 from vinn_cli.console import silenced
 from vinn_cli.errors import UserError, explain
+from vinn_cli.experiments.stored_run import StoredRun
 from vinn_cli.files import absolute, write_output
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table

@@ -4,19 +4,28 @@ examples:
   vinn report
   vinn report --best
   vinn report --against weight_noise --by speaker
+  vinn report --scored clean,noise10,test_clean --metric ece
   vinn report RUNS_DIR --format latex --plots figures --plot-format pdf
 """
 
 import argparse
 import logging
+from typing import TYPE_CHECKING
 
 from vinn_cli.commands.arguments import add_format, add_plots
+from vinn_cli.errors import UserError
 from vinn_cli.files import absolute
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.runs.packaged import packaged_model
+from vinn_cli.runs.scorings import checked_name
 from vinn_cli.shipped import shipped
 
+if TYPE_CHECKING:
+    from vinn_cli.reporting.comparison import Comparison
+
 log = logging.getLogger(__name__)
+
+_FOR_PROGRAMS = ("csv", "json")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-paper", action="store_true", help="leave out the paper's figures and its missing rows"
     )
+    parser.add_argument(
+        "--scored", metavar="A,B", help="a column for each scoring that `evaluate --save` kept"
+    )
+    parser.add_argument(
+        "--metric", choices=["error", "nll", "ece"], help="with --scored (default: error)"
+    )
     add_format(parser)
     add_plots(parser, "the figures")
 
@@ -44,8 +59,9 @@ def run(arguments: argparse.Namespace) -> None:
     from vinn_cli.reporting.choosing import against, best_variants, lacks_validation, without_paper
     from vinn_cli.reporting.comparison import compare
     from vinn_cli.reporting.loading import load_runs
-    from vinn_cli.reporting.presentation import as_tables, speaker_table
 
+    if arguments.metric not in (None, "error") and not arguments.scored:
+        raise UserError("--metric needs --scored NAME, of a scoring that `evaluate --save` kept")
     # `vinn train` takes the same folder as runs_dir=DIR.
     name = arguments.runs_dir.removeprefix("runs_dir=")
     folder = absolute(name)
@@ -69,10 +85,41 @@ def run(arguments: argparse.Namespace) -> None:
         comparisons = against(comparisons, arguments.against)
     if arguments.no_paper:
         comparisons = [without_paper(comparison) for comparison in comparisons]
+    if arguments.scored:
+        _report_scorings(comparisons, arguments)
+    else:
+        _report_results(comparisons, arguments)
+
+
+def _report_scorings(comparisons: list["Comparison"], arguments: argparse.Namespace) -> None:
+    from vinn_cli.reporting.scored import load_scored
+    from vinn_cli.reporting.scored_tables import scored_speaker_table, scored_tables
+
+    names = [checked_name(name.strip()) for name in arguments.scored.split(",")]
+    scored, metric = (
+        load_scored(comparisons, list(dict.fromkeys(names))),
+        arguments.metric or "error",
+    )
+    tables = []
+    for comparison, its_own in zip(comparisons, scored, strict=True):
+        if arguments.by:
+            tables += [scored_speaker_table(comparison, one, metric) for one in its_own]
+        else:
+            tables += scored_tables(comparison, its_own, metric, arguments.format in _FOR_PROGRAMS)
+    print_records(tables, arguments.format)
+    if arguments.plots:
+        from vinn_cli.reporting.figures.report import draw_shift
+
+        draw_shift(comparisons, scored, absolute(arguments.plots), arguments.plot_format)
+
+
+def _report_results(comparisons: list["Comparison"], arguments: argparse.Namespace) -> None:
+    from vinn_cli.reporting.presentation import as_tables, speaker_table
+
     if arguments.by:
         tables = [table for table in map(speaker_table, comparisons) if table.records]
     else:
-        for_programs = arguments.format in ("csv", "json")
+        for_programs = arguments.format in _FOR_PROGRAMS
         tables = [t for one in comparisons for t in as_tables(one, arguments.best, for_programs)]
     print_records(tables, arguments.format)
     if arguments.plots and comparisons:

@@ -9,7 +9,6 @@ examples:
 
 import argparse
 import json
-import logging
 import re
 from collections import Counter
 from pathlib import Path
@@ -17,15 +16,7 @@ from pathlib import Path
 from vinn_cli.commands.arguments import add_run, add_samples, number, open_run
 from vinn_cli.console import printable
 from vinn_cli.errors import UserError, listed
-from vinn_cli.files import walk
-
-log = logging.getLogger(__name__)
-
-_AUDIO_NAME = re.compile(
-    r"\.(wave?|w64|rf64|bwf|flac|sph|opus|og[gav]|spx|mp[234]|aif[fc]?|au|caf|m4[abv]|aac|amr|3gpp?"
-    r"|web[ma]|mk[av]|mov|avi|wm[av]|mpe?g|mts|ac3|wv|ape)",
-    re.IGNORECASE,
-)
+from vinn_cli.speech.audio_names import recordings_at
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -99,16 +90,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _files(word: str) -> list[str]:
-    if not (folder := Path(word).expanduser()).is_dir():
-        return [word]
-    files = [place / name for place, names in walk(folder) for name in names]
-    recordings = [str(file) for file in files if _AUDIO_NAME.fullmatch(file.suffix)]
-    if others := [str(file) for file in files if not _AUDIO_NAME.fullmatch(file.suffix)]:
-        message = "%s: skipped %d file(s) not named as audio; name one to have it read:%s"
-        log.warning(message, word, len(others), listed(others, most=20))
-    if not recordings:
-        raise UserError(f"{word} holds no file that is named as audio, such as .wav or .m4a")
-    return recordings
+    path = Path(word).expanduser()
+    return list(map(str, recordings_at(path))) if path.is_dir() else [word]
 
 
 def _ctm_names(names: list[str]) -> dict[str, str]:

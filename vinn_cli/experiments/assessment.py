@@ -1,112 +1,122 @@
-"""A finished run scored again, on its own corpus or another."""
+"""The figures of one model, or of an ensemble, on some utterances."""
 
-import logging
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vinn_cli.config import ModelSettings, Settings
-from vinn_cli.experiments.held_out import choose_examples
-from vinn_cli.experiments.language_model import ready_to_decode
-from vinn_cli.recognition import evaluation, storage
-from vinn_cli.recognition.prediction import averaged, drawn_logits, predict
-from vinn_cli.recognition.storage import Loaded
-from vinn_cli.runs.exported import Stored
-from vinn_cli.runs.folder import RunFolder
-from vinn_cli.runs.identity import short_digest
-from vinn_cli.runs.records import Result
-from vinn_cli.runs.scorings import Scoring, read_scoring, stamp_of, write_scoring
+from vinn_cli.recognition import evaluation
+from vinn_cli.recognition.learner import Draws
+from vinn_cli.recognition.model import Model
+from vinn_cli.recognition.prediction import Outputs, averaged, drawn_logits, predict
+from vinn_cli.runs.scorings import LEAST_SPEAKERS, Unit
 from vinn_cli.speech import calibration
-from vinn_cli.speech.corpora.spelling import spelt_as
-from vinn_cli.speech.prepared import Example, UnsplitCorpus, count_phones, warn_of_unknown_phones
-from vinn_cli.speech.scoring import totals
+from vinn_cli.speech.corpora.phone_map import PhoneMap
+from vinn_cli.speech.prepared import Example
+from vinn_cli.speech.scoring import Scored, score, totals
 
-log = logging.getLogger(__name__)
+
+class Member(NamedTuple):
+    """One model of an ensemble, or the only one."""
+
+    model: Model
+    draws: Draws | list[Model]
+    examples: Sequence[Example]  # with its own features
 
 
 class Assessment(NamedTuple):
     figures: dict[str, Any]
     reliability: list[calibration.Bin]
+    units: list[Unit]
     utterances: list[dict[str, Any]]
 
-    def save(self, folder: RunFolder, result: Result, name: str, settings: ModelSettings) -> None:
-        about = {"data": settings.data.name, "decoding": settings.decoding.model_dump()}
-        scoring = Scoring(model=stamp_of(result), settings=about, figures=self.figures)
-        write_scoring(folder, name, scoring, self.utterances)
+
+class _Judged(NamedTuple):
+    scored: Scored
+    confidence: float
+    nats: float | None  # None where the true phones cannot be emitted
+    tally: np.ndarray
 
 
-def assess(
-    loaded: Loaded, source: Stored, corpus: UnsplitCorpus, split: str | None, samples: int | None
-) -> Assessment:
-    model, models = loaded.model, loaded.models(samples)
-    chosen = choose_examples(source, model.settings, corpus, split)
-    examples = _in_its_spelling(chosen.examples, model.alphabet)
-    warn_of_unknown_phones(model.alphabet, chosen.split, examples)
-    evaluation.warn_of_failures(model, examples)
-    hypotheses, by_phone, by_utterance, nats, labels = [], [], [], 0.0, 0
-    outputs = drawn_logits(models, evaluation.features_of(examples), len(model.alphabet) + 1)
-    decode = model.decoder()
-    for example, logits in zip(examples, outputs, strict=True):
-        prediction = predict(model, logits, decode)
-        hypotheses.append(prediction.phones)
-        by_phone.append(prediction.confidences)
-        by_utterance.append(prediction.confidence)
-        if model.can_emit(example):
-            wanted = model.labels(example)
-            each = [-evaluation.utterance_loss(draw, wanted) for draw in prediction.log_probs]
-            nats, labels = nats - float(averaged(np.array(each))), labels + len(wanted)
-    scores = evaluation.score_all(examples, hypotheses)
-    right = np.concatenate([calibration.are_right(scored) for scored in scores])
-    bins = calibration.reliability(np.concatenate(by_phone), right)
+def assess(members: Sequence[Member], phone_map: PhoneMap) -> Assessment:
+    """The phones of `examples` have been through `phone_map`; the decoded ones go through here."""
+    judged = _judge(members, phone_map)
+    scores = [one.scored for one in judged]
+    bins = calibration.reliability(tally := np.sum([one.tally for one in judged], axis=0))
+    whole, has_draws = _summed("", judged, tally), any(len(one.draws) > 1 for one in members)
     figures = {
-        "corpus": chosen.corpus,
-        "split": chosen.split,
-        "utterances": len(examples),
-        "trained_on": chosen.trained_on,
-        "left_out": chosen.left_out,
-        "labels": count_phones(examples),
+        "utterances": len(judged),
+        "labels": whole.labels,
         **totals(scores),
-        "nll": nats / labels if labels else None,
-        "nll_labels": labels,
-        "nll_share": labels / count_phones(examples),
+        "nll": whole.nats / whole.nll_labels if whole.nll_labels else None,
+        "nll_labels": whole.nll_labels,
+        "nll_share": whole.nll_labels / whole.labels,
         "ece": calibration.calibration_error(bins),
         "speakers": len({scored.speaker for scored in scores} - {""}) or None,
     }
-    if samples:
-        figures |= {"samples": samples, **calibration.confidence_ranking(scores, by_utterance)}
-    return Assessment(
-        figures, bins, evaluation.utterance_rows(scores, by_utterance if samples else ())
-    )
+    confidences = [one.confidence for one in judged] if has_draws or len(members) > 1 else []
+    if confidences:
+        figures |= calibration.confidence_ranking(scores, confidences)
+    rows = evaluation.utterance_rows(scores, confidences)
+    return Assessment(figures, bins, _units(judged, tally), rows)
 
 
-def by_decoder_of(
-    settings: Settings, folder: RunFolder, result: Result, corpus: UnsplitCorpus
-) -> Result:
-    """A finished run's result as another decoder gives it. Each scoring is saved."""
-
-    def error_by(method: str) -> float:
-        decoding = settings.decoding.model_copy(update={"method": method})
-        name = f"{method}-{short_digest(decoding.model_dump(exclude={'lm_beside'}))}"
-        if saved := read_scoring(folder, result, name):
-            return saved.figures["error"]
-        scored = settings.model_copy(update={"decoding": decoding})
-        loaded = ready_to_decode(storage.load(folder, scored, trust_code=True), folder)
-        (assessment := assess(loaded, folder, corpus, "test", None)).save(
-            folder, result, name, scored
-        )
-        log.info("Scored by another decoder, and saved as the scoring %s", name)
-        return assessment.figures["error"]
-
-    is_beside = settings.decoding.lm_beside and settings.decoding.method != "beam"
-    ngram_error = error_by("beam") if is_beside else None
-    return result.updated(error=error_by(settings.decoding.method), ngram_error=ngram_error)
-
-
-def _in_its_spelling(examples: Sequence[Example], alphabet: Sequence[str]) -> list[Example]:
-    spelling = spelt_as({phone for one, _ in examples for phone in one.phones}, alphabet)
-    return [
-        Example(replace(one, phones=tuple(spelling[phone] for phone in one.phones)), recording)
-        for one, recording in examples
+def _judge(members: Sequence[Member], phone_map: PhoneMap) -> list[_Judged]:
+    alphabet = members[0].model.alphabet
+    # A likelihood is of the model's own classes, so there is none once they are mapped.
+    has_likelihood = phone_map.keys().isdisjoint(alphabet)
+    decoders = [member.model.decoder() for member in members]
+    each_members_logits = [
+        drawn_logits(draws, evaluation.features_of(examples), len(alphabet) + 1)
+        for _, draws, examples in members
     ]
+    judged = []
+    for number, logits in enumerate(zip(*each_members_logits, strict=True)):
+        examples = [member.examples[number] for member in members]
+        outputs = [Outputs.of(*pair) for pair in zip(logits, decoders, strict=True)]
+        prediction, utterance = predict(alphabet, outputs), examples[0].utterance
+        mapped = [phone_map.get(phone, (phone,)) for phone in prediction.phones]
+        hypothesis = [phone for phones in mapped for phone in phones]
+        confidences = prediction.confidences.repeat([len(phones) for phones in mapped])
+        scored = score(utterance.id, utterance.phones, hypothesis, utterance.speaker)
+        nats = _nats(members, examples, outputs) if has_likelihood else None
+        tally = calibration.tallied(confidences, calibration.are_right(scored))
+        judged.append(_Judged(scored, prediction.confidence, nats, tally))
+    return judged
+
+
+def _nats(
+    members: Sequence[Member], examples: Sequence[Example], outputs: Sequence[Outputs]
+) -> float | None:
+    """Of the true phones, with their probability averaged over the draws and the members."""
+    by_member = []
+    for (model, _, _), example, (log_probs, _) in zip(members, examples, outputs, strict=True):
+        if not model.can_emit(example):
+            return None
+        by_member.append(averaged(model.log_likelihoods(log_probs, model.labels(example))))
+    return -float(averaged(np.array(by_member)))
+
+
+def _units(judged: list[_Judged], whole_tally: np.ndarray) -> list[Unit]:
+    speakers = {one.scored.speaker for one in judged}
+    if "" in speakers or len(speakers) < LEAST_SPEAKERS:
+        return [_summed(one.scored.id, [one], whole_tally) for one in judged]
+    by_speaker = defaultdict(list)
+    for one in judged:
+        by_speaker[one.scored.speaker].append(one)
+    return [_summed(name, by_speaker[name], whole_tally) for name in sorted(by_speaker)]
+
+
+def _summed(name: str, judged: list[_Judged], whole_tally: np.ndarray) -> Unit:
+    tally = np.sum([one.tally for one in judged], axis=0)
+    return Unit(
+        name=name,
+        speaker=judged[0].scored.speaker,
+        labels=sum(len(one.scored.reference) for one in judged),
+        errors=sum(one.scored.errors for one in judged),
+        nats=sum(one.nats or 0 for one in judged),
+        nll_labels=sum(len(one.scored.reference) for one in judged if one.nats is not None),
+        decoded=sum(len(one.scored.hypothesis) for one in judged),
+        miscalibration=calibration.share_of_gap(tally, whole_tally),
+    )

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from vinn_cli import config
 from vinn_cli.console import details, logging_to
 from vinn_cli.errors import UserError
-from vinn_cli.experiments.assessment import by_decoder_of
 from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.provenance import split_for
 from vinn_cli.experiments.results import opening_result, publish_finished
+from vinn_cli.experiments.scorer import by_decoder_of
 from vinn_cli.experiments.start import checked_start
 from vinn_cli.files import locked
 from vinn_cli.recognition.building import network_of
@@ -73,7 +73,7 @@ def run_experiment(
                 result = _Run(folder, Training(learner, dataset), opening, watch).carry_on()
             has_its_decoder = result.settings["decoding"] == opening.settings["decoding"]
             if result.status == "finished" and not has_its_decoder:
-                result = by_decoder_of(asked, folder, result, unsplit)
+                result = by_decoder_of(asked, folder, result)
             return folder, result
 
 

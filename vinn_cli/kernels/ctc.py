@@ -101,8 +101,10 @@ class _Lattice(NamedTuple):
     symbols: Integers  # the class of each column's label
     labels: Value
     bars: Floats  # _NEVER where a label repeats the one before, so that a blank must part them
+    occupied: Floats  # the posterior of each column's label, in one frame
     by_class: Matrix  # [class, one of a few frames]
     emitted: Matrix  # [frame of the block, column]
+    betas: _States
     alphas: _States  # before each frame of the block, and after the last
     saved: _States
 
@@ -165,30 +167,59 @@ def loss_and_gradient(
     with when(part == 0):
         for time in times.gaps():
             fill(d_logits + time * classes, classes)
-    by_class = Matrix(scratch, TILE)
-    rows = Matrix(scratch + rounded_up(TILE * classes, LINE), stride)
-    bars, occupied, emitted = rows.at(0), rows.at(1), rows.part(2)
-    betas = _States(emitted.part(_BLOCK))
     for utterance in loop(part, times.utterances, parts):
         start, row = times.start(utterance), labels + utterance * stride
-        lattice = _Lattice(
-            log_p=Matrix(logits, classes).part(start),
-            classes=classes,
-            frames=times.length(utterance),
-            symbols=row + 1,
-            labels=row[0],
-            bars=bars,
-            by_class=by_class,
-            emitted=emitted,
-            alphas=betas.after(1),
-            saved=betas.after(_BLOCK + 2),
+        own_logits, d_utterance = (
+            Matrix(whole, classes).part(start) for whole in (logits, d_logits)
         )
-        d_utterance = Matrix(d_logits, classes).part(start)
+        lattice = _lattice(classes, own_logits, times.length(utterance), row, stride, scratch)
         taint = _softmax(lattice, d_utterance)
         total = _forward(lattice)
-        bits = total.exponent.converted(DOUBLE) * math.log(2)
-        losses[utterance] = (taint - log(total.factor)).converted(DOUBLE) - bits
-        _backward(lattice, total, betas, occupied, d_utterance)
+        losses[utterance] = _nats(total, taint)
+        _backward(lattice, total, d_utterance)
+
+
+@Kernel
+def loss_alone(
+    classes: int,
+    frames: Value,
+    stride: Value,
+    labels: Integers,
+    scratch: Floats,
+    logits: Floats,
+    probabilities: Floats,
+    loss: Doubles,
+) -> None:
+    """Of one utterance."""
+    lattice = _lattice(classes, Matrix(logits, classes), frames, labels, stride, scratch)
+    taint = _softmax(lattice, Matrix(probabilities, classes))
+    loss[0] = _nats(_forward(lattice), taint)
+
+
+def _lattice(
+    classes: int, logits: Matrix, frames: Value, labels: Integers, stride: Value, scratch: Floats
+) -> _Lattice:
+    rows = Matrix(scratch + rounded_up(TILE * classes, LINE), stride)
+    betas = _States(rows.part(2 + _BLOCK))
+    return _Lattice(
+        log_p=logits,
+        classes=classes,
+        frames=frames,
+        symbols=labels + 1,
+        labels=labels[0],
+        bars=rows.at(0),
+        occupied=rows.at(1),
+        by_class=Matrix(scratch, TILE),
+        emitted=rows.part(2),
+        betas=betas,
+        alphas=betas.after(1),
+        saved=betas.after(_BLOCK + 2),
+    )
+
+
+def _nats(total: _Wide, taint: Value) -> Value:
+    bits = total.exponent.converted(DOUBLE) * math.log(2)
+    return (taint - log(total.factor)).converted(DOUBLE) - bits
 
 
 def _softmax(lattice: _Lattice, probabilities: Matrix) -> Value:
@@ -229,10 +260,9 @@ def _forward(lattice: _Lattice) -> _Wide:
     return blank.plus(label)
 
 
-def _backward(
-    lattice: _Lattice, total: _Wide, betas: _States, occupied: Floats, d_logits: Matrix
-) -> None:
+def _backward(lattice: _Lattice, total: _Wide, d_logits: Matrix) -> None:
     """Subtract each class's posterior. A beta is the probability of the frames still to come."""
+    betas, occupied = lattice.betas, lattice.occupied
     lanes, blocks = compiler.target().lanes, (lattice.frames + (_BLOCK - 1)) // _BLOCK
     for k in loop(0, lattice.labels + 1 + lanes, lanes):
         betas.clear(k, lanes)

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.kernels import dense
+from vinn_cli.kernels import ctc, dense
 from vinn_cli.kernels.matrices import zeros
 from vinn_cli.kernels.plans import Capacity, Network, Plan
-from vinn_cli.kernels.programs import Program
+from vinn_cli.kernels.programs import Program, run
 from vinn_cli.networks.engine import Batch, Pass
 from vinn_cli.networks.mdlstm import REVERSED_AXES
 
@@ -39,6 +39,15 @@ class CompiledEngine:
             for first in range(0, len(features), together)
             for plan, rows, _ in self._run(features[first : first + together], None)
         ]
+
+    def loss(self, logits: np.ndarray, labels: np.ndarray) -> float:
+        (frames, classes), stride = logits.shape, ctc.label_stride(len(labels))
+        row, loss = np.zeros(stride, np.int64), np.zeros(1)
+        row[0], row[2 : 2 + len(labels)] = len(labels), labels
+        scratch = np.zeros(ctc.scratch_size(frames, len(labels), classes), np.float32)
+        copy = logits.astype(np.float32, order="C")  # the kernel writes over it
+        run(ctc.loss_alone(classes, frames, stride, row, scratch, copy, np.empty_like(copy), loss))
+        return loss.item()
 
     def loss_and_gradient(self, weights: Tensor, batch: Batch) -> Pass:
         self._take(weights)

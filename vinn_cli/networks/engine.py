@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.networks.ctc import ctc_loss
+from vinn_cli.networks.ctc import ctc_loss, utterance_loss
 from vinn_cli.networks.network import Network
 
 
@@ -34,6 +34,8 @@ class Differentiator(Protocol):
 class Engine(Differentiator, Protocol):
     def logits(self, weights: Tensor, features: Sequence[np.ndarray]) -> list[np.ndarray]: ...
 
+    def loss(self, logits: np.ndarray, labels: np.ndarray) -> float: ...
+
 
 class PlainEngine:
     def __init__(self, network: Network) -> None:
@@ -49,6 +51,9 @@ class PlainEngine:
     @torch.no_grad()
     def logits(self, weights: Tensor, features: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [logits.cpu().numpy() for logits in self._forward(weights, features)]
+
+    def loss(self, logits: np.ndarray, labels: np.ndarray) -> float:
+        return utterance_loss(logits, labels)
 
     @torch.enable_grad()
     def loss_and_gradient(self, weights: Tensor, batch: Batch) -> Pass:

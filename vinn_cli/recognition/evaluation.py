@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from vinn_cli.errors import listed
-from vinn_cli.networks.ctc import ctc_loss
+from vinn_cli.networks.ctc import utterance_loss
 from vinn_cli.recognition.learner import DESCRIPTION, Learner
 from vinn_cli.recognition.model import Model
 from vinn_cli.speech.decoding import best_path
@@ -33,7 +33,7 @@ def warn_of_failures(model: Model, examples: Sequence[Example]) -> None:
 
 def score_all(examples: Sequence[Example], hypotheses: Sequence[Sequence[str]]) -> list[Scored]:
     return [
-        score(utterance.id, utterance.phones, hypothesis)._replace(speaker=utterance.speaker)
+        score(utterance.id, utterance.phones, hypothesis, utterance.speaker)
         for (utterance, _), hypothesis in zip(examples, hypotheses, strict=True)
     ]
 
@@ -63,10 +63,6 @@ def sampled_error_loss(learner: Learner, examples: Sequence[Example]) -> float:
 def complexity_loss(learner: Learner) -> float:
     """L^C. Where it has no closed form, every epoch estimates it with the same random numbers."""
     return learner.posterior.complexity(learner.model(learner.noise(DESCRIPTION)).weights).item()
-
-
-def utterance_loss(logits: np.ndarray, labels: np.ndarray) -> float:
-    return ctc_loss([torch.from_numpy(logits).double()], [labels]).item()
 
 
 def utterance_rows(

@@ -87,6 +87,10 @@ class Model:
             if fails:
                 yield np.eye(1, len(self.alphabet) + 1, dtype=np.float32)
 
+    def log_likelihoods(self, log_probs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Of these labels, for each draw of [draws, frames, outputs]."""
+        return -np.array([self.engine.loss(draw, labels) for draw in log_probs])
+
     def decoder(self, method: str | None = None) -> Callable[[np.ndarray], Labels]:
         """From logits to labels, by the settings' method unless another is named."""
         decoding = self.settings.decoding

@@ -1,26 +1,37 @@
-"""Phones with their times and confidences, from the mean weights or from several draws."""
+"""Phones with their places and confidences, from the mean weights, draws or an ensemble."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
+import torch
 
+from vinn_cli.networks.ctc import frames_needed
 from vinn_cli.recognition.learner import Draws
 from vinn_cli.recognition.model import Model
 from vinn_cli.speech.alignment import peaks, spans_of
 from vinn_cli.speech.decoding import Labels
-from vinn_cli.speech.scoring import consensus
+from vinn_cli.speech.voting import consensus, voted
 
 _VALUES_AT_ONCE = 20_000_000  # bounds the memory of many draws; results do not depend on it
 
 
+class Outputs(NamedTuple):
+    """One model's, for one utterance."""
+
+    log_probs: np.ndarray  # [draws, frames, outputs]
+    decoded: list[Labels]  # by each draw
+
+    @classmethod
+    def of(cls, logits: np.ndarray, decode: Callable[[np.ndarray], Labels]) -> Self:
+        return cls(normalised(logits), [decode(draw) for draw in logits])
+
+
 class Prediction(NamedTuple):
     phones: list[str]
-    spans: np.ndarray  # each phone's first output frame, and the one after its last
+    spans: np.ndarray  # each phone's first output frame and the one after its last
     confidences: np.ndarray  # each phone's
     confidence: float  # the utterance's
-    log_probs: np.ndarray  # [draws, frames, outputs]
 
 
 def drawn_logits(
@@ -33,16 +44,41 @@ def drawn_logits(
         yield from map(np.stack, zip(*each, strict=True))
 
 
+def normalised(logits: np.ndarray) -> np.ndarray:
+    """Log probabilities. SciPy's `log_softmax` takes several times as long."""
+    return torch.from_numpy(logits).log_softmax(dim=-1).numpy()
+
+
 def averaged(log_probs: np.ndarray) -> np.ndarray:
-    """The log of the draws' mean probability."""
-    return logsumexp(log_probs, axis=0) - np.log(len(log_probs), dtype=log_probs.dtype)
+    """The log of the mean probability, over the first axis."""
+    if len(log_probs) == 1:
+        return log_probs[0]
+    total = torch.from_numpy(log_probs).logsumexp(dim=0).numpy()
+    return total - np.log(len(log_probs), dtype=log_probs.dtype)
 
 
-def predict(model: Model, logits: np.ndarray, decode: Callable[[np.ndarray], Labels]) -> Prediction:
-    labels, agreement = consensus([decode(draw) for draw in logits])
-    log_probs = log_softmax(logits, axis=2)
-    spans = spans_of(labels, averaged(log_probs))
-    confidences = np.exp(peaks(labels, spans, log_probs)).mean(axis=0, dtype=np.float64)
+def predict(alphabet: Sequence[str], members: Sequence[Outputs]) -> Prediction:
+    """Models put their spikes on different frames, so it is what they decode that is combined.
+
+    The spans are among the frames of the model that has the most.
+    """
+    decoded = [labels for member in members for labels in member.decoded]
+    nearest, agreement = consensus(decoded)
+    members = sorted(members, key=lambda member: -member.log_probs.shape[1])
+    labels = voted(nearest, decoded)
+    if not _fit_in(labels, members[0]):
+        labels = nearest
+    spans, by_member = [], []
+    for member in members:
+        if _fit_in(labels, member):
+            spans.append(spans_of(labels, averaged(member.log_probs)))
+            by_draw = np.exp(peaks(labels, spans[-1], member.log_probs))
+            by_member.append(by_draw.mean(axis=0, dtype=np.float64))
+    confidences = np.sum(by_member, axis=0) / len(members)
     # Draws can agree on silence or noise, which says nothing for their phones.
     confidence = agreement * float(confidences.mean()) if labels else 0.0
-    return Prediction(model.phones(labels), spans, confidences, confidence, log_probs)
+    return Prediction([alphabet[label - 1] for label in labels], spans[0], confidences, confidence)
+
+
+def _fit_in(labels: Labels, member: Outputs) -> bool:
+    return frames_needed(np.array(labels)) <= member.log_probs.shape[1]

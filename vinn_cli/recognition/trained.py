@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import log_softmax
 from torch import Tensor
 
 from vinn_cli.recognition.listening import Audio, Listening
-from vinn_cli.recognition.prediction import averaged, predict
+from vinn_cli.recognition.prediction import Outputs, averaged, normalised, predict
 from vinn_cli.recognition.runtime import computing
 from vinn_cli.recognition.storage import Loaded
 from vinn_cli.speech.alignment import extents
@@ -47,7 +46,7 @@ def transcription_and_speech(
     with computing(model.settings.trainer.threads):
         listening = Listening(loaded, audio, rate, samples, whole, channel)
         for logits, edges in listening.stretches():
-            heard = predict(model, logits, decode)
+            heard = predict(model.alphabet, [Outputs.of(logits, decode)])
             starts, ends = extents(edges[heard.spans], edges[0], edges[-1]).T.tolist()
             phones += map(Phone, heard.phones, starts, ends, heard.confidences.tolist())
             confidence += heard.confidence * len(heard.phones)
@@ -124,7 +123,7 @@ class Trained:
             listening = Listening(self._loaded, audio, rate, samples, whole, channel)
             for logits, edges in listening.stretches():
                 pause = self._pause_until(edges[0], frames)
-                parts += [pause, averaged(log_softmax(logits, axis=2))]
+                parts += [pause, averaged(normalised(logits))]
                 frames += len(pause) + logits.shape[1]
             seconds, speech, _ = listening.survey
             if not speech:

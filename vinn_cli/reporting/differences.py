@@ -9,11 +9,11 @@ import pandas as pd
 
 from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Comparison, Line
-from vinn_cli.reporting.statistics import crossed_interval
+from vinn_cli.reporting.statistics import crossed_interval, unit_rates
+from vinn_cli.runs.scorings import LEAST_SPEAKERS
 
 log = logging.getLogger(__name__)
 
-LEAST_SPEAKERS = 3
 KEYS = (
     "speaker_low",
     "speaker_high",
@@ -44,6 +44,9 @@ class Scores(NamedTuple):
     errors: np.ndarray  # [seeds, utterances]
     labels: np.ndarray
     speakers: tuple[str, ...]
+
+    def rates(self) -> np.ndarray:
+        return 100 * unit_rates(self.errors, self.labels)
 
     def by_speaker(self, speakers: tuple[str, ...]) -> "Scores":
         sums = pd.DataFrame([*self.errors, self.labels]).T.groupby(list(speakers)).sum()
@@ -84,14 +87,23 @@ def difference_figures(line: Line, comparison: Comparison) -> dict[str, Any]:
     speakers, units = max(ours.speakers, theirs.speakers, key=all), "utterances"
     if all(speakers) and len(set(speakers)) >= LEAST_SPEAKERS:
         ours, theirs, units = ours.by_speaker(speakers), theirs.by_speaker(speakers), "speakers"
-    if len(ours.labels) > 1:
-        low, high = crossed_interval(ours.errors, theirs.errors, ours.labels)
-        repeated_sides = (len(ours.errors) > 1) + (len(theirs.errors) > 1)
-        over = units + ("", " and one side's seeds", " and seeds")[repeated_sides]
-        figures |= {"interval_low": low, "interval_high": high, "interval_over": over}
-        if units == "speakers":
-            figures |= {"speaker_low": low, "speaker_high": high}
+    figures |= interval_figures(ours.rates(), theirs.rates(), units)
+    if units == "speakers":
+        figures |= {
+            "speaker_low": figures["interval_low"],
+            "speaker_high": figures["interval_high"],
+        }
     return figures
+
+
+def interval_figures(ours: np.ndarray, theirs: np.ndarray, units: str) -> dict[str, Any]:
+    """Of two lines' rates, as [seeds, units]."""
+    if ours.shape[1] < 2:
+        return {}
+    low, high = crossed_interval(ours, theirs)
+    repeated_sides = (len(ours) > 1) + (len(theirs) > 1)
+    over = units + ("", " and one side's seeds", " and seeds")[repeated_sides]
+    return {"interval_low": low, "interval_high": high, "interval_over": over}
 
 
 @functools.lru_cache(maxsize=64)

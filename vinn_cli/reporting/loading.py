@@ -9,9 +9,9 @@ import pandas as pd
 
 from vinn_cli.config import flattened
 from vinn_cli.errors import UserError
-from vinn_cli.files import walk
-from vinn_cli.runs.folder import CONFIG, RESULT, RunFolder
+from vinn_cli.runs.folder import RunFolder, run_folders
 from vinn_cli.runs.records import Result
+from vinn_cli.runs.scorings import Scoring, read_scoring, scoring_names
 
 log = logging.getLogger(__name__)
 
@@ -48,11 +48,9 @@ def load_runs(runs_dir: Path) -> list[Run]:
     if runs_dir.is_file():
         raise UserError(f"{runs_dir} is a file, not a folder of runs")
     runs: dict[str, Run] = {}
-    for path, files in walk(runs_dir):
-        if RESULT not in files and CONFIG not in files:
-            continue
+    for folder in run_folders(runs_dir):
         try:
-            result = (folder := RunFolder(path)).read_result()
+            result = folder.read_result()
         except UserError as error:
             log.warning("left out: %s", error)
             continue
@@ -67,3 +65,27 @@ def frame_of(runs: list[Run]) -> pd.DataFrame:
     fields["path"] = [str(run.folder.path) for run in runs]
     settings = pd.DataFrame([flattened(run.result.settings) for run in runs])
     return fields.join(settings.drop(columns=fields.columns, errors="ignore"))
+
+
+def saved_scoring(run: Run, name: str) -> Scoring | None:
+    try:
+        return read_scoring(run.folder, run.result, name)
+    except UserError as error:
+        log.warning("left out: %s", error)
+        return None
+
+
+def scorings_frame(runs: list[Run]) -> pd.DataFrame:
+    """A line for each saved scoring: what was asked, its figures, and then what its run has."""
+    numbers, records = [], []
+    for number, run in enumerate(runs):
+        for name in scoring_names(run.folder):
+            if scoring := saved_scoring(run, name):
+                asked = scoring.question.model_dump(exclude={"phone_map"})
+                asked |= {"scored_corpus": asked.pop("corpus"), "scored_split": asked.pop("split")}
+                about = {"scored": name, "members": len(scoring.models), **flattened(asked)}
+                numbers.append(number)
+                records.append(about | scoring.figures)
+    scorings = pd.DataFrame(records, columns=None if records else ["scored"])
+    of_runs = frame_of(runs).iloc[numbers].reset_index(drop=True)
+    return scorings.join(of_runs.drop(columns=scorings.columns, errors="ignore"))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from vinn_cli.reporting.paper import ROWS
 from vinn_cli.runs.records import Result
 from vinn_cli.runs.rows import pattern_of, row_like
+from vinn_cli.runs.scorings import Question
 
 _TITLES = {"spike_slab": "Spike and slab", "ivon": "IVON"}
 _SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
@@ -67,6 +68,28 @@ def value_text(value: Any) -> str:
     if isinstance(value, dict):
         return " ".join(f"{key}={value_text(item)}" for key, item in value.items())
     return {None: "null"}.get(value, str(value).lower() if isinstance(value, bool) else str(value))
+
+
+def question_text(question: Question) -> str:
+    """A scoring's corpus, and whatever else is not as usual."""
+    parts, condition = [question.corpus, f"{question.split} set"], question.condition
+    origin = "recorded" if "recordings" in condition else "generated"
+    match condition["name"]:
+        case "noise":
+            parts.append(f"in {origin} noise at {condition['snr']:g} dB")
+        case "room" if "seconds" in condition:
+            parts.append(f"in a generated room of {condition['seconds']:g} s")
+        case "room":
+            parts.append("in recorded rooms")
+        case "telephone":
+            parts.append("in the telephone's band")
+    if question.phone_map:
+        parts.append(f"with {len(question.phone_map)} phone(s) mapped")
+    if question.decoding["method"] != "best_path":
+        parts.append(f"decoding.method={question.decoding['method']}")
+    if question.samples:
+        parts.append(f"{question.samples} draws")
+    return ", ".join(parts)
 
 
 def distribution_text(section: dict[str, Any]) -> str:

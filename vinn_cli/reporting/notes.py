@@ -2,9 +2,9 @@
 
 from vinn_cli.reporting.choosing import lacks_validation
 from vinn_cli.reporting.comparison import Comparison
-from vinn_cli.reporting.differences import LEAST_SPEAKERS
 from vinn_cli.reporting.paper import BASELINE
 from vinn_cli.reporting.summary import Record
+from vinn_cli.runs.scorings import LEAST_SPEAKERS
 
 
 def error_note(comparison: Comparison, records: list[Record], best: bool) -> str:

@@ -20,17 +20,14 @@ def seed_interval(mean: float, deviation: float, seeds: int) -> tuple[float, flo
     return mean - half, mean + half
 
 
-def crossed_interval(
-    ours: np.ndarray, theirs: np.ndarray, labels: np.ndarray
-) -> tuple[float, float]:
-    """Student's t interval of a difference in error rate, over units and seeds, in points.
+def crossed_interval(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:
+    """Student's t interval of the difference between two systems, over units and seeds.
 
-    Each system's errors are [seeds, units], and a unit is a speaker or an utterance. With one seed
-    on each side, the interval is over the units alone.
+    Each is given by its `unit_rates`. With one seed on each side, it is over the units alone.
     """
-    systems = [_unit_rates(errors, labels) for errors in (ours, theirs)]
+    systems, units = [ours, theirs], ours.shape[1]
     by_unit = systems[0].mean(axis=0) - systems[1].mean(axis=0)
-    of_units = _Variance(by_unit.var(ddof=1) / len(labels), len(labels) - 1)
+    of_units = _Variance(by_unit.var(ddof=1) / units, units - 1)
     if min(map(len, systems)) >= _SEEDS_FOR_A_VARIANCE:
         half = _satterthwaites_half([of_units, *map(_shared_by_all_units, systems)])
     elif max(map(len, systems)) > 1:
@@ -51,10 +48,13 @@ def _satterthwaites_half(parts: list[_Variance]) -> float:
     return _half(_Variance(size, size**2 / sum(part.size**2 / part.freedom for part in parts)))
 
 
-def _unit_rates(errors: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Their plain mean is the error rate, though units differ in size."""
-    rate = errors.sum(axis=1, keepdims=True) / labels.sum()
-    return 100 * (rate + (errors - rate * labels) / labels.mean())
+def unit_rates(amounts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """[seeds, units], where a unit is a speaker or an utterance, such as its errors and its phones.
+
+    Their plain mean is the rate over all units, though those differ in size.
+    """
+    rate = amounts.sum(axis=-1, keepdims=True) / sizes.sum(axis=-1, keepdims=True)
+    return rate + (amounts - rate * sizes) / sizes.mean(axis=-1, keepdims=True)
 
 
 def _shared_by_all_units(rates: np.ndarray) -> _Variance:

@@ -56,15 +56,17 @@ def speaker_records(comparison: Comparison) -> list[Record]:
         theirs = baseline and is_comparable(line, baseline, comparison) and scores_of(baseline)
         if theirs and theirs.names == scores.names:
             differences = (errors - _rates(theirs.by_speaker(scores.speakers))).tolist()
-        shared = {
-            key: value for key, value in _record(comparison, line).items() if key in _OF_A_LINE
-        }
+        shared = about_line(comparison, line)
         for number, speaker in enumerate(ours.names):
             figures = {"labels": int(ours.labels[number]), "error": float(errors[number])}
             records.append(
                 shared | {"speaker": speaker} | figures | {"difference": differences[number]}
             )
     return records
+
+
+def about_line(comparison: Comparison, line: Line) -> Record:
+    return {key: value for key, value in _record(comparison, line).items() if key in _OF_A_LINE}
 
 
 def _rates(scores: Scores) -> np.ndarray:

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -21,7 +21,9 @@ from vinn_cli.runs.exported import open_stored
 from vinn_cli.runs.identity import deciding_settings
 from vinn_cli.runs.rows import pairing_of, pattern_of, row_like
 from vinn_cli.speech.whisper.hub import name_or_folder
-from vinn_cli.validation import Kind, parse_settings
+from vinn_cli.validation import parse_settings
+
+Kind = TypeVar("Kind", bound=ModelSettings)
 
 _OURS = Groups()
 _ABOUT_THE_MACHINE = ("trainer.threads", "trainer.device", "trainer.kernels")

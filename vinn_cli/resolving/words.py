@@ -23,6 +23,8 @@ _MAY_BE_NULL = (
     "data.test_path",
     "data.lexicon",
     "data.splits_from",
+    "data.map",
+    "condition.path",
 )
 PATH_KEYS = ("runs_dir", "data.root", "data.path", *_MAY_BE_NULL)
 # Taken as typed: Hydra's grammar gives a meaning to commas, brackets, quotes and more.

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from vinn_cli.config import Settings
 from vinn_cli.errors import UserError, first_line
-from vinn_cli.files import replace_file, replace_files
+from vinn_cli.files import replace_file, replace_files, walk
 from vinn_cli.heard import Heard, Mark
 from vinn_cli.runs import migrate
 from vinn_cli.runs.records import FORMAT, History, Result
@@ -113,6 +113,12 @@ class RunFolder:
             raise UserError(f"{self.path} is not a finished run: {state}")
         return result
 
+    def is_unfinished(self) -> bool:
+        """A damaged result leaves that open, and so is not."""
+        with suppress(UserError):
+            return self.read_result().status != "finished"
+        return False
+
     def corpus_digest(self) -> str:
         return self.finished_result().corpus_digest
 
@@ -130,6 +136,11 @@ class RunFolder:
             if expected not in (None, len(channels)):
                 raise ValueError(f"it has {len(channels)} of {expected} lines")
             return Heard(zip(columns["split"], marks, strict=True))
+
+    def heard_digest(self) -> str | None:
+        if not self.has(HEARD):
+            return None
+        return hashlib.sha256((self.path / HEARD).read_bytes()).hexdigest()
 
     def read_references(self) -> dict[str, str]:
         """The phones of each test utterance, by its name."""
@@ -223,6 +234,15 @@ class RunFolder:
                 problem = error.errors()[0]
                 reason = " ".join([*map(str, problem["loc"]), problem["msg"]])
             raise UserError(f"{self.path / name} is missing or damaged ({reason})") from None
+
+
+def is_a_run(folder: Path) -> bool:
+    return (folder / RESULT).exists() or (folder / CONFIG).exists()
+
+
+def run_folders(root: Path) -> Iterator[RunFolder]:
+    """At any depth."""
+    return (RunFolder(path) for path, files in walk(root) if RESULT in files or CONFIG in files)
 
 
 def is_a_runs_file(path: Path) -> bool:

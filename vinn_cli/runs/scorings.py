@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from vinn_cli.errors import UserError
 from vinn_cli.files import locked, replace_files
@@ -14,12 +14,47 @@ from vinn_cli.runs.identity import short_digest
 from vinn_cli.runs.records import FORMAT, Result
 from vinn_cli.spreadsheet import table_text
 
+LEAST_SPEAKERS = 3  # with fewer, utterances are the units of an interval
 
-class Scoring(BaseModel):
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Unit(_Record):
+    """The sums over a speaker's utterances, or else one utterance."""
+
+    name: str
+    speaker: str
+    labels: int = Field(gt=0)
+    errors: int
+    nats: float
+    nll_labels: int
+    decoded: int
+    # Its share of the calibration error: the confidences less the phones that are right, summed
+    # with the sign that each bin's gap has in the whole scoring.
+    miscalibration: float
+
+
+class Question(_Record):
+    """What was asked. Scorings with the same question can be compared."""
+
+    corpus: str
+    split: str
+    speech: str  # a digest of the samples and the phones
+    condition: dict[str, Any]
+    phone_map: dict[str, tuple[str, ...]]
+    decoding: dict[str, Any]
+    samples: int | None
+
+
+class Scoring(_Record):
     format: int = FORMAT
-    model: str  # which training of the run it scored
-    settings: dict[str, Any]
+    models: list[str]  # which training of the run it scored; an ensemble has several
+    question: Question
     figures: dict[str, Any]
+    reliability: list[dict[str, Any]]
+    units: list[Unit] = Field(min_length=1)
 
 
 def stamp_of(result: Result) -> str:
@@ -37,10 +72,12 @@ def write_scoring(
     folder: RunFolder, name: str, scoring: Scoring, lines: Sequence[Mapping[str, Any]]
 ) -> None:
     with locked(place := folder.path / SCORINGS):
-        about = json.dumps(scoring.model_dump(), indent=1, ensure_ascii=False, allow_nan=False)
-        replace_files(
-            {place / f"{name}.tsv": table_text(lines, "\t"), place / f"{name}.json": about}
-        )
+        contents = {".tsv": table_text(lines, "\t"), ".json": scoring.model_dump_json() + "\n"}
+        replace_files({place / f"{name}{suffix}": text for suffix, text in contents.items()})
+
+
+def scoring_names(folder: RunFolder) -> list[str]:
+    return sorted(file.stem for file in (folder.path / SCORINGS).glob("[!.]*.json"))
 
 
 def read_scoring(folder: RunFolder, result: Result, name: str) -> Scoring | None:
@@ -51,4 +88,4 @@ def read_scoring(folder: RunFolder, result: Result, name: str) -> Scoring | None
         fields = json.loads((folder.path / file).read_bytes())
         folder.check_format(fields["format"])
         scoring = Scoring.model_validate(fields)
-    return scoring if scoring.model == stamp_of(result) else None
+    return scoring if stamp_of(result) in scoring.models else None

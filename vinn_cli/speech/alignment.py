@@ -9,6 +9,15 @@ _REACH_SECONDS = 0.1  # about the most by which a phone outlasts its spike, on e
 
 def spans_of(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
     """Each label's first frame and the one after its last, on their likeliest CTC path."""
+    path = log_probs.argmax(axis=1)
+    changes = np.flatnonzero(np.diff(path, prepend=-1, append=-1))
+    runs = np.c_[changes[:-1], changes[1:]][path[changes[:-1]] != 0]
+    if np.array_equal(path[runs[:, 0]], labels):  # no path is likelier than each frame's best
+        return runs
+    return _searched_spans(labels, log_probs)
+
+
+def _searched_spans(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
     states = np.zeros(2 * len(labels) + 1, np.int64)  # blanks, with the labels between
     states[1::2] = labels
     may_skip = states[2:] != states[:-2]
@@ -43,8 +52,10 @@ def peaks(labels: Sequence[int], spans: np.ndarray, log_probs: np.ndarray) -> np
 
     Draws put one spike on different frames, so the averaged frames would understate it.
     """
-    starts, ends = [0, *spans[:, 1]], [*spans[1:, 0], log_probs.shape[1]]
-    found = np.zeros((len(log_probs), len(labels)))
-    for place, label in enumerate(labels):
-        found[:, place] = log_probs[:, starts[place] : ends[place], label].max(axis=1)
-    return found
+    if not len(labels):
+        return np.zeros((len(log_probs), 0))
+    starts, ends = np.r_[0, spans[:-1, 1]], np.r_[spans[1:, 0], log_probs.shape[1]]
+    counts = ends - starts
+    firsts = counts.cumsum() - counts  # where each label's frames begin, once laid end to end
+    frames = np.arange(counts.sum()) + (starts - firsts).repeat(counts)
+    return np.maximum.reduceat(log_probs[:, frames, np.repeat(labels, counts)], firsts, axis=1)

@@ -4,9 +4,7 @@ The libraries that have one lack wheels for Python 3.13 (flashlight-text) or Num
 """
 
 import functools
-import heapq
 import math
-from collections import defaultdict
 
 import numpy as np
 from scipy.special import softmax
@@ -15,6 +13,9 @@ from vinn_cli.speech.decoding import Labels
 from vinn_cli.speech.ngram import Context, NGram
 
 _LEAST_PROBABILITY = 1e-4  # of a label that is tried in a frame
+
+# Each prefix's probability, by the paths that end in a blank and in its last label.
+_Beam = dict[int, list[float]]
 
 
 class _Prefixes:
@@ -55,25 +56,13 @@ class BeamSearch:
         return ((bonus * self._ngram.probabilities(context)) ** self._weight).tolist()
 
     def __call__(self, logits: np.ndarray) -> Labels:
-        prefixes = _Prefixes(self._ngram.order)
-        # Each prefix's probability, by the paths that end in a blank and in its last label.
-        beam = {0: [1.0, 0.0]}
-        for frame in softmax(logits.astype(np.float64), axis=1):
-            likeliest = (np.argsort(-frame[1:], kind="stable")[: self._width] + 1).tolist()
-            p = frame.tolist()
-            tried = [label for label in likeliest if p[label] >= _LEAST_PROBABILITY]
-            following: dict[int, list[float]] = defaultdict(lambda: [0.0, 0.0])
-            for prefix, (in_blank, in_label) in beam.items():
-                last = prefixes.last_labels[prefix]
-                factors = self._factors(prefixes.contexts[prefix])
-                following[prefix][0] += (in_blank + in_label) * p[0]
-                following[prefix][1] += in_label * p[last]
-                for label in tried:
-                    ready = in_blank if label == last else in_blank + in_label
-                    following[prefixes.extended(prefix, label)][1] += (
-                        ready * p[label] * factors[label]
-                    )
-            best = heapq.nlargest(self._width, following.items(), key=lambda item: sum(item[1]))
+        prefixes, beam = _Prefixes(self._ngram.order), {0: [1.0, 0.0]}
+        frames = softmax(logits.astype(np.float64), axis=1)
+        likeliest = np.argsort(-frames[:, 1:], kind="stable")[:, : self._width] + 1
+        for p, labels in zip(frames.tolist(), likeliest.tolist(), strict=True):
+            tried = [label for label in labels if p[label] >= _LEAST_PROBABILITY]
+            following = self._after_frame(beam, prefixes, p, tried)
+            best = sorted(following.items(), key=lambda item: -sum(item[1]))[: self._width]
             scale = sum(best[0][1]) or 1.0  # so that a long utterance does not underflow
             beam = {prefix: [blank / scale, label / scale] for prefix, (blank, label) in best}
         ends = {
@@ -81,3 +70,27 @@ class BeamSearch:
             for prefix in beam
         }
         return prefixes.labels(max(ends, key=ends.__getitem__))
+
+    def _after_frame(
+        self, beam: _Beam, prefixes: _Prefixes, p: list[float], tried: list[int]
+    ) -> _Beam:
+        last_labels = prefixes.last_labels
+        following = {
+            prefix: [(in_blank + in_label) * p[0], in_label * p[last_labels[prefix]]]
+            for prefix, (in_blank, in_label) in beam.items()
+        }
+        if not tried:
+            return following
+        # A new prefix that is less likely than all of a full beam would be dropped at once.
+        least = min(map(sum, following.values())) if len(beam) == self._width else 0.0
+        extensions = {(prefixes.parents[prefix], last_labels[prefix]) for prefix in beam}
+        for prefix, (in_blank, in_label) in beam.items():
+            factors = self._factors(prefixes.contexts[prefix])
+            for label in tried:
+                ready = in_blank if label == last_labels[prefix] else in_blank + in_label
+                arriving = ready * p[label] * factors[label]
+                if arriving >= least or (prefix, label) in extensions:
+                    following.setdefault(prefixes.extended(prefix, label), [0.0, 0.0])[1] += (
+                        arriving
+                    )
+        return following

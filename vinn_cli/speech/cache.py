@@ -8,9 +8,10 @@ import json
 import logging
 import zlib
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 _FEATURES_VERSION = 1  # raise it when the same audio and settings give other features
 _SHARD = 2000  # recordings; an interruption loses at most so many
 _WITHOUT_SEEKING = "in turn"
+_DESCRIPTIONS = f"features/audio-{_FEATURES_VERSION:016}"  # indexes with no matrices
+_NO_FEATURES = np.zeros((0, 0), np.float32)
 
 
 class Recording(NamedTuple):
@@ -48,7 +51,7 @@ def cached_recordings(
 ) -> list[Recording]:
     files = {path: file_digest(path) for path in {source.path for source in sources}}
     keys = [_key(files[source.path], source) for source in sources]
-    wanted, folder = dict(zip(keys, sources, strict=True)), _folder(settings)
+    wanted, folder = dict(zip(keys, sources, strict=True)), features_folder(settings)
     frame = np.dtype((feature_type(settings), (feature_width(settings),)))
     found, _ = _look_up(folder, frame, wanted)
     if len(found) < len(wanted):
@@ -67,7 +70,49 @@ def cached_recordings(
     return [found[key] for key in keys]
 
 
-def _folder(settings: Features) -> Path:
+def described_recordings(sources: Sequence[Source], settings: Features) -> list[Recording]:
+    """Without their features, of which a scoring needs few or none. The cache may know the rest."""
+    files = {path: file_digest(path) for path in {source.path for source in sources}}
+    keys = [_key(files[source.path], source) for source in sources]
+    wanted, own_folder = dict(zip(keys, sources, strict=True)), cache_root() / _DESCRIPTIONS
+    facts: dict[str, Sequence[Any]] = {}
+    for index in [*own_folder.glob("*.json"), *features_folder(settings).glob("*.json")]:
+        with suppress(OSError, ValueError):
+            facts |= {entry[0]: entry[-4:] for entry in _entries(index) if entry[0] in wanted}
+    missing = {key: source for key, source in wanted.items() if key not in facts}
+    if described := _described(missing):
+        index_text = json.dumps([[key, *values] for key, values in described.items()]).encode()
+        with suppress(OSError), locked(own_folder, quietly=True):  # it only saves time
+            replace_file(own_folder / f"{_digest(index_text)[:24]}.json", index_text)
+    facts |= described
+    return [Recording(_NO_FEATURES, key.partition(" ")[0], *facts[key]) for key in keys]
+
+
+def _described(sources: dict[str, Source]) -> dict[str, tuple[Any, ...]]:
+    facts, problems, read = {}, [], SpanReader()
+    for key, source in progress(_in_order(sources), "reading"):
+        try:
+            facts[key] = _facts_of(read(source), source, key)
+        except BadAudio as error:
+            problems.append(str(error))
+    _refuse(problems)
+    return facts
+
+
+def _facts_of(sound: Sound, source: Source, key: str) -> tuple[float, str, int, str | None]:
+    return sound.seconds, _digest_of(sound, source, key), sound.rate, sound.oddity
+
+
+def _in_order(sources: dict[str, Source]) -> list[tuple[str, Source]]:
+    return sorted(sources.items(), key=lambda item: (str(item[1].path), item[1].start))
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        raise UserError(f"{len(problems)} bad file(s):{listed(problems)}")
+
+
+def features_folder(settings: Features) -> Path:
     name, values, code = settings.name, settings.model_dump(exclude={"normalise"}), ""
     if isinstance(settings, Whisper):  # its weights decide, under whatever name
         values = pinned(settings).model_dump(exclude={"normalise", "model"})
@@ -129,11 +174,15 @@ def _look_up(
     return found, damaged
 
 
-def _in_shard(index: Path, frame: np.dtype, keys: Collection[str]) -> dict[str, Recording]:
+def _entries(index: Path) -> list[list[Any]]:
     content = index.read_bytes()
     if not _digest(content).startswith(index.stem):
         raise ValueError("the index is damaged")
-    entries = [entry for entry in json.loads(content) if entry[0] in keys]
+    return json.loads(content)
+
+
+def _in_shard(index: Path, frame: np.dtype, keys: Collection[str]) -> dict[str, Recording]:
+    entries = [entry for entry in _entries(index) if entry[0] in keys]
     if not entries:
         return {}
     found = {}
@@ -160,12 +209,10 @@ def _fill(folder: Path, sources: dict[str, Source], settings: Features, device: 
         return
     log.info("Computing %s features for %d recordings", settings.name, len(sources))
     problems: list[str] = []
-    in_order = sorted(sources.items(), key=lambda item: (str(item[1].path), item[1].start))
-    waiting = iter(progress(in_order, "features"))
+    waiting = iter(progress(_in_order(sources), "features"))
     for _ in range(0, len(sources), _SHARD):
         _write_shard(folder, islice(waiting, _SHARD), settings, device, problems)
-    if problems:
-        raise UserError(f"{len(problems)} bad file(s):{listed(problems)}")
+    _refuse(problems)
 
 
 def _write_shard(
@@ -187,7 +234,7 @@ def _write_shard(
                 problems.append(str(error) if isinstance(error, BadAudio) else f"{source}: {error}")
                 continue
             file.write(content := features.tobytes())
-            facts = sound.seconds, _digest_of(sound, source, key), sound.rate, sound.oddity
+            facts = _facts_of(sound, source, key)
             entries.append((key, first, len(features), zlib.crc32(content), *facts))
             first += len(features)
     index = json.dumps(entries).encode()

@@ -24,13 +24,24 @@ def are_right(scored: Scored) -> np.ndarray:
     return right
 
 
-def reliability(confidences: np.ndarray, right: np.ndarray) -> list[Bin]:
-    """Bins of equal width, without the empty ones."""
+def tallied(confidences: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """In bins of equal width: the phones, their summed confidence, and those that are right."""
     places = np.minimum(confidences * _BINS, _BINS - 1).astype(int)
-    members = [places == place for place in np.unique(places)]
+    return np.array([np.bincount(places, weights, _BINS) for weights in (None, confidences, right)])
+
+
+def reliability(tally: np.ndarray) -> list[Bin]:
+    """Without the empty bins."""
     return [
-        Bin(float(confidences[m].mean()), float(right[m].mean()), int(m.sum())) for m in members
+        Bin(confidence / phones, right / phones, round(phones))
+        for phones, confidence, right in tally.T.tolist()
+        if phones
     ]
+
+
+def share_of_gap(part: np.ndarray, whole: np.ndarray) -> float:
+    """Of two tallies. Over all parts, the shares sum to the calibration error times the phones."""
+    return float(np.sign(whole[1] - whole[2]) @ (part[1] - part[2]))
 
 
 def calibration_error(bins: Sequence[Bin]) -> float | None:

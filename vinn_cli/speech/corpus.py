@@ -82,6 +82,8 @@ class Corpus:
     problems: list[str] = field(default_factory=list)  # reported together with the bad audio
     alphabet: tuple[str, ...] | None = None  # else the phones that training sees
     standard_timit: bool = False
+    # The utterances that are left out, each with the words that the lexicon lacks.
+    unpronounced: dict[str, list[str]] = field(default_factory=dict)
 
 
 def split_named(name: str) -> str | None:

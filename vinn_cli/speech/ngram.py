@@ -17,13 +17,6 @@ class NGram:
     def __init__(self, table: np.ndarray, classes: int) -> None:
         """A row of `table` is `order` labels, and then how often they occur."""
         self.table, self.order, self._classes = table, table.shape[1] - 1, classes
-        self._followers: dict[Context, Counter[int]] = defaultdict(Counter)
-        counts = Counter({tuple(gram): count for *gram, count in table.tolist()})
-        for _ in range(self.order):
-            for gram, count in counts.items():
-                self._followers[gram[:-1]][gram[-1]] = count
-            # A shorter gram counts the distinct labels that precede it.
-            counts = Counter(gram[1:] for gram in counts)
         # So many contexts' probabilities are worth keeping; all would take gigabytes.
         self.contexts_kept = max(100, _PROBABILITIES_KEPT // classes)
         self.probabilities = functools.lru_cache(self.contexts_kept)(self._probabilities)
@@ -35,6 +28,18 @@ class NGram:
             edged = (0,) * (order - 1) + (*sequence, 0)
             counts.update(edged[first : first + order] for first in range(len(sequence) + 1))
         return cls(np.array([(*gram, n) for gram, n in sorted(counts.items())], np.int32), classes)
+
+    @functools.cached_property
+    def _followers(self) -> dict[Context, Counter[int]]:
+        """Built at first use, as most commands load an n-gram and never ask it."""
+        followers: dict[Context, Counter[int]] = defaultdict(Counter)
+        counts = Counter({tuple(gram): count for *gram, count in self.table.tolist()})
+        for _ in range(self.order):
+            for gram, count in counts.items():
+                followers[gram[:-1]][gram[-1]] = count
+            # A shorter gram counts the distinct labels that precede it.
+            counts = Counter(gram[1:] for gram in counts)
+        return followers
 
     def _probabilities(self, context: Context) -> np.ndarray:
         """Of each label that may follow, the first of which is the end."""

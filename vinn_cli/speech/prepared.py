@@ -12,7 +12,7 @@ from vinn_cli import config
 from vinn_cli.errors import UserError, listed
 from vinn_cli.heard import NOTHING, Heard, HeldOutBy, Mark
 from vinn_cli.speech.audio import check_audio
-from vinn_cli.speech.cache import Recording, cached_recordings
+from vinn_cli.speech.cache import Recording, cached_recordings, described_recordings
 from vinn_cli.speech.corpora import read_corpus
 from vinn_cli.speech.corpus import SPLITS, Corpus, Utterance
 from vinn_cli.speech.formats.audio_file import BadAudio
@@ -107,12 +107,22 @@ def read_examples(
 ) -> UnsplitCorpus:
     corpus = checked_corpus(data)
     recordings = cached_recordings([u.source for u in corpus.utterances], features, device)
+    return _joined(corpus, recordings, features.sample_rate)
+
+
+def read_without_features(settings: config.ModelSettings) -> UnsplitCorpus:
+    corpus, features = checked_corpus(settings.data), settings.features
+    recordings = described_recordings([u.source for u in corpus.utterances], features)
+    return _joined(corpus, recordings, features.sample_rate)
+
+
+def _joined(corpus: Corpus, recordings: list[Recording], sample_rate: int) -> UnsplitCorpus:
     # Ordered by content, so that renaming files or sorting a manifest changes no result.
     examples = sorted(
         map(Example, corpus.utterances, recordings),
         key=lambda example: (example.recording.digest, example.utterance.phones),
     )
-    warn_of_odd_audio(examples, features.sample_rate)
+    warn_of_odd_audio(examples, sample_rate)
     return UnsplitCorpus(corpus, examples)
 
 

@@ -27,11 +27,12 @@ def edits(reference: Sequence[str], hypothesis: Sequence[str]) -> Editops:
     return Levenshtein.editops([number[p] for p in reference], [number[p] for p in hypothesis])
 
 
-def score(name: str, reference: Sequence[str], hypothesis: Sequence[str]) -> Scored:
+def score(
+    name: str, reference: Sequence[str], hypothesis: Sequence[str], speaker: str = ""
+) -> Scored:
     counts = Counter(tag for tag, *_ in edits(reference, hypothesis).as_list())
-    return Scored(
-        name, reference, hypothesis, counts["replace"], counts["delete"], counts["insert"]
-    )
+    kinds = counts["replace"], counts["delete"], counts["insert"]
+    return Scored(name, reference, hypothesis, *kinds, speaker)
 
 
 def error_rate(scores: Sequence[Scored]) -> float:
@@ -46,15 +47,3 @@ def totals(scores: Sequence[Scored]) -> dict[str, float]:
         "deletions": sum(s.deletions for s in scores),
         "insertions": sum(s.insertions for s in scores),
     }
-
-
-def consensus(hypotheses: Sequence[Sequence[int]]) -> tuple[Sequence[int], float]:
-    """The hypothesis nearest to the others, and its mean similarity to them, from 0 to 1."""
-    if len(hypotheses) == 1:
-        return hypotheses[0], 1.0
-    similarity = [
-        sum(Levenshtein.normalized_similarity(candidate, other) for other in hypotheses) - 1
-        for candidate in hypotheses
-    ]
-    best = max(range(len(hypotheses)), key=similarity.__getitem__)
-    return hypotheses[best], similarity[best] / (len(hypotheses) - 1)

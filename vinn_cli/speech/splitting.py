@@ -23,7 +23,7 @@ def splits_of(
     """None for an utterance that is left out. With the unit of any split that had to be made."""
     splits = [utterance.split for utterance, _ in marked]
     if "train" not in splits:
-        raise UserError("the corpus has no utterance in the train split")
+        raise UserError("the corpus has no utterance in the train split: it is for `vinn evaluate`")
     held_out = ["test"] if trains_on_valid else ["test", "valid"]
     held_out_by = None
     if missing := [split for split in ("test", "valid") if split not in splits]:

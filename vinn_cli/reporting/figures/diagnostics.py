@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 from vinn_cli.reporting.figures.style import FIRST, GREY, GUIDE, MARKED, WIDTH, single
 
 
-def reliability(bins: Sequence[tuple[float, float, int]]) -> Figure:
-    """A bin is its mean confidence, its accuracy and its number of phones."""
-    confidences, accuracies, phones = ([one_bin[i] for one_bin in bins] for i in range(3))
+def reliability(bins: Sequence[dict[str, Any]]) -> Figure:
+    confidences, accuracies, phones = (
+        [one_bin[key] for one_bin in bins] for key in ("confidence", "accuracy", "phones")
+    )
     figure = Figure((WIDTH, 3.6), layout="constrained")
     upper, lower = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     upper.plot([0, 1], [0, 1], label="calibrated", **GUIDE)

@@ -5,23 +5,38 @@ import re
 from pathlib import Path
 
 from vinn_cli.reporting.comparison import Comparison, Line
-from vinn_cli.reporting.figures import errors, training, weights
+from vinn_cli.reporting.figures import errors, shift, training, weights
 from vinn_cli.reporting.figures.style import Gallery
+from vinn_cli.reporting.scored import Scored
 
 log = logging.getLogger(__name__)
 
 _MOST_LINES = 40
 
 
-def draw_all(comparisons: list[Comparison], folder: Path, format_name: str) -> None:
-    stems: list[str] = []
+def draw_shift(
+    comparisons: list[Comparison], scored: list[list[Scored]], folder: Path, format_name: str
+) -> None:
     with Gallery(folder, format_name) as gallery:
-        for comparison in comparisons:
-            words = (
-                f"{comparison.corpus[:60]} {comparison.example.model} {comparison.example.protocol}"
-            )
-            stems.append(re.sub(r"\W+", "-", words).strip("-"))
-            stem = stems[-1] if stems.count(stems[-1]) == 1 else f"{stems[-1]}-{len(stems)}"
+        figures = list(map(shift.against_noise, comparisons, scored))
+        for comparison, stem, figure in zip(comparisons, _stems(comparisons), figures, strict=True):
+            gallery.save(f"{stem}-noise", comparison.heading, figure)
+    if not any(figures):
+        log.warning("nothing is drawn: --scored needs scorings at two levels of noise, or clean")
+
+
+def _stems(comparisons: list[Comparison]) -> list[str]:
+    stems: list[str] = []
+    for comparison in comparisons:
+        words = f"{comparison.corpus[:60]} {comparison.example.model} {comparison.example.protocol}"
+        stem = re.sub(r"\W+", "-", words).strip("-")
+        stems.append(f"{stem}-{len(stems) + 1}" if stem in stems else stem)
+    return stems
+
+
+def draw_all(comparisons: list[Comparison], folder: Path, format_name: str) -> None:
+    with Gallery(folder, format_name) as gallery:
+        for comparison, stem in zip(comparisons, _stems(comparisons), strict=True):
             if not (lines := _drawn(comparison)):
                 continue
             histories = training.read_histories(lines)

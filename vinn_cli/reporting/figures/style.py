@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 WIDTH = 3.4  # inches
 # Okabe and Ito's colours. Each also has a lightness and a line of its own.
+COLOURS = ("#000000", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 FIRST: dict[str, Any] = {"color": "#0072b2"}
 SECOND: dict[str, Any] = {"color": "#e69f00", "linestyle": "--"}
 GUIDE: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 0.8}

@@ -10,6 +10,7 @@ from vinn_cli.speech.corpora.librispeech import read_librispeech
 from vinn_cli.speech.corpora.manifest import read_manifest
 from vinn_cli.speech.corpora.minilibri import read_minilibri
 from vinn_cli.speech.corpora.spelling import with_tidy_speakers
+from vinn_cli.speech.corpora.test_clean import read_test_clean
 from vinn_cli.speech.corpora.timit import read_timit
 from vinn_cli.speech.corpus import Corpus
 from vinn_cli.speech.oddities import warn_of_shared_speakers
@@ -26,6 +27,8 @@ def read_corpus(data: config.Data) -> Corpus:
             return read_timit(data.root, data.split)
         case config.Minilibri():
             return read_minilibri(data.root, data.split)
+        case config.TestClean():
+            return read_test_clean(data.root)
         case config.An4():
             return read_an4(data.root)
         case config.Manifest():

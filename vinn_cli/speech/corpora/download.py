@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vinn_cli.errors import UserError, explain, first_line
-from vinn_cli.files import locked
+from vinn_cli.files import cache_root, locked
+from vinn_cli.speech.corpora.disk import contents, walk
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +16,21 @@ class Archive(NamedTuple):
     url: str
     checksum: str  # as algorithm:digits
     megabytes: int
+
+
+def subset_of(archive: Archive, subset: str, root: Path | None, corpus: str) -> tuple[Path, str]:
+    """The folder of that name in the user's copy, or else in ours; and what to do if it is bad."""
+    top = root or unpacked(archive, cache_root() / corpus)
+    way_on = (
+        f"Unpack {archive.url} again, or leave out data.root to have it downloaded."
+        if root
+        else f"Delete {top} to have it downloaded again."
+    )
+    # An archive may have been unpacked into a folder of its own name.
+    for folder, _ in walk(top):
+        if folder.name.lower() == subset and any(folder.glob("[0-9]*")):
+            return folder, way_on
+    raise UserError(f"no folder {subset} under {top}, which holds {contents(top)}. {way_on}")
 
 
 def unpacked(archive: Archive, folder: Path) -> Path:

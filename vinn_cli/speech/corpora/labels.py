@@ -5,7 +5,6 @@ import re
 import string
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 from vinn_cli.config import Worded
 from vinn_cli.errors import UserError
@@ -28,7 +27,7 @@ def gives_labels(data: Worded) -> bool:
 def labelled(corpus: Corpus, data: Worded) -> Corpus:
     """The corpus comes with the words of its text in place of phones."""
     if data.lexicon:
-        return with_one_spelling(_pronounced(corpus, data.lexicon))
+        return with_one_spelling(pronounced(corpus, read_lexicon(data.lexicon), str(data.lexicon)))
     if data.units == "characters":
         spelt = [replace(u, words=u.phones, phones=_spelt(u.phones)) for u in corpus.utterances]
         _check_spelt(spelt)
@@ -100,21 +99,22 @@ def _look_up(word: str, lexicon: Lexicon) -> tuple[str, ...] | None:
     return None if bare else ()
 
 
-def _pronounced(corpus: Corpus, path: Path) -> Corpus:
-    lexicon = _as_looked_up(read_lexicon(path))
+def pronounced(corpus: Corpus, lexicon: Lexicon, name: str) -> Corpus:
+    """`name` is the lexicon's."""
+    lexicon = _as_looked_up(lexicon)
     counts = Counter(word for utterance in corpus.utterances for word in utterance.phones)
     found = {word: entry for word in counts if (entry := _look_up(word, lexicon)) is not None}
     missing = Counter({word: count for word, count in counts.items() if word not in found})
     commonest = ", ".join(f"{word} ({count})" for word, count in missing.most_common(10))
-    lack = f"{path} lacks {len(missing)} word(s), said {missing.total()} time(s): {commonest}"
-    lack += ", ..." * (len(missing) > 10)
+    lack = f"{name} lacks {len(missing)} word(s), said {missing.total()} time(s): {commonest}"
+    lack += " and more" if len(missing) > 10 else ""
     if missing and not any(found.values()):
         raise UserError(f"{lack}. Each of its lines should be a word and then its phones")
     if "<unk>" in lexicon:
         found |= dict.fromkeys(missing, lexicon["<unk>"])
     used = {phone for phones in found.values() for phone in phones}
     if "\N{REPLACEMENT CHARACTER}" in "".join(used):
-        raise UserError(f"{path}: not Unicode text; save the file as UTF-8")
+        raise UserError(f"{name}: not Unicode text; save the file as UTF-8")
     kept = [
         replace(u, words=u.phones, phones=phones)
         for u in corpus.utterances
@@ -128,7 +128,8 @@ def _pronounced(corpus: Corpus, path: Path) -> Corpus:
         log.warning("%s. They get the phones of <unk>", lack)
     elif left_out:
         reason = lack if missing else "some text has no words"
-        log.warning(
-            "%s. %d of %d utterances are left out", reason, left_out, len(corpus.utterances)
-        )
-    return replace(corpus, utterances=kept)
+        count = f"{left_out} of {len(corpus.utterances)}"
+        log.warning("%s. %s utterances are left out; evaluate's JSON names them", reason, count)
+    lacking = {u.id: [word for word in u.phones if word not in found] for u in corpus.utterances}
+    unpronounced = {utterance: words for utterance, words in lacking.items() if words}
+    return replace(corpus, utterances=kept, unpronounced=unpronounced)

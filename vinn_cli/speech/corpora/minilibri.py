@@ -7,8 +7,8 @@ from pathlib import Path
 
 from vinn_cli.errors import UserError, listed
 from vinn_cli.files import cache_root
-from vinn_cli.speech.corpora.disk import contents, walk
-from vinn_cli.speech.corpora.download import Archive, unpacked
+from vinn_cli.speech.corpora.download import Archive, subset_of
+from vinn_cli.speech.corpora.english_words import PHONES, pronunciations
 from vinn_cli.speech.corpora.librispeech import read_transcripts
 from vinn_cli.speech.corpora.timit_protocol import with_graves_validation
 from vinn_cli.speech.corpus import Corpus, Span, Utterance
@@ -33,14 +33,7 @@ def is_at_hand(root: Path | None) -> bool:
 
 
 def read_minilibri(root: Path | None, split: str) -> Corpus:
-    top = root or unpacked(ARCHIVE, cache_root() / "minilibri")
-    way_on = (
-        f"Unpack {ARCHIVE.url} again, or leave out data.root to have it downloaded."
-        if root
-        else f"Delete {top} to have it downloaded again."
-    )
-    recordings = _checked_recordings(_find_subset(top, way_on), way_on)
-    lexicon = {row["word"]: row["phones"].split() for row in _table("lexicon")}
+    recordings = _checked_recordings(*subset_of(ARCHIVE, SUBSET, root, "minilibri"))
     utterances = []
     for piece in _table("pieces"):
         (audio, words), first = recordings[piece["recording"]], int(piece["first_word"])
@@ -50,28 +43,19 @@ def read_minilibri(root: Path | None, split: str) -> Corpus:
                 id=f"{audio.stem}-{first:02}",
                 path=audio,
                 speaker=audio.stem.partition("-")[0],
-                phones=tuple(phone for word in spoken for phone in lexicon[word.lower()]),
+                phones=tuple(phone for word in spoken for phone in pronunciations(word)[0]),
                 split=piece["split"],
                 span=Span(float(piece["start"]), float(piece["end"])),
             )
         )
     if split == "graves":
         utterances = with_graves_validation([u for u in utterances if u.split != "valid"])
-    alphabet = tuple(sorted({phone for phones in lexicon.values() for phone in phones}))
-    return Corpus("minilibri", utterances, alphabet=alphabet)
+    return Corpus("minilibri", utterances, alphabet=PHONES)
 
 
 def _table(name: str) -> list[dict[str, str]]:
     with (TABLES / f"{name}.tsv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file, delimiter="\t"))
-
-
-def _find_subset(root: Path, way_on: str) -> Path:
-    """The first will do: whichever copy passes the digests is the same."""
-    for folder, _ in walk(root):
-        if folder.name.lower() == SUBSET:
-            return folder
-    raise UserError(f"no folder {SUBSET} under {root}, which holds {contents(root)}. {way_on}")
 
 
 def _checked_recordings(subset: Path, way_on: str) -> dict[str, tuple[Path, list[str]]]:

@@ -1,0 +1,68 @@
+"""What scoring many runs under one condition costs, against the work that it cannot do without.
+
+Usage: python -m recipes.shift.cost RUN [key=value...]
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from vinn_cli.experiments.held_out import choose_examples
+from vinn_cli.experiments.stored_run import StoredRun
+from vinn_cli.resolving.overrides import amend
+from vinn_cli.resolving.scoring import scoring_words
+from vinn_cli.runs.folder import RunFolder
+from vinn_cli.speech.conditions import Distortion
+from vinn_cli.speech.features_under import FeaturesUnder
+from vinn_cli.speech.prepared import read_without_features
+
+RUNS, WORDS = 30, ["condition=noise", "trainer.threads=1"]
+
+
+def evaluated(runs: Path, words: list[str]) -> tuple[float, float]:
+    """The whole command's seconds, and its greatest memory in MB."""
+    started, memory = time.perf_counter(), 0
+    command = [sys.executable, "-m", "vinn_cli", "evaluate", str(runs), *words, "--save", "cost"]
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        memory = max(memory, process.memory_info().rss)
+        time.sleep(0.05)
+    if process.returncode:
+        raise SystemExit(process.returncode)
+    return time.perf_counter() - started, memory / 1e6
+
+
+def bare_seconds(folder: RunFolder, words: list[str]) -> float:
+    """The features once, and a forward pass and a decoding for each run."""
+    condition, _, overrides = scoring_words(words)
+    settings = amend(folder.read_settings(), overrides)
+    with StoredRun(folder, settings, trusted=False).loaded() as (model, _):
+        chosen = choose_examples(folder, settings, read_without_features(settings), None)
+        started = time.perf_counter()
+        examples = FeaturesUnder(Distortion(condition)).added_to(chosen.examples, settings)
+        features, decode = [recording.features for _, recording in examples], model.decoder()
+        for _ in range(RUNS):
+            list(map(decode, model.logits(features)))
+        return time.perf_counter() - started
+
+
+def main(run: str, *typed: str) -> None:
+    words = [*WORDS, *typed]
+    with tempfile.TemporaryDirectory() as top:
+        for number in range(RUNS + 1):
+            shutil.copytree(run, Path(top, "many" if number else "one", str(number)))
+        _, memory_of_one = evaluated(Path(top, "one"), words)
+        seconds, memory = evaluated(Path(top, "many"), words)
+    bare = bare_seconds(RunFolder(Path(run)), words)
+    figures = {"seconds": seconds, "bare_seconds": bare, "ratio": seconds / bare}
+    print(json.dumps(figures | {"megabytes": memory, "megabytes_of_one": memory_of_one}, indent=1))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,55 @@
+"""Save every scoring of the table under shift that the finished runs in a folder lack.
+
+It does what `vinn evaluate --save` does, in one process: so single runs, ensembles and draws all
+share each condition's features.
+
+Usage: python -m recipes.shift.score RUNS_DIR [data.root=DIR]
+"""
+
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from vinn_cli.console import set_up_logging
+from vinn_cli.experiments.scorer import Scorer
+from vinn_cli.experiments.stored_run import StoredRun
+from vinn_cli.reporting.loading import Run, load_runs
+from vinn_cli.resolving.overrides import amend
+from vinn_cli.resolving.scoring import scoring_words
+
+SCORINGS = {
+    "clean": "",
+    "noise20": "condition=noise condition.snr=20",
+    "noise10": "condition=noise condition.snr=10",
+    "noise0": "condition=noise condition.snr=0",
+    "room": "condition=room",
+    "telephone": "condition=telephone",
+    "test_clean": "data=test_clean",
+}
+SEEDS, DRAWS = 3, 16
+
+
+def score_all(runs: list[Run], name: str, words: list[str]) -> None:
+    condition, _, overrides = scoring_words(words)
+    scorer, by_row = Scorer(condition), defaultdict(list)
+    for folder, result in runs:
+        stored = StoredRun(folder, amend(folder.read_settings(), overrides), trusted=False)
+        by_row[result.row].append(stored)
+        scorer.score([stored], name)
+        if result.seed == 0 and result.posterior != "delta":
+            scorer.score([stored], f"{name}-draws", DRAWS)
+        print(name, folder.path.name, flush=True)
+    for seeds in by_row.values():
+        if len(seeds) == SEEDS:
+            scorer.score(seeds, f"{name}-ensemble")
+
+
+def main(runs_dir: str, *words: str) -> None:
+    set_up_logging()
+    runs = [run for run in load_runs(Path(runs_dir)) if run.result.status == "finished"]
+    for name, own_words in SCORINGS.items():
+        score_all(runs, name, [*own_words.split(), *words])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

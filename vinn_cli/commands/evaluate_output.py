@@ -1,0 +1,83 @@
+"""What `vinn evaluate` prints."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vinn_cli.reporting.naming import question_text
+from vinn_cli.reporting.printing import print_records
+from vinn_cli.reporting.table import Column, Table
+from vinn_cli.runs.scorings import Scoring
+
+if TYPE_CHECKING:
+    from vinn_cli.experiments.scorer import Answer
+
+_COLUMNS = [
+    Column("utterances", "Utterances", "d"),
+    Column("speakers", "Speakers", "d"),
+    Column("labels", "Phones", "d"),
+    Column("error", "Error", ".2f"),
+    Column("substitutions", "Substitutions", "d"),
+    Column("deletions", "Deletions", "d"),
+    Column("insertions", "Insertions", "d"),
+    Column("nll", "Nats a phone", ".3f"),
+    Column("ece", "Calibration error", ".3f"),
+]
+_CONFIDENCE_COLUMNS = [
+    Column("confidence_correlation", "Spearman, confidence against error", ".2f"),
+    Column("confident_half_error", "Error, surer half", ".2f"),
+    Column("doubtful_half_error", "Error, other half", ".2f"),
+]
+
+
+def caption_of(scoring: Scoring) -> str:
+    caption = question_text(scoring.question)
+    if count := scoring.figures["trained_on"]:
+        caption += f", with {count} utterance(s) that the model has trained on"
+    return caption
+
+
+def print_one(answer: "Answer", runs: int, format_name: str) -> None:
+    record, caption = _record(answer.scoring), caption_of(answer.scoring)
+    if runs > 1:
+        record, caption = record | {"ensemble": runs}, f"{caption}, an ensemble of {runs}"
+    if format_name == "json":
+        print(json.dumps(record | _details(answer), indent=1, allow_nan=False))
+    else:
+        print_records([Table(caption, _columns([record]), [record])], format_name)
+
+
+def print_many(answers: dict[str, "Answer"], format_name: str) -> None:
+    by_caption = defaultdict(list)
+    for name, answer in answers.items():
+        run = name if format_name in ("csv", "json") else Path(name).name
+        details = _details(answer) if format_name == "json" else {}
+        by_caption[caption_of(answer.scoring)].append(
+            {"run": run} | _record(answer.scoring) | details
+        )
+    tables = [
+        Table(caption, [Column("run", "Run"), *_columns(records)], records)
+        for caption, records in by_caption.items()
+    ]
+    print_records(tables, format_name)
+
+
+def _record(scoring: Scoring) -> dict[str, Any]:
+    question = scoring.question
+    record = {"corpus": question.corpus, "split": question.split, **scoring.figures}
+    record |= {"samples": question.samples} if question.samples else {}
+    return record | {"condition": question.condition["name"]}
+
+
+def _details(answer: "Answer") -> dict[str, Any]:
+    return {"reliability": answer.scoring.reliability, "unpronounced": answer.unpronounced}
+
+
+def _columns(records: list[dict[str, Any]]) -> list[Column]:
+    columns = list(_COLUMNS)
+    if any(record["nll_share"] < 1 for record in records):
+        columns.append(Column("nll_share", "Phones that the nats cover", ".1%"))
+    if any("confidence_correlation" in record for record in records):
+        columns += _CONFIDENCE_COLUMNS
+    return columns

@@ -1,0 +1,230 @@
+"""Stored models scored in turn. They share a corpus, and each utterance's features."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from vinn_cli import config
+from vinn_cli.errors import UserError
+from vinn_cli.experiments.assessment import Member, assess
+from vinn_cli.experiments.held_out import Chosen, choose_examples
+from vinn_cli.experiments.stored_run import StoredRun
+from vinn_cli.recognition import evaluation
+from vinn_cli.recognition.storage import Loaded
+from vinn_cli.runs.folder import NewerFormat, RunFolder
+from vinn_cli.runs.identity import short_digest
+from vinn_cli.runs.records import Result
+from vinn_cli.runs.scorings import Question, Scoring, read_scoring, stamp_of, write_scoring
+from vinn_cli.speech.conditions import Distortion
+from vinn_cli.speech.corpora.phone_map import PhoneMap, PhoneTable
+from vinn_cli.speech.corpora.spelling import spelt_as
+from vinn_cli.speech.features_under import FeaturesUnder
+from vinn_cli.speech.prepared import (
+    Example,
+    UnsplitCorpus,
+    read_without_features,
+    warn_of_unknown_phones,
+)
+
+log = logging.getLogger(__name__)
+
+
+class Answer(NamedTuple):
+    scoring: Scoring
+    utterances: list[dict[str, Any]] | None  # None if the scoring had been saved before
+    unpronounced: dict[str, list[str]]
+
+
+class Scorer:
+    def __init__(
+        self,
+        condition: config.Condition,
+        split: str | None = None,
+        phone_table: PhoneTable | None = None,
+    ) -> None:
+        self._distortion = Distortion(condition)
+        self._features = FeaturesUnder(self._distortion)
+        self._split, self._phone_table = split, phone_table
+        self._corpora: dict[config.Data, UnsplitCorpus | UserError] = {}
+        self._choices: dict[tuple[Any, ...], Chosen] = {}
+        self._maps: dict[frozenset[str], PhoneMap] = {}
+
+    def score(
+        self,
+        runs: Sequence[StoredRun],
+        name: str | None,
+        samples: int | None = None,
+        afresh: bool = False,
+    ) -> Answer:
+        """Several runs are one ensemble. Under a name it is saved, or else found to be done."""
+        corpus = self._corpus(runs[0].settings)
+        chosen = _common([self._chosen(run, corpus) for run in runs])
+        folders = [run.source for run in runs if name and isinstance(run.source, RunFolder)]
+        # Before the models load: one that trains on meanwhile then leaves a scoring that is void.
+        results = [folder.finished_result() for folder in folders]
+        question = self._question(runs, chosen, samples)
+        saved = _saved(folders, results, name) if name and not afresh else None
+        # Which lines of a table apply is known only from the model's phones.
+        if saved and saved.question == question and not self._phone_table:
+            return Answer(saved, None, corpus.corpus.unpronounced)
+        with ExitStack() as stack:
+            models = [stack.enter_context(run.loaded()) for run in runs]
+            examples, phone_map = self._in_phones_of(_shared_alphabet(runs, models), chosen)
+            question = question.model_copy(update={"phone_map": phone_map})
+            if saved and saved.question == question:
+                return Answer(saved, None, corpus.corpus.unpronounced)
+            members = [self._member(loaded, examples, samples) for loaded in models]
+            assessment = assess(members, phone_map)
+        counts = {"trained_on": chosen.trained_on, "left_out": chosen.left_out}
+        scoring = Scoring(
+            models=sorted(map(stamp_of, results)),
+            question=question,
+            figures=counts | assessment.figures,
+            reliability=[one_bin._asdict() for one_bin in assessment.reliability],
+            units=assessment.units,
+        )
+        for folder in folders:
+            write_scoring(folder, str(name), scoring, assessment.utterances)
+        return Answer(scoring, assessment.utterances, corpus.corpus.unpronounced)
+
+    def _corpus(self, settings: config.ModelSettings) -> UnsplitCorpus:
+        """One that cannot be read is not tried again for each run."""
+        if settings.data not in self._corpora:
+            try:
+                self._corpora[settings.data] = read_without_features(settings)
+            except UserError as error:
+                self._corpora[settings.data] = error
+        if isinstance(corpus := self._corpora[settings.data], UserError):
+            raise corpus
+        return corpus
+
+    def _chosen(self, run: StoredRun, corpus: UnsplitCorpus) -> Chosen:
+        """Runs that have heard the same speech are given the same utterances."""
+        source = run.source
+        heard = source.heard_digest() if isinstance(source, RunFolder) else None
+        key = id(corpus), source.corpus_digest(), heard or source.path
+        if key not in self._choices:
+            self._choices[key] = choose_examples(source, run.settings, corpus, self._split)
+        return self._choices[key]
+
+    def _question(self, runs: Sequence[StoredRun], chosen: Chosen, samples: int | None) -> Question:
+        decodings = [_deciding(run.settings.decoding) for run in runs]
+        if any(decoding != decodings[0] for decoding in decodings):
+            raise UserError("the ensemble's runs differ in their decoder: give decoding.method")
+        speech = [(one.recording.digest, one.utterance.phones) for one in chosen.examples]
+        return Question(
+            corpus=chosen.corpus,
+            split=chosen.split,
+            speech=short_digest(speech),
+            condition=self._distortion.as_plain(),
+            phone_map={},
+            decoding=decodings[0],
+            samples=samples,
+        )
+
+    def _in_phones_of(
+        self, alphabet: Sequence[str], chosen: Chosen
+    ) -> tuple[list[Example], PhoneMap]:
+        """The examples in the model's spelling, and through any table; and that table."""
+        said = {phone for utterance, _ in chosen.examples for phone in utterance.phones}
+        spelling, phone_map = spelt_as(said, alphabet), {}
+        if self._phone_table:
+            if (phones := frozenset([*alphabet, *spelling.values()])) not in self._maps:
+                self._maps[phones] = self._phone_table.for_phones(phones)
+            phone_map = self._maps[phones]
+        becomes = {phone: phone_map.get(spelt, (spelt,)) for phone, spelt in spelling.items()}
+        examples = chosen.examples
+        if any(phones != (phone,) for phone, phones in becomes.items()):
+            examples = _relabelled(examples, becomes)
+        emitted = [phone for own in alphabet for phone in phone_map.get(own, (own,))]
+        warn_of_unknown_phones(emitted, chosen.split, examples)
+        return examples, phone_map
+
+    def _member(self, loaded: Loaded, examples: list[Example], samples: int | None) -> Member:
+        model, learner = loaded
+        is_delta = learner is not None and not learner.posterior.is_random
+        draws = loaded.models(None if is_delta else samples)  # a delta's draws are its mean
+        examples = self._features.added_to(examples, model.settings)
+        evaluation.warn_of_failures(model, examples)
+        return Member(model, draws, examples)
+
+
+def _deciding(decoding: config.Decoding) -> dict[str, Any]:
+    keys = {"prefix_search": {"blank_threshold"}, "beam": {"beam_width", "lm_order", "lm_weight"}}
+    return decoding.model_dump(include={"method", *keys.get(decoding.method, ())})
+
+
+def _common(choices: list[Chosen]) -> Chosen:
+    """Held out for an ensemble is what is held out for each of its runs."""
+    if all(chosen is choices[0] for chosen in choices):
+        return choices[0]
+    shared = set.intersection(*({one.mark for one in chosen.examples} for chosen in choices))
+    examples = [example for example in choices[0].examples if example.mark in shared]
+    if not examples:
+        raise UserError("no utterance is held out for all of the ensemble's runs")
+    if left_out := len(choices[0].examples) - len(examples):
+        log.warning("left out %d utterance(s) that are not held out for every run", left_out)
+    return choices[0]._replace(
+        examples=examples,
+        trained_on=max(chosen.trained_on for chosen in choices),
+        left_out=choices[0].left_out + left_out,
+    )
+
+
+def _saved(folders: list[RunFolder], results: list[Result], name: str) -> Scoring | None:
+    """If each of the runs holds it, whole, and it is of these very models."""
+    found = []
+    for folder, result in zip(folders, results, strict=True):
+        try:
+            found.append(read_scoring(folder, result, name))
+        except NewerFormat:
+            raise
+        except UserError:
+            return None
+    first = found[0]
+    is_theirs = first and first.models == sorted(map(stamp_of, results))
+    return first if is_theirs and all(scoring == first for scoring in found) else None
+
+
+def _shared_alphabet(runs: Sequence[StoredRun], models: list[Loaded]) -> Sequence[str]:
+    alphabet = models[0].model.alphabet
+    for run, loaded in zip(runs, models, strict=True):
+        if loaded.model.alphabet != alphabet:
+            unshared = " ".join(sorted({*alphabet} ^ {*loaded.model.alphabet})) or "their order"
+            raise UserError(
+                f"an ensemble's runs need the same phones; {run.source.path} and "
+                f"{runs[0].source.path} differ in {unshared}"
+            )
+    return alphabet
+
+
+def _relabelled(examples: list[Example], becomes: PhoneMap) -> list[Example]:
+    relabelled = []
+    for utterance, recording in examples:
+        if phones := tuple(phone for said in utterance.phones for phone in becomes[said]):
+            relabelled.append(Example(replace(utterance, phones=phones), recording))
+    if not relabelled:
+        raise UserError("data.map drops every phone of the corpus")
+    if emptied := len(examples) - len(relabelled):
+        log.warning("left out %d utterance(s) whose phones data.map drops", emptied)
+    return relabelled
+
+
+def by_decoder_of(settings: config.Settings, folder: RunFolder, result: Result) -> Result:
+    """A finished run's result as another decoder gives it. Each scoring is saved."""
+    scorer = Scorer(config.Clean(name="clean"), "test")
+
+    def error_by(method: str) -> float:
+        decoding = settings.decoding.model_copy(update={"method": method})
+        name = f"{method}-{short_digest(_deciding(decoding))}"
+        run = StoredRun(folder, settings.model_copy(update={"decoding": decoding}), trusted=True)
+        answer = scorer.score([run], name)
+        if answer.utterances:
+            log.info("Scored by another decoder, and saved as the scoring %s", name)
+        return answer.scoring.figures["error"]
+
+    is_beside = settings.decoding.lm_beside and settings.decoding.method != "beam"
+    ngram_error = error_by("beam") if is_beside else None
+    return result.updated(error=error_by(settings.decoding.method), ngram_error=ngram_error)

@@ -1,0 +1,26 @@
+"""The packaged copy of the CMU Pronouncing Dictionary, without stress."""
+
+import functools
+import lzma
+from pathlib import Path
+
+FILE = Path(__file__).parent / "cmudict" / "cmudict.tsv.xz"
+NAME = "the CMU Pronouncing Dictionary"
+PHONES = (
+    *("aa", "ae", "ah", "ao", "aw", "ay", "b", "ch", "d", "dh", "eh", "er", "ey", "f", "g", "hh"),
+    *("ih", "iy", "jh", "k", "l", "m", "n", "ng", "ow", "oy", "p", "r", "s", "sh", "t", "th"),
+    *("uh", "uw", "v", "w", "y", "z", "zh"),
+)
+
+
+def pronunciations(word: str) -> list[tuple[str, ...]]:
+    """The usual one first. The list is empty for a word that the dictionary lacks."""
+    entry = _entries().get(word.lower())
+    return [tuple(phones.split()) for phones in entry.split("\t")] if entry else []
+
+
+@functools.cache
+def _entries() -> dict[str, str]:
+    """Each line is a word and its pronunciations, between tabs. Few are ever split."""
+    lines = lzma.decompress(FILE.read_bytes()).decode().splitlines()
+    return dict(line.split("\t", 1) for line in lines)

@@ -1,0 +1,62 @@
+"""The features of utterances under a condition, computed once for all models that share them."""
+
+import logging
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from vinn_cli.config import Clean, ModelSettings
+from vinn_cli.console import progress
+from vinn_cli.files import cache_root
+from vinn_cli.speech.audio import SpanReader
+from vinn_cli.speech.cache import cached_recordings, features_folder
+from vinn_cli.speech.conditions import Distortion
+from vinn_cli.speech.corpus import Source
+from vinn_cli.speech.features import compute_features, feature_type, feature_width
+from vinn_cli.speech.prepared import Example
+
+log = logging.getLogger(__name__)
+
+
+class FeaturesUnder:
+    """Clean features are cached. Others lie in a file with no name, which ends with the process."""
+
+    def __init__(self, distortion: Distortion) -> None:
+        self._distortion = distortion
+        self._by_kind: dict[str, dict[Source, np.ndarray]] = defaultdict(dict)
+
+    def added_to(self, examples: Sequence[Example], settings: ModelSettings) -> list[Example]:
+        known = self._by_kind[features_folder(settings.features).name]
+        missing = {u.source: one.digest for u, one in examples if u.source not in known}
+        if missing and isinstance(self._distortion.condition, Clean):
+            cached = cached_recordings(list(missing), settings.features, settings.trainer.device)
+            known |= {source: one.features for source, one in zip(missing, cached, strict=True)}
+        elif missing:
+            known |= self._distorted(missing, settings)
+        return [Example(u, one._replace(features=known[u.source])) for u, one in examples]
+
+    def _distorted(
+        self, digests: dict[Source, str], settings: ModelSettings
+    ) -> dict[Source, np.ndarray]:
+        features, condition = settings.features, self._distortion.condition.name
+        log.info(
+            "Computing %s features for %d recordings: %s", features.name, len(digests), condition
+        )
+        sources = sorted(digests, key=lambda source: (str(source.path), source.start))
+        lengths, read = [], SpanReader()
+        cache_root().mkdir(parents=True, exist_ok=True)
+        # The system's own folder for such files may be held in memory.
+        with tempfile.TemporaryFile(dir=cache_root()) as file:
+            for source in progress(sources, "features"):
+                sound = read(source)
+                samples = self._distortion(sound, digests[source])
+                frames = compute_features(samples, sound.rate, features, settings.trainer.device)
+                file.write(frames.tobytes())
+                lengths.append(len(frames))
+            file.flush()
+            matrix = np.asarray(np.memmap(file, feature_type(features), "r"))
+        parts = np.split(matrix.reshape(-1, feature_width(features)), [*accumulate(lengths)][:-1])
+        return dict(zip(sources, parts, strict=True))
