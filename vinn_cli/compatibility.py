@@ -27,8 +27,8 @@ def check_parts(settings: Settings) -> None:
     if posterior == "ivon" and (prior != "gauss" or settings.trainer.complexity_weight == 0):
         raise UserError("posterior=ivon needs prior=gauss and a complexity weight above 0")
     features, augment = settings.features, settings.augment
-    if isinstance(data := settings.data, Worded) and data.lexicon and data.units == "characters":
-        raise UserError("data.units=characters has no use for data.lexicon: give one of them")
+    if isinstance(data := settings.data, Worded) and data.lexicon and data.units != "phones":
+        raise UserError(f"data.units={data.units} has no use for data.lexicon: give one of them")
     if isinstance(features, Spectrogram) and features.window > 64 * features.hop:
         raise UserError("features.window may be at most 64 times features.hop")
     if isinstance(features, Mfcc) and features.coefficients > features.bins:

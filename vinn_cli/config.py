@@ -251,7 +251,7 @@ class Worded(Section):
     """A corpus that may give words where others give phones."""
 
     lexicon: Path | None
-    units: Literal["phones", "characters"]
+    units: Literal["phones", "ipa", "characters"]
     splits_from: Path | None
 
 
@@ -267,6 +267,15 @@ class Manifest(Worded):
 class Folders(Worded):
     name: Literal["kaldi", "librispeech"]
     root: Path
+    title: str | None
+    sample_rate: SampleRate
+
+
+class Annotations(Worded):
+    name: Literal["annotations"]
+    root: Path
+    tier: str | None
+    aligned: bool
     title: str | None
     sample_rate: SampleRate
 
@@ -435,7 +444,7 @@ _Open = Annotated[
     Annotated[_Ours, Field(discriminator="name"), Tag("ours")] | Annotated[_Theirs, Tag("custom")],
     Discriminator(_whose),
 ]
-Data = Prompts | Timit | Minilibri | TestClean | An4 | Manifest | Folders
+Data = Prompts | Timit | Minilibri | TestClean | An4 | Manifest | Folders | Annotations
 Features = Mfcc | Fbank | Spectrogram | Whisper | CustomFeatures
 
 

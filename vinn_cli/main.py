@@ -20,6 +20,7 @@ COMMANDS = {
     "prepare": "check a corpus, cache its features and summarise it",
     "evaluate": "score runs on another corpus, under a condition or as an ensemble",
     "transcribe": "print the phones of recordings",
+    "align": "find the times of phones or words that are known",
     "export": "write a finished run as one small file, or as ONNX",
     "prune": "remove the weights that a run's posterior finds useless",
     "cache": "show or clear the cached features and kernels",

@@ -1,7 +1,7 @@
 name: librispeech
 root: null # any folder above the subsets
 lexicon: null
-units: phones # or characters
+units: phones # or ipa, or characters
 splits_from: null # a run whose validation and test speech is held out again
 title: null # the corpus's name in reports; else taken from the path
 sample_rate: 16000

@@ -3,9 +3,6 @@
 Usage: python -m recipes.adapting.corpora AN4_DIR OUTPUT_DIR
 """
 
-# IPA has letters that resemble Latin ones.
-# ruff: noqa: RUF001
-
 import re
 import sys
 from pathlib import Path
@@ -13,16 +10,9 @@ from pathlib import Path
 from vinn_cli.config import Flat
 from vinn_cli.files import replace_file
 from vinn_cli.resolving.overrides import resolve
+from vinn_cli.speech.ipa import OF_ARPABET
 from vinn_cli.speech.prepared import prepare
 from vinn_cli.spreadsheet import table_text
-
-# The other ARPAbet phones are written alike in both.
-IPA = {
-    "aa": "ɑ", "ae": "æ", "ah": "ʌ", "ao": "ɔ", "aw": "aʊ", "ay": "aɪ", "ch": "tʃ", "dh": "ð",
-    "eh": "ɛ", "er": "ɝ", "ey": "eɪ", "g": "ɡ", "hh": "h", "ih": "ɪ", "iy": "i", "jh": "dʒ",
-    "ng": "ŋ", "ow": "oʊ", "oy": "ɔɪ", "r": "ɹ", "sh": "ʃ", "th": "θ", "uh": "ʊ", "uw": "u",
-    "y": "j", "zh": "ʒ",
-}  # fmt: skip
 
 Row = dict[str, str]
 
@@ -48,7 +38,7 @@ def shortened(data: Flat, minutes: float = 10) -> list[Row]:
 
 
 def in_ipa(row: Row) -> Row:
-    return row | {"phones": " ".join(IPA.get(phone, phone) for phone in row["phones"].split())}
+    return row | {"phones": " ".join(OF_ARPABET[phone] for phone in row["phones"].split())}
 
 
 def in_words(rows: list[Row], an4: Path) -> list[Row]:

@@ -1,6 +1,8 @@
 """Recordings with their phones, as they are and as a user might make them."""
 
 import itertools
+import subprocess
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -58,13 +60,21 @@ def timit_sample(root: Path) -> list[Clip]:
 
 
 def from_timit(labels: Sequence[str]) -> list[str]:
-    """A closure joins its release; alone, it is its stop."""
-    spoken, phones = [label for label in labels if label not in _TIMIT_DROPPED], []
-    for label, following in itertools.pairwise([*spoken, ""]):
-        if label not in _TIMIT_RELEASES:
-            phones.append(_TIMIT_TO_OURS.get(label, label))
-        elif following not in _TIMIT_RELEASES[label]:
-            phones.append(_TIMIT_RELEASES[label][0])
+    return [phone for phone, _ in placed_in_timit(labels)]
+
+
+def placed_in_timit(labels: Sequence[str]) -> list[tuple[str, int]]:
+    """Each of our phones, with its first label. A closure joins its release, or is its stop."""
+    places = [place for place, label in enumerate(labels) if label not in _TIMIT_DROPPED]
+    phones: list[tuple[str, int]] = []
+    for before, place in itertools.pairwise([-1, *places]):
+        label = labels[place]
+        if before >= 0 and label in _TIMIT_RELEASES.get(labels[before], ()):
+            phones[-1] = label, before
+        else:
+            phones.append(
+                (_TIMIT_RELEASES.get(label, [_TIMIT_TO_OURS.get(label, label)])[0], place)
+            )
     return phones
 
 
@@ -142,3 +152,15 @@ def phones_changed(model: Trained, clips: Sequence[Clip], changed: Sequence[Clip
 def phones_a_minute(model: Trained, noise: Clip, whole: bool = False) -> float:
     (heard,) = heard_in(model, [noise], whole)
     return 60 * len(heard) * noise.rate / len(noise.samples)
+
+
+def peak_megabytes(*words: str) -> float:
+    """Of a whole command of vinn's, on Linux."""
+    # A child's peak counts its parent's size, so a small process stands between.
+    program = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", program, sys.executable, "-m", "vinn_cli", *words]
+    return int(subprocess.check_output(command)) * 1024 / 1e6

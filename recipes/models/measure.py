@@ -6,7 +6,6 @@ Usage: python -m recipes.models.measure MODEL TIMIT_SAMPLE_DIR NOISE_DIR ROOMS_D
 import logging
 import os
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -79,15 +78,8 @@ def peak_memory(model: str, speech: Clip) -> Figures:
             soundfile.write(
                 audio, np.resize(speech.samples, 60 * minutes * speech.rate), speech.rate
             )
-            # A child's peak counts its parent's size, so a small process stands between.
-            program = (
-                "import resource, subprocess, sys;"
-                "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
-                "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-            )
-            command = [sys.executable, "-m", "vinn_cli", "transcribe", model, os.fspath(audio)]
-            kibibytes = int(subprocess.check_output([sys.executable, "-c", program, *command]))
-        yield f"megabytes, {minutes} min", kibibytes * 1024 / 1e6
+            megabytes = clips.peak_megabytes("transcribe", model, os.fspath(audio))
+        yield f"megabytes, {minutes} min", megabytes
 
 
 def recordings_in(folder: str) -> dict[str, Clip]:

@@ -125,6 +125,9 @@ from vinn_cli.main import COMMANDS, main
 for command in COMMANDS:
     with contextlib.suppress(SystemExit):
         main([command, "--help"])
+    for name in [name for name in sys.modules if name.startswith("vinn_cli.")]:
+        del sys.modules[name]  # each command must import by itself
+from vinn_cli.main import main
 assert main(["train", "prior.var=-1"]) == main(["evaluate", "nowhere"]) == 1
 assert main(["report", {str(trained["gauss"])!r}, "--plots", "figures"]) == 0
 assert "torch" not in sys.modules

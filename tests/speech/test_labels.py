@@ -11,7 +11,7 @@ from helpers import speak, write_audio
 from vinn_cli.errors import UserError
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.beam_search import BeamSearch
-from vinn_cli.speech.corpora import read_corpus
+from vinn_cli.speech.corpora.reading import read_corpus
 from vinn_cli.speech.ngram import NGram
 
 

@@ -7,7 +7,7 @@ from helpers import read_result, speak, write_audio
 
 from vinn_cli.errors import UserError
 from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech.corpora import PROMPTS, read_corpus
+from vinn_cli.speech.corpora.reading import PROMPTS, read_corpus
 from vinn_cli.speech.prepared import prepare
 
 PLAIN = (

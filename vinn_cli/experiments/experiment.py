@@ -55,6 +55,7 @@ def run_experiment(
         unsplit = _read_once(submission, settings.data, settings.features, settings.trainer.device)
         corpus = split_for(settings, unsplit)
         asked = _for_corpus(settings, corpus)
+        asked = start.for_phones(asked, alphabet_of(asked, corpus)) if start else asked
         on_sized(asked)
         identity = Identity.of(asked, corpus.digest, features_trial(asked.features))
         folder, run_id = find_run(asked, corpus.corpus.name, identity)

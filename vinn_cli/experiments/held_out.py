@@ -32,7 +32,11 @@ def choose_examples(
     else:
         log.info("This is not the corpus that the run was trained on, or it has changed")
         is_related = any("train" in heard.splits_with(example.mark) for example in corpus.examples)
-        is_unsplit = settings.data.name in ("manifest", "kaldi") and corpus.named == {"train"}
+        is_unsplit = settings.data.name in (
+            "manifest",
+            "kaldi",
+            "annotations",
+        ) and corpus.named == {"train"}
         split = asked or ("all" if is_unsplit and not is_related else "test")
         offered = _in_changed_corpus(corpus, split, heard if is_related else None)
     if not offered:

@@ -13,8 +13,8 @@ from vinn_cli.heard import EARLIER, NOTHING, Heard, Mark
 from vinn_cli.runs.exported import Stored, open_stored
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.speech.cache import file_digest
-from vinn_cli.speech.corpora import read_corpus
 from vinn_cli.speech.corpora.minilibri import is_at_hand
+from vinn_cli.speech.corpora.reading import read_corpus
 from vinn_cli.speech.corpora.spelling import look_of
 from vinn_cli.speech.corpus import Utterance
 from vinn_cli.speech.prepared import PreparedCorpus, UnsplitCorpus, read_examples

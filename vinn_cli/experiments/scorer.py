@@ -18,8 +18,7 @@ from vinn_cli.runs.identity import short_digest
 from vinn_cli.runs.records import Result
 from vinn_cli.runs.scorings import Question, Scoring, read_scoring, stamp_of, write_scoring
 from vinn_cli.speech.conditions import Distortion
-from vinn_cli.speech.corpora.phone_map import PhoneMap, PhoneTable
-from vinn_cli.speech.corpora.spelling import spelt_as
+from vinn_cli.speech.corpora.phone_map import PhoneMap, PhoneTable, phone_maps
 from vinn_cli.speech.features_under import FeaturesUnder
 from vinn_cli.speech.prepared import (
     Example,
@@ -49,7 +48,7 @@ class Scorer:
         self._split, self._phone_table = split, phone_table
         self._corpora: dict[config.Data, UnsplitCorpus | UserError] = {}
         self._choices: dict[tuple[Any, ...], Chosen] = {}
-        self._maps: dict[frozenset[str], PhoneMap] = {}
+        self._maps: dict[tuple[object, ...], tuple[PhoneMap, PhoneMap]] = {}
 
     def score(
         self,
@@ -129,12 +128,9 @@ class Scorer:
     ) -> tuple[list[Example], PhoneMap]:
         """The examples in the model's spelling, and through any table; and that table."""
         said = {phone for utterance, _ in chosen.examples for phone in utterance.phones}
-        spelling, phone_map = spelt_as(said, alphabet), {}
-        if self._phone_table:
-            if (phones := frozenset([*alphabet, *spelling.values()])) not in self._maps:
-                self._maps[phones] = self._phone_table.for_phones(phones)
-            phone_map = self._maps[phones]
-        becomes = {phone: phone_map.get(spelt, (spelt,)) for phone, spelt in spelling.items()}
+        if (key := (frozenset(said), tuple(alphabet))) not in self._maps:
+            self._maps[key] = phone_maps(said, alphabet, self._phone_table)
+        becomes, phone_map = self._maps[key]
         examples = chosen.examples
         if any(phones != (phone,) for phone, phones in becomes.items()):
             examples = _relabelled(examples, becomes)

@@ -20,6 +20,7 @@ from vinn_cli.runs.folder import Arrays, RunFolder
 from vinn_cli.runs.identity import short_digest
 from vinn_cli.runs.records import Result
 from vinn_cli.speech.corpora.spelling import spelt_as
+from vinn_cli.speech.ipa import matched
 from vinn_cli.variational.posteriors import GaussPosterior
 from vinn_cli.variational.previous import PreviousPrior
 
@@ -31,11 +32,25 @@ class WarmStart:
     settings: Settings  # of the new run, with the source's network and features
     arrays: Arrays
 
+    def for_phones(self, settings: Settings, alphabet: Sequence[str]) -> Settings:
+        """Phones that are matched by their sound make another run than their spelling would."""
+        theirs = self.arrays.notes["alphabet"]
+        alike = {
+            label: phone for label, phone in spelt_as(alphabet, theirs).items() if phone in theirs
+        }
+        if (matches := matched(alphabet, theirs)) == alike:
+            return settings
+        sources = settings.sources | {"phones": short_digest(matches)}
+        return settings.model_copy(update={"sources": sources})
+
     def learner(self, settings: Settings, alphabet: Sequence[str]) -> Learner:
         values, theirs = self.arrays.values, self.arrays.notes["alphabet"]
-        theirs = list(spelt_as(theirs, alphabet).values())
-        alphabet = theirs if sorted(alphabet) == sorted(theirs) else alphabet
-        places = _places_in_source(settings, theirs, alphabet)
+        matches = matched(alphabet, theirs)
+        is_the_same = len(alphabet) == len(theirs) == len({*matches.values()})
+        if is_the_same:  # in the source's order, so that any network's weights can stay in place
+            alphabet = sorted(alphabet, key=lambda phone: theirs.index(matches[phone]))
+        outputs = [theirs.index(matches[p]) + 1 if p in matches else -1 for p in alphabet]
+        places = _places_in_source(settings, len(theirs), None if is_the_same else outputs)
         _, fresh = building.untrained(settings, len(alphabet) + 1)
         weights = torch.tensor(values["weights"])[places].where(places >= 0, fresh)
         learner = Learner(settings, alphabet, values["standardiser"], weights)
@@ -44,8 +59,8 @@ class WarmStart:
             name: value for name, value in buffers.items() if value.shape == state[name].shape
         }
         learner.network.load_state_dict(buffers_in(state))
-        if alphabet is not theirs:
-            new = [phone for phone in alphabet if phone not in theirs]
+        if not is_the_same:
+            new = [phone for phone in alphabet if phone not in matches]
             kept = f"{len(alphabet) - len(new)} of {len(alphabet)} phones keep their output weights"
             log.info("trainer.init_from: %s; new: %s", kept, " ".join(new) or "none")
         if "sigma" in values:
@@ -96,13 +111,15 @@ def _sigma(theirs: Settings, values: dict[str, np.ndarray]) -> np.ndarray:
     return (np.exp(spread) if is_log else spread) * values["posterior/kept"]
 
 
-def _places_in_source(settings: Settings, theirs: Sequence[str], ours: Sequence[str]) -> Tensor:
-    """For each of our weights, its index among the source's, or -1 for that of a new phone."""
-    outputs = torch.tensor([0, *(theirs.index(p) + 1 if p in theirs else -1 for p in ours)])
-    count = len(theirs) + 1
+def _places_in_source(settings: Settings, its_phones: int, its_outputs: list[int] | None) -> Tensor:
+    """For each of our weights, its index among the source's, or -1 for that of a new phone.
+
+    `its_outputs` has the source's output for each of our phones; None if they are all the same.
+    """
+    outputs, count = torch.tensor([0, *(its_outputs or [])]), its_phones + 1
     layout, wider = (building.network_of(settings, n).layout for n in (count, count + 1))
     blocks = layout.split(torch.arange(layout.size))
-    for name, shape in layout.shapes.items() if ours is not theirs else ():
+    for name, shape in layout.shapes.items() if its_outputs else ():
         # The axes that run over the outputs are those that grow with them.
         for axis in np.flatnonzero(np.subtract(wider.shapes[name], shape)).tolist():
             if shape[axis] != count:

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 def anonymous(run: config.ModelSettings) -> config.ModelSettings:
     """The corpus keeps its form, with "." for each path."""
     nowhere: dict[str, Path | None] = {k: Path() for k, v in run.data if isinstance(v, Path)}
-    nowhere |= {key: None for key in ("title", "splits_from") if hasattr(run.data, key)}
+    nowhere |= {key: None for key in ("title", "splits_from", "tier") if hasattr(run.data, key)}
     if isinstance(run.data, config.Minilibri):
         nowhere["root"] = None
     sections: dict[str, Any] = {"model": run.model, "features": run.features}

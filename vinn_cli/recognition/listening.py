@@ -1,8 +1,9 @@
 """A network's outputs for the speech in a recording of any length."""
 
+import logging
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,38 +15,43 @@ from vinn_cli.recognition.runtime import without_onednn
 from vinn_cli.recognition.stitching import Stretch, stitched
 from vinn_cli.recognition.storage import Loaded
 from vinn_cli.speech.audio import Sound, duration, from_array, read_in_turn
+from vinn_cli.speech.boundaries import Spikes, kinds_of, phone_times
 from vinn_cli.speech.corpus import Source
-from vinn_cli.speech.detection import PIECE_SECONDS, all_as_speech, find_speech
+from vinn_cli.speech.detection import PIECE_SECONDS, Interval, all_as_speech, find_speech
 from vinn_cli.speech.features import compute_features, frame_seconds
 from vinn_cli.speech.formats.audio_file import BadAudio
 from vinn_cli.speech.oddities import noting_oddities
 from vinn_cli.speech.windows import Window, WindowReader, windows_over
 
+log = logging.getLogger(__name__)
+
 Audio = str | os.PathLike[str] | np.ndarray | Tensor
 
 
 class Listening:
-    """It reads the recording twice: to find the speech, and to hear it."""
+    """It reads the recording to find the speech, again to hear it, and again for phones' times."""
 
     def __init__(
         self,
         loaded: Loaded,
         audio: Audio,
-        rate: int | None,
-        samples: int | None,
-        whole: bool,
-        channel: int | None,
+        rate: int | None = None,
+        samples: int | None = None,
+        whole: bool = False,
+        channel: int | None = None,
+        name: str = "the array",
     ) -> None:
-        """`channel` counts from 1."""
+        """`channel` counts from 1. `name` is for samples."""
         self._model, self._models = loaded.model, loaded.models(samples)
-        self._features = loaded.model.settings.features
+        self._features, self.alphabet = loaded.model.settings.features, loaded.model.alphabet
+        self._whole = whole
         self._source: Source | Sound
         index = None if channel is None else channel - 1
         if isinstance(audio, str | os.PathLike):
             self.name, self._source = str(audio), Source(Path(audio).expanduser(), None, index)
             self._seconds = duration(self._source)
         else:
-            self.name = "the array"
+            self.name = name
             self._source = from_array(np.asarray(audio), rate or self._features.sample_rate, index)
             self._seconds = self._source.seconds
         pieces = noting_oddities(self.name, self._pieces("reading"), self._features.sample_rate)
@@ -62,6 +68,25 @@ class Listening:
             for stretch in stitched(map(self._hear, windows)):
                 if (spoken := stretch.within(*speech)).logits.size:
                     yield spoken
+
+    def warn_of_nothing_heard(self) -> None:
+        hint = "; --whole (in Python, whole=True) hears it with no detector of speech"
+        log.warning("nothing was heard in %s%s", self.name, "" if self._whole else hint)
+
+    def take_all_as_speech(self) -> bool:
+        """False if it was so already."""
+        whole = [Interval(0.0, self.survey.seconds)]
+        before, self.survey = self.survey, self.survey._replace(speech=whole)
+        return before.speech != whole
+
+    @without_onednn()
+    def phone_times(
+        self, phones: Sequence[str], spikes: np.ndarray, may_follow_pause: np.ndarray
+    ) -> np.ndarray:
+        """Each phone's start and end, from those of its spike."""
+        kinds = kinds_of(self.alphabet)
+        known = Spikes(spikes, np.array([kinds[phone] for phone in phones]), may_follow_pause)
+        return phone_times(known, self.survey.speech, WindowReader(self._pieces("timing")))
 
     @without_onednn()
     def _hear(self, window: Window) -> Stretch:

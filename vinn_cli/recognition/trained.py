@@ -1,63 +1,28 @@
 """A finished run, for recordings of one's own. `vinn_cli.load` returns one."""
 
 import logging
-from typing import NamedTuple
+import os
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from vinn_cli.errors import UserError
+from vinn_cli.recognition.aligning import Alignment, align, describe_misfits
 from vinn_cli.recognition.listening import Audio, Listening
-from vinn_cli.recognition.prediction import Outputs, averaged, normalised, predict
+from vinn_cli.recognition.prediction import averaged, normalised
 from vinn_cli.recognition.runtime import computing
 from vinn_cli.recognition.storage import Loaded
-from vinn_cli.speech.alignment import extents
-from vinn_cli.speech.detection import Interval
+from vinn_cli.recognition.transcribing import Transcription, recognised, with_boundaries
+from vinn_cli.speech.corpora.lexicon import read_lexicon
 from vinn_cli.speech.features import frame_seconds
+from vinn_cli.speech.transcript import Transcript, TranscriptReader
 
 log = logging.getLogger(__name__)
 
 _IN_A_PAUSE = -100.0  # a phone's log probability; finite, so that sums of them stay numbers
-
-
-class Phone(NamedTuple):
-    phone: str
-    start: float  # in seconds
-    end: float
-    confidence: float
-
-
-class Transcription(NamedTuple):
-    phones: list[Phone]
-    confidence: float
-
-
-def transcription_and_speech(
-    loaded: Loaded,
-    audio: Audio,
-    rate: int | None,
-    samples: int | None,
-    whole: bool,
-    channel: int | None,
-) -> tuple[Transcription, list[Interval]]:
-    phones: list[Phone] = []
-    model = loaded.model
-    confidence, decode = 0.0, model.decoder()
-    with computing(model.settings.trainer.threads):
-        listening = Listening(loaded, audio, rate, samples, whole, channel)
-        for logits, edges in listening.stretches():
-            heard = predict(model.alphabet, [Outputs.of(logits, decode)])
-            starts, ends = extents(edges[heard.spans], edges[0], edges[-1]).T.tolist()
-            phones += map(Phone, heard.phones, starts, ends, heard.confidences.tolist())
-            confidence += heard.confidence * len(heard.phones)
-    if not phones:
-        _warn_of_nothing_heard(listening.name, whole)
-    return Transcription(phones, confidence / max(1, len(phones))), listening.survey.speech
-
-
-def _warn_of_nothing_heard(name: str, whole: bool) -> None:
-    hint = "" if whole else "; --whole (in Python, whole=True) hears it with no detector of speech"
-    log.warning("nothing was heard in %s%s", name, hint)
 
 
 class Trained:
@@ -96,7 +61,9 @@ class Trained:
         whole: bool = False,
         channel: int | None = None,
     ) -> list[str]:
-        return [phone.phone for phone in self.align(audio, rate, samples, whole, channel).phones]
+        with computing(self._model.settings.trainer.threads):
+            listening = Listening(self._loaded, audio, rate, samples, whole, channel)
+            return [phone.phone for phone in recognised(listening, self._model.decoder()).phones]
 
     def align(
         self,
@@ -105,9 +72,35 @@ class Trained:
         samples: int | None = None,
         whole: bool = False,
         channel: int | None = None,
-    ) -> Transcription:
-        """Each phone with its time and confidence."""
-        return transcription_and_speech(self._loaded, audio, rate, samples, whole, channel)[0]
+        *,
+        phones: Sequence[str] | str | None = None,
+        words: Sequence[str] | str | None = None,
+        lexicon: str | os.PathLike[str] | None = None,
+    ) -> Transcription | Alignment:
+        """Each phone with its times: those that are given, or else those that it recognises."""
+        transcript = self._transcript(phones, words, lexicon)
+        with computing(self._model.settings.trainer.threads):
+            listening = Listening(self._loaded, audio, rate, samples, whole, channel)
+            if transcript is None:
+                return with_boundaries(listening, recognised(listening, self._model.decoder()))
+            alignment = align(listening, transcript)
+        if alignment.misfits:
+            log.warning("%s: %s", listening.name, describe_misfits(alignment.misfits))
+        return alignment
+
+    def _transcript(
+        self,
+        phones: Sequence[str] | str | None,
+        words: Sequence[str] | str | None,
+        lexicon: str | os.PathLike[str] | None,
+    ) -> Transcript | None:
+        if phones is not None and words is not None:
+            raise UserError("give phones or words, and not both")
+        if (given := words if phones is None else phones) is None:
+            return None
+        reader = TranscriptReader(self.phones, read_lexicon(Path(lexicon)) if lexicon else None)
+        text = given if isinstance(given, str) else " ".join(given)
+        return reader.read(text, "words" if phones is None else "phones")
 
     def log_probs(
         self,
@@ -127,7 +120,7 @@ class Trained:
                 frames += len(pause) + logits.shape[1]
             seconds, speech, _ = listening.survey
             if not speech:
-                _warn_of_nothing_heard(listening.name, whole)
+                listening.warn_of_nothing_heard()
             if not (parts and speech[-1].end == seconds):
                 parts.append(self._pause_until(seconds, frames))
         return np.concatenate(parts)

@@ -28,7 +28,7 @@ _MAY_BE_NULL = (
 )
 PATH_KEYS = ("runs_dir", "data.root", "data.path", *_MAY_BE_NULL)
 # Taken as typed: Hydra's grammar gives a meaning to commas, brackets, quotes and more.
-LITERAL_KEYS = (*PATH_KEYS, "data.title")
+LITERAL_KEYS = (*PATH_KEYS, "data.title", "data.tier")
 
 
 def key_and_text(word: str) -> tuple[str, str]:
@@ -92,7 +92,7 @@ def plain(value: Any) -> Any:
 
 
 def _literal(key: str, text: str) -> str | None:
-    if text == "null" and key in _MAY_BE_NULL:
+    if text == "null" and key in (*_MAY_BE_NULL, "data.tier"):
         return None
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         text = text[1:-1]  # quoted as Hydra would want it

@@ -1,20 +1,22 @@
-"""Where in an utterance each decoded label lies."""
+"""Where in an utterance each label lies."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-_REACH_SECONDS = 0.1  # about the most by which a phone outlasts its spike, on either side
+
+def best_path_spans(log_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The best path's labels, and their spans."""
+    path = log_probs.argmax(axis=1)
+    changes = np.flatnonzero(np.diff(path, prepend=-1, append=-1))
+    spans = np.c_[changes[:-1], changes[1:]][path[changes[:-1]] != 0]
+    return path[spans[:, 0]], spans
 
 
 def spans_of(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
     """Each label's first frame and the one after its last, on their likeliest CTC path."""
-    path = log_probs.argmax(axis=1)
-    changes = np.flatnonzero(np.diff(path, prepend=-1, append=-1))
-    runs = np.c_[changes[:-1], changes[1:]][path[changes[:-1]] != 0]
-    if np.array_equal(path[runs[:, 0]], labels):  # no path is likelier than each frame's best
-        return runs
-    return _searched_spans(labels, log_probs)
+    best, spans = best_path_spans(log_probs)
+    return spans if np.array_equal(best, labels) else _searched_spans(labels, log_probs)
 
 
 def _searched_spans(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
@@ -35,16 +37,6 @@ def _searched_spans(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
     return np.stack(
         [np.searchsorted(path[::-1], of_labels), np.searchsorted(path[::-1], of_labels + 1)], axis=1
     )
-
-
-def extents(spikes: np.ndarray, start: float, end: float) -> np.ndarray:
-    """Each label's times, from its spike's: neighbours meet half way, but for a pause."""
-    if not len(spikes):
-        return spikes
-    meetings = (spikes[:-1, 1] + spikes[1:, 0]) / 2
-    starts = np.maximum(np.r_[start, meetings], spikes[:, 0] - _REACH_SECONDS)
-    ends = np.minimum(np.r_[meetings, end], spikes[:, 1] + _REACH_SECONDS)
-    return np.c_[starts, ends]
 
 
 def peaks(labels: Sequence[int], spans: np.ndarray, log_probs: np.ndarray) -> np.ndarray:

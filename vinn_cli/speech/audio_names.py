@@ -21,13 +21,20 @@ def is_named_as_audio(file: Path) -> bool:
 
 
 def recordings_at(path: Path) -> list[Path]:
-    """A file stands for itself, whatever its name."""
+    """A file stands for itself, whatever its name. A recording's transcription is no stray."""
     if not path.is_dir():
         return [path]
     files = [place / name for place, names in walk(path) for name in names]
-    if others := [str(file) for file in files if not is_named_as_audio(file)]:
+    recordings = list(filter(is_named_as_audio, files))
+    named = {file.with_suffix("") for file in recordings}
+    own = {*recordings, *(f for f in files if f.with_suffix("") in named and _is_named_as_text(f))}
+    if others := [str(file) for file in files if file not in own]:
         message = "%s: skipped %d file(s) not named as audio; name one to have it read:%s"
         log.warning(message, path, len(others), listed(others, most=20))
-    if len(others) == len(files):
+    if not recordings:
         raise UserError(f"{path} holds no file that is named as audio, such as .wav or .m4a")
-    return list(filter(is_named_as_audio, files))
+    return recordings
+
+
+def _is_named_as_text(file: Path) -> bool:
+    return file.suffix.lower() in (".txt", ".lab", ".textgrid", ".eaf")

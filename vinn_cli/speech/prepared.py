@@ -13,7 +13,7 @@ from vinn_cli.errors import UserError, listed
 from vinn_cli.heard import NOTHING, Heard, HeldOutBy, Mark
 from vinn_cli.speech.audio import check_audio
 from vinn_cli.speech.cache import Recording, cached_recordings, described_recordings
-from vinn_cli.speech.corpora import read_corpus
+from vinn_cli.speech.corpora.reading import read_corpus
 from vinn_cli.speech.corpus import SPLITS, Corpus, Utterance
 from vinn_cli.speech.formats.audio_file import BadAudio
 from vinn_cli.speech.oddities import warn_of_odd_audio, warn_of_shared_audio

@@ -1,5 +1,6 @@
 """From a corpus's words to its labels: a lexicon's phones, or characters."""
 
+import functools
 import logging
 import re
 import string
@@ -8,8 +9,14 @@ from dataclasses import replace
 
 from vinn_cli.config import Worded
 from vinn_cli.errors import UserError
+from vinn_cli.speech import ipa
 from vinn_cli.speech.corpora.lexicon import ARPABET, TAG, Lexicon, plain, read_lexicon
-from vinn_cli.speech.corpora.spelling import LOST_IN_SAVING, with_one_spelling, with_tidy_phones
+from vinn_cli.speech.corpora.spelling import (
+    LOST_IN_SAVING,
+    with_one_spelling,
+    with_tidy_phones,
+    without_language_marks,
+)
 from vinn_cli.speech.corpus import Corpus, Utterance
 
 log = logging.getLogger(__name__)
@@ -20,8 +27,12 @@ _STRAY_SHARE = 0.02  # so many lines may be odd without saying anything of the r
 _PUNCTUATION = string.punctuation + "“”«»…—–¿¡"  # noqa: RUF001
 
 
+class WordsWithoutPhones(UserError):
+    """A corpus has words, and nothing says how to make labels of them."""
+
+
 def gives_labels(data: Worded) -> bool:
-    return bool(data.lexicon) or data.units == "characters"
+    return bool(data.lexicon) or data.units != "phones"
 
 
 def labelled(corpus: Corpus, data: Worded) -> Corpus:
@@ -29,17 +40,48 @@ def labelled(corpus: Corpus, data: Worded) -> Corpus:
     if data.lexicon:
         return with_one_spelling(pronounced(corpus, read_lexicon(data.lexicon), str(data.lexicon)))
     if data.units == "characters":
-        spelt = [replace(u, words=u.phones, phones=_spelt(u.phones)) for u in corpus.utterances]
-        _check_spelt(spelt)
-        return with_one_spelling(replace(corpus, utterances=spelt))
+        lettered = [replace(u, words=u.phones, phones=spelt(u.phones)) for u in corpus.utterances]
+        _check_spelt(lettered)
+        return with_one_spelling(replace(corpus, utterances=lettered))
+    if data.units == "ipa":
+        return with_one_spelling(_in_ipas_phones(corpus))
     distinct = len({word for utterance in corpus.utterances for word in utterance.phones})
     way_on = "If they are words, add data.lexicon=FILE or data.units=characters"
     if distinct > _MOST_PHONES:
-        raise UserError(
+        raise WordsWithoutPhones(
             f"the text has {distinct:,} distinct items, too many to be phones. {way_on}"
         )
     log.info("Taking the %d distinct items of the text as phones. %s", distinct, way_on)
+    return as_typed_phones(corpus)
+
+
+def as_typed_phones(corpus: Corpus) -> Corpus:
+    """For phones between spaces. Whole words in IPA would each train as one phone."""
+    counts = Counter(label for utterance in corpus.utterances for label in utterance.phones)
+    several = Counter({label: n for label, n in counts.items() if ipa.is_several_phones(label)})
+    if ipa.has_ipa("".join(several)) and 2 * several.total() > counts.total():
+        examples = " ".join(label for label, _ in several.most_common(3))
+        raise UserError(
+            f"labels such as {examples} are several phones each: add data.units=ipa to have them "
+            "cut, or put spaces between the phones"
+        )
     return with_tidy_phones(corpus)
+
+
+def _in_ipas_phones(corpus: Corpus) -> Corpus:
+    utterances, problems, cut = [], [], functools.cache(ipa.cut)
+    for utterance in corpus.utterances:
+        words = without_language_marks(utterance.phones)
+        try:
+            phones = tuple(phone for word in words for phone in cut(word))
+        except UserError as error:
+            problems.append(f"{utterance.place}: {error}")
+            continue
+        if phones:
+            utterances.append(replace(utterance, words=words, phones=phones))
+        else:
+            problems.append(f"{utterance.place}: {' '.join(utterance.phones)} has no phones")
+    return replace(corpus, utterances=utterances, problems=corpus.problems + problems)
 
 
 def _check_spelt(utterances: list[Utterance]) -> None:
@@ -58,14 +100,14 @@ def _lowered(word: str) -> str:
     return word.lower()
 
 
-def _spelt(words: tuple[str, ...]) -> tuple[str, ...]:
+def spelt(words: tuple[str, ...]) -> tuple[str, ...]:
     """A tag, such as <unk> or [noise], is one label."""
     return tuple(
         re.findall(f"{TAG.pattern}|.", WORD_GAP.join(_lowered(plain(word)) for word in words))
     )
 
 
-def _as_looked_up(lexicon: Lexicon) -> Lexicon:
+def as_looked_up(lexicon: Lexicon) -> Lexicon:
     """Each word under its folded case too, and ARPAbet written as in our own corpora.
 
     The whole lexicon decides that, so that all corpora that use it share their phones. The
@@ -85,25 +127,33 @@ def _as_looked_up(lexicon: Lexicon) -> Lexicon:
     } | lexicon
 
 
-def _look_up(word: str, lexicon: Lexicon) -> tuple[str, ...] | None:
+def spellings_of(word: str) -> list[str]:
+    """As a lexicon may have it, the likeliest first. The last has no punctuation around it."""
     word = plain(word)
     bare = word if re.fullmatch(r"[<\[].*[>\]]", word) else word.strip(_PUNCTUATION)
-    for spelling in (word, bare):
+    return [
+        cased
+        for spelling in (word, bare)
         for cased in (
             spelling,
             _lowered(spelling).casefold(),
             spelling.replace("I", "\u0131").casefold(),
-        ):
-            if cased in lexicon:
-                return lexicon[cased]
-    return None if bare else ()
+        )
+    ]
+
+
+def look_up(word: str, lexicon: Lexicon) -> tuple[str, ...] | None:
+    """Punctuation alone has no phones, and a word that is missing None."""
+    spellings = spellings_of(word)
+    found = (lexicon[spelling] for spelling in spellings if spelling in lexicon)
+    return next(found, None if spellings[-1] else ())
 
 
 def pronounced(corpus: Corpus, lexicon: Lexicon, name: str) -> Corpus:
     """`name` is the lexicon's."""
-    lexicon = _as_looked_up(lexicon)
+    lexicon = as_looked_up(lexicon)
     counts = Counter(word for utterance in corpus.utterances for word in utterance.phones)
-    found = {word: entry for word in counts if (entry := _look_up(word, lexicon)) is not None}
+    found = {word: entry for word in counts if (entry := look_up(word, lexicon)) is not None}
     missing = Counter({word: count for word, count in counts.items() if word not in found})
     commonest = ", ".join(f"{word} ({count})" for word, count in missing.most_common(10))
     lack = f"{name} lacks {len(missing)} word(s), said {missing.total()} time(s): {commonest}"

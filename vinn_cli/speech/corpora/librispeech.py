@@ -6,7 +6,7 @@ from pathlib import Path
 from vinn_cli import config
 from vinn_cli.errors import UserError
 from vinn_cli.speech.corpora.disk import contents, read_lines, walk
-from vinn_cli.speech.corpora.labels import gives_labels, labelled
+from vinn_cli.speech.corpora.labels import WordsWithoutPhones, labelled
 from vinn_cli.speech.corpus import Corpus, Utterance, split_named
 
 log = logging.getLogger(__name__)
@@ -19,8 +19,10 @@ def read_transcripts(path: Path) -> dict[Path, list[str]]:
 
 
 def read_librispeech(data: config.Folders) -> Corpus:
-    if not gives_labels(data):
-        raise UserError("LibriSpeech has words: add data.lexicon=FILE or data.units=characters")
+    if not data.lexicon and data.units != "characters":
+        raise WordsWithoutPhones(
+            "LibriSpeech has words: add data.lexicon=FILE or data.units=characters"
+        )
     utterances, problems, unread = [], [], set()
     for chapter, names in walk(data.root):
         subset = chapter.parent.parent

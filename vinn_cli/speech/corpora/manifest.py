@@ -11,8 +11,13 @@ from vinn_cli import config
 from vinn_cli.errors import UserError
 from vinn_cli.speech.audio import unless_whole
 from vinn_cli.speech.corpora.disk import contents
-from vinn_cli.speech.corpora.labels import gives_labels, labelled
-from vinn_cli.speech.corpora.spelling import visible, with_tidy_phones
+from vinn_cli.speech.corpora.labels import (
+    WordsWithoutPhones,
+    as_typed_phones,
+    gives_labels,
+    labelled,
+)
+from vinn_cli.speech.corpora.spelling import visible
 from vinn_cli.speech.corpora.tables import (
     JSON_SUFFIXES,
     PATH_COLUMNS,
@@ -45,15 +50,17 @@ def read_manifest(data: config.Manifest) -> Corpus:
             raise UserError(f"{path} has no rows")
         columns = _columns(path, rows, data)
         label_columns.add(columns["phones"])
+        is_spaced = columns["phones"] in PHONE_COLUMNS and data.units != "ipa"
         for row in _usable(path, rows, columns):
             try:
-                utterances.append(_utterance(path, row, columns, split))
+                utterances.append(_utterance(path, row, columns, split, is_spaced))
             except UserError as error:
                 problems.append(f"{path}, line {row.line}: {error}")
     is_unnamed = data.path.stem.lower() in ("manifest", "manifests")
     name = data.title or (is_unnamed and data.path.parent.name) or data.path.stem
     corpus = Corpus(name, utterances, problems)
-    return labelled(corpus, data) if label_columns & set(TEXT_COLUMNS) else with_tidy_phones(corpus)
+    is_text = gives_labels(data) or label_columns & set(TEXT_COLUMNS)
+    return labelled(corpus, data) if is_text else as_typed_phones(corpus)
 
 
 def _files(data: config.Manifest) -> list[tuple[Path, str | None]]:
@@ -106,9 +113,10 @@ def _columns(path: Path, rows: list[Row], data: config.Manifest) -> dict[str, st
     is_json = path.suffix.lower() in JSON_SUFFIXES
     sets_are_splits = any(row.cells.get("set", "").lower() in SPLIT_NAMES for row in rows)
     has_start = "start" in present or "offset" in present
+    labels = TEXT_COLUMNS if gives_labels(data) else ("phones", *["text"] * is_json, "phn", "ipa")
     wanted = {
         "path": PATH_COLUMNS,
-        "phones": TEXT_COLUMNS if gives_labels(data) else ["phones"] + ["text"] * is_json + ["phn"],
+        "phones": (*PHONE_COLUMNS, *labels) if data.units == "ipa" else labels,
         "speaker": ["speaker", "speaker_id", "client_id", "spk_id"],
         "channel": ["channel"],
         "split": ["split"] + ["set"] * sets_are_splits,
@@ -123,12 +131,12 @@ def _columns(path: Path, rows: list[Row], data: config.Manifest) -> dict[str, st
     }
     if "path" not in columns:
         raise UserError(f"{path} has no audio_filepath or path, only {', '.join(present)}")
+    if "phones" not in columns and gives_labels(data):
+        raise UserError(f"{path} has no text, for data.lexicon or data.units to turn into labels")
     if "phones" not in columns:
-        raise UserError(
-            f"{path} has no text, for data.lexicon or data.units=characters to turn into labels"
-            if gives_labels(data)
-            else f"{path} has no phones. For words in a column called text, add data.lexicon=FILE "
-            "or data.units=characters"
+        raise WordsWithoutPhones(
+            f"{path} has no phones. For words in a column called text, add data.lexicon=FILE "
+            "or data.units=characters; for IPA there, data.units=ipa"
         )
     filled = {column for row in rows for column, cell in row.cells.items() if cell}
     if unread := [name or "(untitled)" for name in present if name in filled - {*columns.values()}]:
@@ -154,7 +162,9 @@ def _usable(path: Path, rows: list[Row], columns: dict[str, str]) -> list[Row]:
     return rows
 
 
-def _utterance(table: Path, row: Row, columns: dict[str, str], split: str | None) -> Utterance:
+def _utterance(
+    table: Path, row: Row, columns: dict[str, str], split: str | None, is_spaced: bool
+) -> Utterance:
     if row.problem:
         raise UserError(row.problem)
     cells = defaultdict(str, {role: row.cells.get(name, "") for role, name in columns.items()})
@@ -169,8 +179,8 @@ def _utterance(table: Path, row: Row, columns: dict[str, str], split: str | None
     path = _audio_path(table.parent, name)
     span = unless_whole(path, _span(cells))
     phones = tuple(visible(cells["phones"]).split())
-    is_list = re.match(r"""\[\s*['"]""", cells["phones"])
-    if is_list or (columns["phones"] in PHONE_COLUMNS and re.search(r"\S,", cells["phones"])):
+    is_list = re.match(r"""\[\s*['"].*['"]\s*[,\]]""", cells["phones"])
+    if is_list or (is_spaced and re.search(r"\S,", cells["phones"])):
         raise UserError(
             f"{cells['phones'][:40]} is written as a list; put only spaces between phones"
         )

@@ -46,6 +46,7 @@ def read_minilibri(root: Path | None, split: str) -> Corpus:
                 phones=tuple(phone for word in spoken for phone in pronunciations(word)[0]),
                 split=piece["split"],
                 span=Span(float(piece["start"]), float(piece["end"])),
+                words=tuple(spoken),
             )
         )
     if split == "graves":

@@ -2,12 +2,13 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from vinn_cli.errors import UserError
 from vinn_cli.speech.corpora.disk import read_lines
 from vinn_cli.speech.corpora.spelling import look_of, visible
+from vinn_cli.speech.ipa import is_arpabet, matched
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,24 @@ class PhoneTable:
             )
         log.info("data.map gives %d of the %d phones", len(found), len(phones))
         return {phone: becomes for phone, becomes in found.items() if becomes != (phone,)}
+
+
+def phone_maps(
+    said: Collection[str], alphabet: Sequence[str], table: PhoneTable | None
+) -> tuple[PhoneMap, PhoneMap]:
+    """What each true phone becomes; and what changes, for the model's phones and by the table."""
+    lines = table.for_phones({*said, *alphabet}) if table else {}
+    labels = {phone for label in said for phone in lines.get(label, (label,))}
+    spelling = matched(labels, alphabet)
+    becomes = {}
+    for label in said:
+        phones = [spelling.get(phone, phone) for phone in lines.get(label, (label,))]
+        is_done = label in lines
+        becomes[label] = tuple(phones) if is_done else lines.get(phones[0], tuple(phones))
+    # Where the model tells apart two vowels that the corpus's ARPAbet does not, either is right.
+    coarser = matched(alphabet, sorted(labels)) if is_arpabet(labels) else {}
+    merged = {own: (spelling[label],) for own, label in coarser.items() if spelling[label] != own}
+    return becomes, merged | lines
 
 
 def _cells(line: str) -> list[str]:

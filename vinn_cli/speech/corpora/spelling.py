@@ -84,12 +84,13 @@ def with_tidy_phones(corpus: Corpus) -> Corpus:
         check_question_marks((u.place, u.phones) for u in corpus.utterances)
     if switches := sorted({*_LANGUAGE_SWITCH.findall(" ".join(labels))}):
         log.warning("left out espeak's marks of a change of language: %s", " ".join(switches))
-        cleaned = [
-            replace(u, phones=tuple(_LANGUAGE_SWITCH.sub(" ", " ".join(u.phones)).split()))
-            for u in corpus.utterances
-        ]
+        cleaned = [replace(u, phones=without_language_marks(u.phones)) for u in corpus.utterances]
         corpus = replace(corpus, utterances=[u for u in cleaned if u.phones])
     return with_one_spelling(corpus)
+
+
+def without_language_marks(items: Sequence[str]) -> tuple[str, ...]:
+    return tuple(_LANGUAGE_SWITCH.sub(" ", " ".join(items)).split())
 
 
 def with_one_spelling(corpus: Corpus) -> Corpus:

@@ -11,7 +11,7 @@ from vinn_cli.errors import UserError
 from vinn_cli.speech.corpora.disk import read_lines, read_text
 
 PATH_COLUMNS = ("path", "audio_filepath", "file_name", "wav", "audio_file")
-PHONE_COLUMNS, TEXT_COLUMNS = ("phones", "phn"), ("text", "sentence", "transcription", "wrd")
+PHONE_COLUMNS, TEXT_COLUMNS = ("phones", "phn", "ipa"), ("text", "sentence", "transcription", "wrd")
 JSON_SUFFIXES = (".json", ".jsonl")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # A cell that is quoted as a spreadsheet would, or else one that only starts with a quotation mark.

@@ -1,0 +1,83 @@
+"""Phones' times from pocketsphinx's English model. They are model-labelled."""
+
+import functools
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import pocketsphinx
+
+from vinn_cli.files import write_output
+from vinn_cli.speech.audio import read_audio
+from vinn_cli.speech.corpora import english_words
+from vinn_cli.speech.corpora.librispeech import read_transcripts
+from vinn_cli.speech.corpora.minilibri import read_minilibri
+from vinn_cli.speech.corpus import Source
+
+CACHE = Path("results/runs/alignment")
+# It counts time from where a window starts. Two windows' centres meet this much later.
+CENTRING_SECONDS = (0.025625 - 0.01) / 2
+
+
+class Timed(NamedTuple):
+    phone: str
+    start: float
+    end: float
+
+
+@functools.cache
+def _decoder() -> Any:
+    return pocketsphinx.Decoder(samprate=16000, lm=None, bestpath=False, loglevel="FATAL")
+
+
+def add_word(phones: list[str]) -> str:
+    """A word that can be said in this way alone."""
+    word = "_".join(["own", *phones])
+    if _decoder().lookup_word(word) is None:
+        _decoder().add_word(word, " ".join(phones).upper(), False)
+    return word
+
+
+def aligned(samples: np.ndarray, words: list[str]) -> list[Timed]:
+    """Of samples at 16 kHz, without the pauses. Nothing, if no alignment reaches the end."""
+    decoder, pcm = _decoder(), (samples * 32767).astype(np.int16).tobytes()
+
+    def listen() -> None:
+        decoder.start_utt()
+        decoder.process_raw(pcm, full_utt=True)
+        decoder.end_utt()
+
+    decoder.reinit_feat()  # else the noise estimate carries over from the last recording
+    try:
+        decoder.set_align_text(" ".join(words))
+        listen()
+        decoder.set_alignment()
+        listen()
+    except RuntimeError:
+        return []
+    return [
+        Timed(phone.name.lower(), *(frame / 100 + CENTRING_SECONDS for frame in frames))
+        for phone in decoder.get_alignment().phones()
+        for frames in [(phone.start, phone.start + phone.duration)]
+        if phone.name.lower() in english_words.PHONES
+    ]
+
+
+def minilibri_times(root: Path | None, split: str) -> dict[Path, list[Timed]]:
+    """Of that split's whole recordings, where the dictionary has every word."""
+    paths = sorted({u.path for u in read_minilibri(root, "kaldi").utterances if u.split == split})
+    file = CACHE / f"{split}.json"
+    if not file.exists():
+        times = joblib.Parallel(n_jobs=-1)(map(joblib.delayed(_times_in), paths))
+        write_output(file, json.dumps(times))
+    pairs = zip(paths, json.loads(file.read_bytes()), strict=True)
+    return {path: [Timed(*phone) for phone in phones] for path, phones in pairs if phones}
+
+
+def _times_in(path: Path) -> list[Timed]:
+    words = read_transcripts(next(path.parent.glob("*.trans.txt")))[path]
+    if not all(map(english_words.pronunciations, words)):
+        return []
+    return aligned(read_audio(Source(path)).samples, [word.lower() for word in words])

@@ -1,0 +1,181 @@
+"""Find the times of phones that are known, and how well each fits the audio.
+
+examples:
+  vinn align english one.wav --words "hello world"
+  vinn align english one.wav --phones "hh ah l ow" --format json
+  vinn align english FOLDER --ipa --output DIR        # with a .txt file beside each recording
+  vinn align RUN FOLDER --tier text --lexicon FILE --format eaf --output DIR
+  vinn align english data=manifest data.path=FILE --output DIR
+"""
+
+import argparse
+import logging
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vinn_cli.commands import annotating
+from vinn_cli.commands.align_output import Aligned, Printer, tiers_of
+from vinn_cli.commands.arguments import add_run, open_run
+from vinn_cli.config import ModelSettings
+from vinn_cli.console import progress, silenced
+from vinn_cli.errors import UserError, explain, listed
+from vinn_cli.files import absolute
+from vinn_cli.speech.annotations import SUFFIXES
+from vinn_cli.speech.annotations.seal import Origin
+from vinn_cli.speech.audio import SpanReader, duration
+from vinn_cli.speech.corpora.lexicon import read_lexicon
+from vinn_cli.speech.corpus import Source
+from vinn_cli.speech.passages import (
+    Neighbours,
+    Passage,
+    below_their_folder,
+    passages_beside,
+    passages_of_corpus,
+)
+from vinn_cli.speech.transcript import TranscriptReader
+
+if TYPE_CHECKING:
+    from vinn_cli.recognition.storage import Loaded
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument(
+        "audio", nargs="+", metavar="AUDIO", help="recordings or folders, or data=... for a corpus"
+    )
+    given = parser.add_mutually_exclusive_group()
+    given.add_argument("--phones", metavar="TEXT", help="in the model's phones, or in IPA")
+    given.add_argument("--words", metavar="TEXT")
+    given.add_argument("--tier", metavar="NAME", help="of the TextGrid or ELAN file beside each")
+    parser.add_argument(
+        "--lexicon", metavar="FILE", help="a model in ARPAbet needs it only for unusual words"
+    )
+    annotating.add_hearing(parser, "text has a line for each phone")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    overrides = list(filter(annotating.is_setting, arguments.audio))
+    recordings = annotating.recordings_named(w for w in arguments.audio if w not in overrides)
+    form, stored = annotating.format_of(arguments), open_run(arguments, overrides)
+    lexicon = arguments.lexicon and absolute(arguments.lexicon)
+    problems: list[str] = []
+    if any(word.lstrip("+").startswith("data") for word in overrides):
+        if recordings or arguments.phones or arguments.words or arguments.tier or arguments.channel:
+            raise UserError(
+                "a corpus names its own recordings, channels and text: give data= alone"
+            )
+        recordings, passages_in = _from_corpus(stored.settings, problems)
+        lexicon = lexicon or getattr(stored.settings.data, "lexicon", None)
+    else:
+        passages_in = _from_files(arguments, len(recordings))
+    files = None
+    if form in SUFFIXES:
+        files = annotating.AnnotationFiles(form, arguments.output, recordings)
+    printer = Printer(form, recordings)
+    with stored.loaded() as loaded:
+        reader = TranscriptReader(loaded.model.alphabet, read_lexicon(lexicon) if lexicon else None)
+        aligner = _Aligner(loaded, reader, arguments, problems)
+        for name in progress(printer.in_order(), "recordings"):
+            if files and not files.is_free(name):
+                continue
+            try:
+                passages = passages_in(name)
+                seconds = duration(passages[0].source)
+            except (UserError, OSError) as error:
+                problems.append(_about(name, explain(error)))
+                continue
+            aligned = aligner.align_all(passages)
+            if aligned and files:
+                is_a_guess = any(one.is_a_guess for one in passages)
+                origin: Origin = "transcribed" if is_a_guess else "aligned"
+                files.write(name, tiers_of(aligned), origin, seconds)
+            elif aligned:
+                printer.add(name, aligned)
+    printer.finish()
+    if files:
+        files.report_kept()
+    if problems:
+        raise UserError(f"{len(problems)} transcription(s) not aligned:{listed(problems)}")
+
+
+_Passages = Callable[[str], list[Passage]]
+
+
+def _from_corpus(settings: ModelSettings, problems: list[str]) -> tuple[dict[str, Path], _Passages]:
+    by_recording, own_problems = passages_of_corpus(settings.data)
+    if not by_recording:
+        raise UserError(f"{len(own_problems)} problem(s) in the corpus:{listed(own_problems)}")
+    problems += own_problems
+    return below_their_folder(list(by_recording), settings.data), by_recording.__getitem__
+
+
+def _from_files(arguments: argparse.Namespace, count: int) -> _Passages:
+    text = arguments.words if arguments.phones is None else arguments.phones
+    if not count:
+        raise UserError("name at least one recording; see `vinn align --help`")
+    if text is not None and count > 1:
+        raise UserError("--phones and --words are for one recording; put a .txt beside each")
+    neighbours, channel = Neighbours(), arguments.channel and arguments.channel - 1
+
+    def passages_in(name: str) -> list[Passage]:
+        source = Source(Path(name).expanduser(), None, channel)
+        if text is None:
+            return passages_beside(source, arguments.tier, neighbours)
+        return [Passage(source, text, "words" if arguments.phones is None else "phones")]
+
+    return passages_in
+
+
+def _about(name: object, reason: str) -> str:
+    return reason if reason.startswith(str(name)) else f"{name}: {reason}"
+
+
+class _Aligner:
+    def __init__(
+        self,
+        loaded: "Loaded",
+        reader: TranscriptReader,
+        arguments: argparse.Namespace,
+        problems: list[str],
+    ) -> None:
+        self._loaded, self._reader, self._problems = loaded, reader, problems
+        self._samples, self._whole = arguments.samples, arguments.whole
+        self._shown = annotating.shown_phones(arguments, loaded)
+        self._last_path: Path | None = None
+        loaded.models(arguments.samples)  # a model that has no draws says so once
+
+    def align_all(self, passages: list[Passage]) -> list[Aligned]:
+        """One that fails is noted, and does not stop the others."""
+        aligned, read = [], SpanReader()
+        for passage in sorted(passages, key=lambda passage: passage.source.start):
+            try:
+                aligned.append(self._align(passage, read))
+            except UserError as error:
+                self._problems.append(_about(passage.source, str(error)))
+        return aligned
+
+    def _align(self, passage: Passage, read: SpanReader) -> Aligned:
+        from vinn_cli.recognition.aligning import align, describe_misfits
+        from vinn_cli.recognition.listening import Listening
+
+        source, transcript = passage.source, self._reader.read(passage.text, passage.kind)
+        options = self._samples, self._whole
+        if source.span:
+            samples, rate, _ = read(source)
+            with nullcontext() if source.path != self._last_path else silenced():  # warn once
+                listening = Listening(self._loaded, samples, rate, *options, name=str(source))
+            self._last_path = source.path
+        else:
+            channel = None if source.channel is None else source.channel + 1
+            listening = Listening(self._loaded, source.path, None, *options, channel)
+        alignment = align(listening, transcript).later_by(source.start)
+        if alignment.misfits:
+            log.warning("%s: %s", source.path, describe_misfits(alignment.misfits))
+        if self._shown and not transcript.is_in_ipa:
+            as_typed = {p: self._shown.get(own, p) for p, own in transcript.phones.items()}
+            alignment = alignment.respelt(self._shown | as_typed)
+        return Aligned(passage, alignment)

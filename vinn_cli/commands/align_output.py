@@ -1,0 +1,86 @@
+"""Alignments as tiers, lines or JSON."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from vinn_cli.commands.annotating import ctm_line, ctm_names
+from vinn_cli.console import printable
+from vinn_cli.speech.annotations.tiers import Label, Tier
+from vinn_cli.speech.passages import Passage
+
+if TYPE_CHECKING:
+    from vinn_cli.recognition.aligning import AlignedPhone, Alignment
+
+_DOUBTFUL = 0.5  # below this score, a tier shows the rival too
+
+
+class Aligned(NamedTuple):
+    passage: Passage
+    alignment: "Alignment"
+
+
+def tiers_of(aligned: list[Aligned]) -> list[Tier]:
+    """Each speaker has tiers of their own, and a further set where their passages overlap."""
+    lanes: dict[str, list[list[Alignment]]] = defaultdict(list)
+    for passage, alignment in aligned:
+        own, start = lanes[passage.speaker], alignment.phones[0].start
+        if lane := next((lane for lane in own if lane[-1].phones[-1].end <= start), None):
+            lane.append(alignment)
+        else:
+            own.append([alignment])
+    tiers = []
+    for speaker, own in lanes.items():
+        for number, lane in enumerate(own, start=1):
+            words = [word for alignment in lane for word in alignment.words]
+            phones = [phone for alignment in lane for phone in alignment.phones]
+            labels = {
+                "words": [Label(word.start, word.end, word.word) for word in words],
+                "phones": [Label(phone.start, phone.end, phone.phone) for phone in phones],
+                "scores": [Label(phone.start, phone.end, _score_text(phone)) for phone in phones],
+            }
+            owner = speaker if number == 1 else f"{speaker}#{number}"
+            suffix = f"@{owner}" if owner else ""
+            tiers += [
+                Tier(name + suffix, found, speaker) for name, found in labels.items() if found
+            ]
+    return tiers
+
+
+def _score_text(phone: "AlignedPhone") -> str:
+    rival = f" {phone.rival}" if phone.rival and phone.score < _DOUBTFUL else ""
+    return f"{phone.score:.2f}{rival}"
+
+
+class Printer:
+    def __init__(self, format_name: str, recordings: Iterable[str]) -> None:
+        self._format, self._recordings = format_name, list(recordings)
+        self._ctm_names = ctm_names(self._recordings) if format_name == "ctm" else {}
+        self._records: list[dict[str, Any]] = []
+
+    def in_order(self) -> list[str]:
+        return list(self._ctm_names or self._recordings)
+
+    def add(self, name: str, aligned: list[Aligned]) -> None:
+        for passage, alignment in aligned:
+            if self._format == "json":
+                parts = {k: [one._asdict() for one in v] for k, v in alignment._asdict().items()}
+                self._records.append({"path": name, "speaker": passage.speaker or None} | parts)
+            elif self._format == "ctm":
+                where = self._ctm_names[name], (passage.source.channel or 0) + 1
+                for phone in alignment.phones:
+                    print(ctm_line(*where, phone.phone, phone[1:4]))
+            else:
+                _print_lines(name, alignment)
+
+    def finish(self) -> None:
+        if self._format == "json":
+            print(json.dumps(self._records, indent=1, allow_nan=False))
+
+
+def _print_lines(name: str, alignment: "Alignment") -> None:
+    word_at = {word.start: word.word for word in alignment.words}
+    for phone, start, end, score, rival in alignment.phones:
+        fields = name, f"{start:.3f}", f"{end:.3f}", phone, f"{score:.3f}", rival or ""
+        print(printable("\t".join([*fields, word_at.get(start, "")])))

@@ -1,0 +1,106 @@
+"""Tiers, whatever their file's format: choosing among them, and joining labels into utterances."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from vinn_cli.errors import UserError
+from vinn_cli.speech.corpora.spelling import visible
+
+_PAUSE_LABELS = {"", "sil", "sp", "pau", "<sil>", "[sil]", "<p:>", "<p>", "<eps>", "h#", "#", "_"}
+# All in seconds.
+_LEAST_PAUSE = 0.15  # a longer gap may be speech that nobody has labelled
+_MARGIN = 0.1  # of a pause, on each side of joined labels
+_LONGEST_JOINED = 15
+
+
+class Label(NamedTuple):
+    start: float
+    end: float
+    text: str
+
+
+class Tier(NamedTuple):
+    name: str
+    labels: list[Label]  # in order, and none of them empty
+    participant: str = ""
+
+
+class Annotation(NamedTuple):
+    tiers: list[Tier]  # a point is a label of no length
+    media: Sequence[Path] = ()  # where it says that its recording may be
+
+
+def labels_of(intervals: Sequence[tuple[float, float, str]]) -> list[Label]:
+    labels = [Label(start, end, " ".join(visible(text).split())) for start, end, text in intervals]
+    return sorted(label for label in labels if label.text)
+
+
+def tiers_called(names: str, tiers: list[Tier]) -> list[tuple[Tier, str]]:
+    """With each one's speaker, if it tells. Where there are several names, they are speakers'."""
+    wanted, found = [name.strip() for name in names.split(",")], []
+    for tier in tiers:
+        if tier.name.strip().casefold() == names.strip().casefold():
+            found.append((tier, tier.participant))
+            continue
+        for name in map(re.escape, wanted):
+            # ELAN's users write phones@A, and Montreal Forced Aligner A - phones.
+            if match := re.fullmatch(rf"(?i){name}@(.+)|(.+) - {name}|({name})", tier.name.strip()):
+                found.append((tier, tier.participant or match[match.lastindex or 0]))
+    return found
+
+
+def chosen_tiers(
+    tiers: list[Tier], names: str | None, usual: Sequence[str]
+) -> list[tuple[Tier, str]]:
+    """By their names, or else by the first of the usual names, or else the only one."""
+    for name in [names] if names else usual:
+        if found := tiers_called(name, tiers):
+            return found
+    timed = [tier for tier in tiers if any(label.end > label.start for label in tier.labels)]
+    if not names and len(timed) <= 1:
+        return [(tier, tier.participant) for tier in timed]
+    others = ", ".join(tier.name for tier in tiers) or "none"
+    raise UserError(f"no tier is called {names or ' or '.join(usual)}; its tiers: {others}")
+
+
+def utterances_in(tier: Tier, seconds: float) -> list[Label]:
+    """Single phones or words are joined, up to each pause. `seconds` is the recording's length."""
+    labels = [label for label in tier.labels if label.text.lower() not in _PAUSE_LABELS]
+    if any(label.end <= label.start for label in labels):
+        raise UserError(f"the tier {tier.name} has points, and its labels need intervals")
+    if sum(" " in label.text for label in labels) > 0.1 * len(labels):
+        return labels
+    runs: list[list[Label]] = []
+    for label in labels:
+        if runs and label.start - runs[-1][-1].end < _LEAST_PAUSE:
+            runs[-1].append(label)
+        else:
+            runs.append([label])
+    joined = [
+        Label(part[0].start, part[-1].end, " ".join(label.text for label in part))
+        for run in runs
+        for part in _short_parts(run)
+    ]
+    if not joined:
+        return []
+    middles = [(one.end + following.start) / 2 for one, following in itertools.pairwise(joined)]
+    limits = itertools.pairwise([0.0, *middles, max(seconds, joined[-1].end)])
+    return [
+        Label(round(max(first, start - _MARGIN), 6), round(min(last, end + _MARGIN), 6), text)
+        for (start, end, text), (first, last) in zip(joined, limits, strict=True)
+    ]
+
+
+def _short_parts(run: list[Label]) -> list[list[Label]]:
+    """Cut at the widest gap in its middle half, until each part is short."""
+    if len(run) == 1 or run[-1].end - run[0].start <= _LONGEST_JOINED:
+        return [run]
+
+    def merit(cut: int) -> tuple[float, float]:
+        return round(run[cut].start - run[cut - 1].end, 3), -abs(cut - len(run) / 2)
+
+    cut = max(range(max(1, len(run) // 4), 3 * len(run) // 4 + 1), key=merit)
+    return _short_parts(run[:cut]) + _short_parts(run[cut:])
