@@ -31,8 +31,9 @@ lint: .venv/developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: .venv/peers
-	$(BIN)/python -m recipes.speed.bench $(if $(OUTPUT),--output '$(OUTPUT)')
+bench: .venv/peers .venv/developing
+	$(BIN)/python -m recipes.speed.bench $(if $(OUTPUT),--output '$(OUTPUT)/steps.json')
+	$(BIN)/python -m recipes.speed.jobs $(if $(OUTPUT),--output '$(OUTPUT)/jobs.json')
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

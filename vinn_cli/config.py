@@ -59,7 +59,7 @@ def as_number(value: Count | Auto) -> int:
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     def options(self) -> dict[str, Any]:
         return self.model_dump(exclude={"name"})
@@ -370,6 +370,14 @@ class Machine(Section):
     threads: Annotated[Count, Field(le=1024)]
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
     kernels: Literal["compiled", "plain"]
+
+    @property
+    def machine(self) -> "Machine":
+        """Without the settings that a trainer adds."""
+        return Machine(threads=self.threads, device=self.device, kernels=self.kernels)
+
+
+ONE_CORE = Machine(threads=1, device="cpu", kernels="compiled")
 
 
 class Trainer(Machine):

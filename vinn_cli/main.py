@@ -1,6 +1,7 @@
 """From the command line to a command."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -104,3 +105,14 @@ def main(words: Sequence[str] | None = None) -> int:
         return 128 + (interruption.args[0] if interruption.args else signal.SIGINT)
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
+
+
+def program() -> int:
+    """`main` as a whole process, of which collecting cycles could take a fifth.
+
+    Imports make a million objects that all stay, and at the end nothing needs collecting.
+    """
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status

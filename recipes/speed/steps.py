@@ -66,9 +66,9 @@ def vinn_step(batch: Batch, model: str = "lstm", changes: dict[str, Any] | None 
     return lambda: update(batch)
 
 
-def _padded_ctc(batch: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    inputs = pad_sequence([torch.from_numpy(features) for features in batch.features])
-    targets = torch.from_numpy(np.concatenate(batch.labels))
+def _padded_ctc(batch: Batch, device: str) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    inputs = pad_sequence([torch.from_numpy(features) for features in batch.features]).to(device)
+    targets = torch.from_numpy(np.concatenate(batch.labels)).to(device)
     frames, labels = (torch.tensor([len(item) for item in column]) for column in batch)
     return inputs, lambda logits: nn.functional.ctc_loss(
         logits.log_softmax(2), targets, frames, labels, reduction="sum"
@@ -76,19 +76,20 @@ def _padded_ctc(batch: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
 
 
 def _stock_network(
-    batch: Batch, cells: int, layers: int
+    batch: Batch, cells: int, layers: int, device: str = "cpu"
 ) -> tuple[list[nn.Parameter], Callable[[], Tensor]]:
     """A padded nn.LSTM, which is its fastest form: its parameters, and its loss on the batch."""
-    (inputs, loss_of), width = _padded_ctc(batch), batch.features[0].shape[1]
-    lstm, output = nn.LSTM(width, cells, layers, bidirectional=True), nn.Linear(2 * cells, CLASSES)
+    (inputs, loss_of), width = _padded_ctc(batch, device), batch.features[0].shape[1]
+    lstm = nn.LSTM(width, cells, layers, bidirectional=True).to(device)
+    output = nn.Linear(2 * cells, CLASSES).to(device)
     return [*lstm.parameters(), *output.parameters()], lambda: loss_of(
         output(lstm(inputs)[0]).float()
     )
 
 
-def plain_step(batch: Batch, cells: int, layers: int, bfloat16: bool) -> Step:
+def plain_step(batch: Batch, cells: int, layers: int, bfloat16: bool, device: str = "cpu") -> Step:
     """With no noise at all."""
-    parameters, loss = _stock_network(batch, cells, layers)
+    parameters, loss = _stock_network(batch, cells, layers, device)
     optimizer = torch.optim.Adam(parameters, lr=RATE, fused=True)
 
     def step() -> None:

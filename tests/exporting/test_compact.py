@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 import vinn_cli
 from vinn_cli.main import main
 from vinn_cli.runs import exported, weight_code
+from vinn_cli.runs.exported import open_stored
 from vinn_cli.runs.folder import RunFolder
 
 STORED = Path(__file__).parent / "stored"
@@ -215,3 +216,12 @@ def test_a_newer_file_and_a_wrong_ending_are_named(vinn, trained, tmp_path):
     (tmp_path / "a.vinn").write_bytes(b"VINN\x03" + FILE.read_bytes()[5:])
     assert "format 3, from a newer vinn" in vinn("evaluate", "a.vinn").err
     assert "ends in .vinn or .onnx" in vinn("export", trained["gauss"], "--output", "a.pt").err
+
+
+def test_the_packaged_weights_are_the_same_from_a_cache_even_if_damaged(tmp_path, monkeypatch):
+    monkeypatch.setenv("VINN_CACHE_DIR", str(tmp_path))
+    decoded = open_stored("english-small").read_model().values["weights"]
+    kept = tmp_path / "models/decoded/weights"
+    for content in (whole := kept.read_bytes(), whole[:-1] + b"?"):
+        kept.write_bytes(content)
+        assert np.array_equal(open_stored("english-small").read_model().values["weights"], decoded)

@@ -17,6 +17,7 @@ from vinn_cli.training.rehearsal import kernel_follows_equations
 from vinn_cli.variational import GaussPrior, LaplacePrior, Noise
 from vinn_cli.variational.dropout import DropoutPosterior
 from vinn_cli.variational.posteriors import GaussPosterior
+from vinn_cli.variational.spike_slab import SpikeSlabPosterior, SpikeSlabPrior
 
 
 @pytest.fixture
@@ -70,6 +71,9 @@ def test_a_run_trains_on_the_edited_equation(train, scale, tmp_path, owner, name
         ({"row": "later/dropout"}, DropoutPosterior, "complexity"),
         ({"row": "weight_noise"}, GaussPosterior, "draw"),
         ({"protocol": "paper"}, GaussPosterior, "complexity"),
+        ({"row": "later/spike_slab"}, SpikeSlabPrior, "kl"),
+        ({"row": "later/spike_slab"}, SpikeSlabPrior, "log_alpha"),
+        ({"row": "later/spike_slab"}, SpikeSlabPosterior, "draw"),
     ],
 )
 def test_an_edit_of_one_percent_is_noticed(scale, overrides, owner, name):
@@ -91,6 +95,10 @@ def test_an_edited_refit_is_noticed(monkeypatch):
         {"protocol": "paper", "posterior.init_sigma": 1e-5},
         {"row": "l2", "prior.var": 1e-8, "optimizer": "sgd", "trainer.max_gradient_norm": None},
         {"row": "l1", "prior.b": 1e6},
+        {"row": "later/spike_slab", "posterior.init_sigma": 1e-5},
+        {"row": "later/spike_slab", "posterior.init_sigma": 5},
+        {"row": "later/spike_slab", "prior.l": 100, "prior.f": 0.9},
+        {"row": "later/spike_slab", "prior.l": 0.1, "posterior.groups": "weights"},
         {"row": "later/ivon", "posterior.init_sigma": 0.001},
     ],
 )

@@ -93,6 +93,10 @@ def test_each_row_makes_the_same_update_as_its_kernel(assert_twins_agree, row, p
     ("overrides", "pruned"),
     [
         ({}, True),
+        ({"row": "later/spike_slab"}, False),
+        ({"row": "later/spike_slab", "posterior.init_sigma": 0.06}, True),  # some gates shut
+        ({"row": "later/spike_slab", "posterior.groups": "weights", **PROTOCOLS["paper"]}, True),
+        ({"row": "later/spike_slab", "optimizer": "sgd", **PROTOCOLS["quick"]}, False),
         ({"posterior": "dropout"}, False),
         ({"posterior": "dropout", "prior": "gauss", "prior.scope": "layer"}, True),
         ({"posterior": "ivon", "optimizer.curvature_rate": 0.01}, False),
@@ -132,9 +136,10 @@ def test_the_median_is_exact_wherever_it_is_first_looked_for(values, low, width)
     assert found == statistics.median_low(values)
 
 
-def test_two_threads_make_the_bits_that_one_makes(train, tmp_path):
+@pytest.mark.parametrize("row", ["adaptive_weight_noise", "later/spike_slab"])
+def test_two_threads_make_the_bits_that_one_makes(train, tmp_path, row):
     for threads in (1, 2):
-        train(f"trainer.threads={threads}", "trainer.max_epochs=1", runs=str(threads))
+        train(f"row={row}", f"trainer.threads={threads}", "trainer.max_epochs=1", runs=str(threads))
     assert fingerprint(only_run(tmp_path / "1"))[1:] == fingerprint(only_run(tmp_path / "2"))[1:]
 
 

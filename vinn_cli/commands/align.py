@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from vinn_cli.commands import annotating
 from vinn_cli.commands.align_output import Aligned, Printer, tiers_of
-from vinn_cli.commands.arguments import add_run, open_run
+from vinn_cli.commands.arguments import add_run, open_on_free_cores
 from vinn_cli.config import ModelSettings
 from vinn_cli.console import progress, silenced
 from vinn_cli.errors import UserError, explain, listed
@@ -60,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     overrides = list(filter(annotating.is_setting, arguments.audio))
     recordings = annotating.recordings_named(w for w in arguments.audio if w not in overrides)
-    form, stored = annotating.format_of(arguments), open_run(arguments, overrides)
+    form, stored = annotating.format_of(arguments), open_on_free_cores(arguments, overrides)
     lexicon = arguments.lexicon and absolute(arguments.lexicon)
     problems: list[str] = []
     if any(word.lstrip("+").startswith("data") for word in overrides):

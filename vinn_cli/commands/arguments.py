@@ -7,11 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from vinn_cli.config import MOST_DRAWS, Whisper
+from vinn_cli.cores import free_cores
 from vinn_cli.experiments.stored_run import StoredRun
 from vinn_cli.files import absolute
 from vinn_cli.reporting.printing import FORMATS
 from vinn_cli.resolving.groups import Groups
-from vinn_cli.resolving.overrides import amend
+from vinn_cli.resolving.overrides import Kind, amend
 from vinn_cli.resolving.words import key_and_text
 from vinn_cli.runs.exported import open_stored
 from vinn_cli.speech.whisper.hub import fetch_as_asked
@@ -76,8 +77,20 @@ def add_samples(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--samples", type=number(int, 2, MOST_DRAWS), metavar="N", help=meaning)
 
 
+def on_free_cores(settings: Kind, overrides: Sequence[str]) -> Kind:
+    """Unless the user has given a number of threads."""
+    if any(key_and_text(word)[0] == "trainer.threads" for word in overrides):
+        return settings
+    return settings.with_trainer(threads=free_cores())
+
+
 def open_run(arguments: argparse.Namespace, overrides: Sequence[str]) -> StoredRun:
     return open_named(arguments.run, overrides, groups_of(arguments), arguments.trust_code)
+
+
+def open_on_free_cores(arguments: argparse.Namespace, overrides: Sequence[str]) -> StoredRun:
+    stored = open_run(arguments, overrides)
+    return stored._replace(settings=on_free_cores(stored.settings, overrides))
 
 
 def open_named(name: str, overrides: Sequence[str], groups: Groups, trusted: bool) -> StoredRun:

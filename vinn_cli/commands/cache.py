@@ -20,7 +20,7 @@ from vinn_cli.reporting.table import Column, Table
 # VINN_CACHE_DIR may hold other things too, so only folders with our own names are touched.
 _OURS = {
     "features": r"(features/)?(fbank|mfcc|spectrogram|whisper|custom|audio)-[0-9a-f]{16,24}",
-    "kernels": r"kernels/[\w.-]+-[0-9a-f]{8,}",
+    "kernels": r"kernels/[\w.-]+-[0-9a-f]{8,}|models/decoded",
     "downloads": r"(minilibri|test_clean)/(unpacked|draft)",
 }
 _COLUMNS = [Column("kind", "Kind"), Column("folder", "Folder"), Column("megabytes", "MB", ",.1f")]

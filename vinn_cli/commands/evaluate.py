@@ -24,6 +24,7 @@ from vinn_cli.commands.arguments import (
     add_samples,
     add_trust,
     groups_of,
+    on_free_cores,
     open_named,
 )
 from vinn_cli.commands.evaluate_output import caption_of, print_many, print_one
@@ -114,7 +115,7 @@ def _opened(
     is_own_folder = isinstance(stored.source, RunFolder) and stored.source.path != MODELS["english"]
     if arguments.save and not is_own_folder:
         raise UserError(f"--save keeps a scoring in a run's folder, and {name} is none of yours")
-    return stored
+    return stored._replace(settings=on_free_cores(stored.settings, overrides))
 
 
 def _scorer(arguments: argparse.Namespace, words: ScoringWords) -> "Scorer":

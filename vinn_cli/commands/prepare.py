@@ -9,7 +9,13 @@ import argparse
 import logging
 from collections import Counter
 
-from vinn_cli.commands.arguments import add_config_dir, add_format, add_overrides, groups_of
+from vinn_cli.commands.arguments import (
+    add_config_dir,
+    add_format,
+    add_overrides,
+    groups_of,
+    on_free_cores,
+)
 from vinn_cli.config import Whisper
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
@@ -30,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     groups = groups_of(arguments)
     settings = resolve(expand(arguments.overrides, groups=groups)[0], groups)
+    settings = on_free_cores(settings, arguments.overrides)
 
     from vinn_cli.experiments.provenance import split_for
     from vinn_cli.recognition.own_code import import_targets
@@ -49,9 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
         if isinstance(features, Whisper):
             fetch_as_asked(features.model)
             features = pinned(features)
-        prepared = split_for(
-            settings, read_examples(settings.data, features, settings.trainer.device)
-        )
+        prepared = split_for(settings, read_examples(settings.data, features, settings.trainer))
     alphabet = prepared.alphabet(prepared.splits["train"])
     records = []
     for split, examples in prepared.splits.items():

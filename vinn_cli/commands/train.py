@@ -49,7 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
     for label, overrides in zip(labels_of(sweep), sweep, strict=True):
         try:
             typed = tuple(key for key in overrides if key not in PATH_KEYS)
-            jobs.append(Job(label, resolve(overrides, groups), typed, submission, arguments.force))
+            settings = resolve(overrides, groups)
+            jobs.append(
+                Job(label, settings, typed, submission, arguments.force, launcher.runs_here)
+            )
         except UserError as error:
             failures.append((label, str(error)))
     if not jobs or (arguments.cfg and failures):

@@ -12,7 +12,7 @@ import json
 from typing import TYPE_CHECKING
 
 from vinn_cli.commands import annotating
-from vinn_cli.commands.arguments import add_run, open_run
+from vinn_cli.commands.arguments import add_run, open_on_free_cores
 from vinn_cli.console import printable
 from vinn_cli.errors import UserError, listed
 from vinn_cli.speech.annotations import SUFFIXES
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     form, files = annotating.format_of(arguments), None
     if form in SUFFIXES:
         files = annotating.AnnotationFiles(form, arguments.output, recordings)
-    stored, ctm_names = open_run(arguments, overrides), annotating.ctm_names(recordings)
+    stored, ctm_names = open_on_free_cores(arguments, overrides), annotating.ctm_names(recordings)
 
     from vinn_cli.recognition.listening import Listening
     from vinn_cli.recognition.transcribing import recognised, with_boundaries

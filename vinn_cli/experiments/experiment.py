@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from vinn_cli import config
 from vinn_cli.console import details, logging_to
+from vinn_cli.cores import free_cores
 from vinn_cli.errors import UserError
 from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.provenance import split_for
@@ -48,11 +49,15 @@ def run_experiment(
     force: bool,
     watch: Watcher,
     on_sized: Callable[[config.Settings], object] = lambda settings: None,
+    is_alone: bool = False,
 ) -> tuple[RunFolder, Result]:
     """`submission` is the same for all jobs of one command, and when one of them is requeued."""
     with computing(settings.trainer.threads):
         settings, start = checked_start(settings, typed)
-        unsplit = _read_once(submission, settings.data, settings.features, settings.trainer.device)
+        machine = settings.trainer.machine
+        if is_alone and "trainer.threads" not in typed:  # features are the same on any threads
+            machine = machine.model_copy(update={"threads": max(machine.threads, free_cores())})
+        unsplit = _read_once(submission, settings.data, settings.features, machine)
         corpus = split_for(settings, unsplit)
         asked = _for_corpus(settings, corpus)
         asked = start.for_phones(asked, alphabet_of(asked, corpus)) if start else asked
@@ -90,9 +95,9 @@ def _for_corpus(settings: config.Settings, corpus: PreparedCorpus) -> config.Set
 
 @functools.lru_cache(maxsize=1)
 def _read_once(
-    submission: str, data: config.Data, features: config.Features, device: str
+    submission: str, data: config.Data, features: config.Features, machine: config.Machine
 ) -> UnsplitCorpus:
-    return read_examples(data, features, device)
+    return read_examples(data, features, machine)
 
 
 @dataclass

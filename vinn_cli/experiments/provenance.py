@@ -37,7 +37,7 @@ def split_for(settings: config.Settings, corpus: UnsplitCorpus) -> PreparedCorpu
 
 def own_corpus(source: Stored, settings: config.ModelSettings) -> PreparedCorpus:
     """The corpus that `settings` name, which must be the one that trained `source`."""
-    corpus = read_examples(settings.data, settings.features, settings.trainer.device)
+    corpus = read_examples(settings.data, settings.features, settings.trainer)
     if prepared := as_trained(source, corpus):
         return prepared
     raise UserError("this is not the corpus that the run was trained on, or it has changed")

@@ -32,10 +32,6 @@ _PAIRINGS = {
 }
 
 
-def has_kernel(posterior: Posterior) -> bool:
-    return (type(posterior), type(_priors_and_sizes(posterior)[0][0])) in _PAIRINGS
-
-
 def _priors_and_sizes(posterior: Posterior) -> tuple[list[Any], list[int]]:
     prior: Prior = posterior.prior
     if isinstance(prior, PerBlock):
@@ -43,7 +39,48 @@ def _priors_and_sizes(posterior: Posterior) -> tuple[list[Any], list[int]]:
     return [prior], [len(posterior.mean)]
 
 
-class FusedStep:
+class CompiledStep:
+    """A pass of the network, and then kernels that step the posterior and make the next draw."""
+
+    _limits: dict[str, float]  # the `update.Numbers` that hold for every step
+
+    def __init__(self, engine: Differentiator, posterior: Posterior) -> None:
+        self._engine, self._posterior, size = engine, posterior, len(posterior.mean)
+        # Beside a plain engine, helpers that wait in a loop would take the cores from torch's.
+        self._weights, self._gradient, self._threads = zeros(size), zeros(size), 1
+        if isinstance(engine, CompiledEngine):
+            self._weights, self._gradient = engine.weights, engine.gradient
+            self._threads = engine.threads
+        self._numbers, self._key = zeros(len(update.Numbers._fields)), zeros(2, np.int64)
+
+    def begin(self, noise: Noise) -> None:
+        """Make an epoch's first draw."""
+        raise NotImplementedError
+
+    def _update(self) -> None:
+        raise NotImplementedError
+
+    def __call__(
+        self, batch: Batch, **numbers: float
+    ) -> tuple[float, Sequence[Tensor | np.ndarray]]:
+        """`numbers` are this step's `update.Numbers`. Returns what `CompiledEngine.run` does."""
+        paths: Sequence[Tensor | np.ndarray]
+        if isinstance(self._engine, CompiledEngine):
+            loss, paths = self._engine.run(batch)
+        else:
+            weights = torch.from_numpy(self._weights)
+            total, gradient, paths = self._engine.loss_and_gradient(weights, batch)
+            loss, self._gradient[:] = total.item(), gradient.numpy()
+        self._numbers[:] = update.Numbers(**numbers, **self._limits)
+        self._update()
+        return loss, paths
+
+
+class FusedStep(CompiledStep):
+    @staticmethod
+    def serves(posterior: Posterior) -> bool:
+        return (type(posterior), type(_priors_and_sizes(posterior)[0][0])) in _PAIRINGS
+
     def __init__(
         self,
         engine: Differentiator,
@@ -52,12 +89,7 @@ class FusedStep:
         max_sigma_fall: float | None,
     ) -> None:
         assert optimizer.kind
-        self._engine, self._posterior, size = engine, posterior, len(posterior.mean)
-        # Beside a plain engine, helpers that wait in a loop would take the cores from torch's.
-        self._weights, self._gradient, threads = zeros(size), zeros(size), 1
-        if isinstance(engine, CompiledEngine):
-            self._weights, self._gradient, threads = engine.weights, engine.gradient, engine.threads
-        self._numbers, self._key = zeros(len(update.Numbers._fields)), zeros(2, np.int64)
+        super().__init__(engine, posterior)
         self._priors, self._sizes = _priors_and_sizes(posterior)
         self._fitted = zeros(2 * len(self._priors)).reshape(-1, 2)
         self._limits = _limits(posterior, max_sigma_fall)
@@ -73,12 +105,12 @@ class FusedStep:
         self._dropping = []
         if isinstance(posterior, DropoutPosterior):
             self._gates = zeros(len(posterior.group_p))
-            runs = _runs_in_step(posterior.group.numpy())
+            runs = runs_in_step(posterior.group.numpy())
             drop = update.drop(
                 None, len(runs), runs, self._gates, arrays.dropout_mask, self._weights
             )
             self._dropping.append(drop)
-        self._program = self._build(addresses(arrays), threads)
+        self._program = self._build(addresses(arrays), self._threads)
 
     def _arrays(self, moments: list[Tensor]) -> "update.Arrays[np.ndarray]":
         """The kernel never touches an array that its rule has no use for."""
@@ -136,23 +168,11 @@ class FusedStep:
         else:
             self._weights[:] = posterior.drawn_weights(noise).detach().numpy()
 
-    def __call__(
-        self, batch: Batch, **numbers: float
-    ) -> tuple[float, Sequence[Tensor | np.ndarray]]:
-        """`numbers` are this step's `update.Numbers`. Returns what `CompiledEngine.run` does."""
-        paths: Sequence[Tensor | np.ndarray]
-        if isinstance(self._engine, CompiledEngine):
-            loss, paths = self._engine.run(batch)
-        else:
-            weights = torch.from_numpy(self._weights)
-            total, gradient, paths = self._engine.loss_and_gradient(weights, batch)
-            loss, self._gradient[:] = total.item(), gradient.numpy()
-        self._numbers[:] = update.Numbers(**numbers, **self._limits)
+    def _update(self) -> None:
         self._next_random_numbers()
         self._program()
         if self._rule.prior == "laplace":  # a median takes several passes
             self._refit_laplace()
-        return loss, paths
 
     def _refit_laplace(self) -> None:
         means, kept, end = self._posterior.mean.detach().numpy(), self._posterior.kept.numpy(), 0
@@ -177,7 +197,6 @@ def _kind_of_spread(posterior: Posterior) -> update.Spread:
 
 
 def _limits(posterior: Posterior, max_sigma_fall: float | None) -> dict[str, float]:
-    """The `update.Numbers` that hold for every step."""
     limits = {
         "max_fisher_gradient": 0,
         "sigma_floor": -math.inf,
@@ -193,8 +212,8 @@ def _limits(posterior: Posterior, max_sigma_fall: float | None) -> dict[str, flo
     return limits
 
 
-def _runs_in_step(group: np.ndarray) -> np.ndarray:
-    """The table of `update.drop`."""
+def runs_in_step(group: np.ndarray) -> np.ndarray:
+    """Each row is a first weight, a first group, and how many of each follow in step."""
     first = np.flatnonzero(np.diff(group, prepend=-2) != 1)
     return np.stack([first, group[first], np.diff(first, append=len(group))], axis=1)
 

@@ -25,7 +25,8 @@ from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.noise import Noise
 
 if TYPE_CHECKING:
-    from vinn_cli.kernels.fused_step import FusedStep
+    from vinn_cli.kernels.fused_step import CompiledStep
+    from vinn_cli.kernels.rounded_linear import RoundedLinear
     from vinn_cli.training.optimizers import Optimizer
 
 log = logging.getLogger(__name__)
@@ -80,16 +81,23 @@ class KernelChoice:
         posterior: Posterior,
         optimizer: "Optimizer",
         max_sigma_fall: float | None,
-    ) -> "FusedStep | None":
+    ) -> "CompiledStep | None":
         if not (self.compiled and optimizer.kind):
             return None
-        from vinn_cli.kernels.fused_step import FusedStep, has_kernel
+        from vinn_cli.kernels.fused_step import FusedStep
+        from vinn_cli.kernels.spike_slab_step import SpikeSlabStep
 
-        return (
-            FusedStep(engine, posterior, optimizer, max_sigma_fall)
-            if has_kernel(posterior)
-            else None
-        )
+        for kind in (FusedStep, SpikeSlabStep):
+            if kind.serves(posterior):
+                return kind(engine, posterior, optimizer, max_sigma_fall)
+        return None
+
+
+def rounded_linear() -> "type[RoundedLinear] | None":
+    """For a frozen encoder's products, where it is the faster."""
+    from vinn_cli.kernels.rounded_linear import RoundedLinear, is_faster
+
+    return RoundedLinear if is_faster() else None
 
 
 def agree(plain: Tensor, compiled: Tensor) -> bool:

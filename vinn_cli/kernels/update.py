@@ -6,6 +6,7 @@ Box-Muller gives its numbers in pairs, for a weight in each half of the vector. 
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from vinn_cli.kernels import compiler
@@ -43,7 +44,7 @@ Item = TypeVar("Item")
 class Rule(NamedTuple):
     spread: Spread
     fisher: bool
-    prior: str  # uniform, gauss or laplace
+    prior: str  # uniform, gauss, laplace or spike_slab
     optimizer: str  # sgd, adam or ivon
     limits_norm: bool
     pruned: bool
@@ -93,13 +94,12 @@ class Arrays(NamedTuple, Generic[Item]):
     priors: Item  # each one's centre and width
 
 
-class _Place(NamedTuple):
-    """One vector of weights, with their prior."""
+@dataclass(frozen=True)
+class Place:
+    """One vector of each array."""
 
     offset: Value
     mask: Value | None
-    centre: Value
-    width: Value
 
     def load(self, array: Floats) -> Value:
         # The processor cannot foresee so many short stretches.
@@ -108,6 +108,14 @@ class _Place(NamedTuple):
 
     def store(self, array: Floats, value: Value) -> None:
         (array + self.offset).store(value, self.mask)
+
+
+@dataclass(frozen=True)
+class _Place(Place):
+    """One vector of weights, with their prior."""
+
+    centre: Value
+    width: Value
 
     def counted(self, rule: Rule, arrays: Arrays, value: Value) -> Value:
         """Zero for a weight that is pruned, or past the end."""
@@ -121,15 +129,20 @@ def _unpack(addresses: Integers, values: Floats) -> tuple[Arrays, Numbers]:
     return arrays, Numbers(*(values[i] for i in range(len(Numbers._fields))))
 
 
-def _places(arrays: Arrays, stretch: Integers) -> Iterator[_Place]:
-    """The body is written twice: for whole vectors, and for the rest."""
-    lanes, start, count = compiler.target().lanes, stretch[0], stretch[1]
-    prior = arrays.priors + 2 * stretch[2]
-    centre, width, rest = prior[0], prior[1], count % lanes
+def vectors_from(start: Value, count: Value) -> Iterator[tuple[Value, Value | None]]:
+    """Offsets and masks. The body is written twice: for whole vectors, and for the rest."""
+    lanes = compiler.target().lanes
+    rest = count % lanes
     for offset in loop(start, start + count - rest, lanes):
-        yield _Place(offset, None, centre, width)
+        yield offset, None
     for offset in loop(start + count - rest, start + count, lanes):
-        mask = constant(list(range(lanes)), lanes, WORD) < rest.converted(WORD)
+        yield offset, constant(list(range(lanes)), lanes, WORD) < rest.converted(WORD)
+
+
+def _places(arrays: Arrays, stretch: Integers) -> Iterator[_Place]:
+    prior = arrays.priors + 2 * stretch[2]
+    centre, width = prior[0], prior[1]
+    for offset, mask in vectors_from(stretch[0], stretch[1]):
         yield _Place(offset, mask, centre, width)
 
 
@@ -161,8 +174,8 @@ def _gradients(rule: Rule, arrays: Arrays, numbers: Numbers, at: _Place) -> list
     return [at.counted(rule, arrays, gradient) for gradient in gradients]
 
 
-def _direction(
-    rule: Rule, numbers: Numbers, at: _Place, momentum: Floats, square: Floats, g: Value
+def direction(
+    rule: Rule, numbers: Numbers, at: Place, momentum: Floats, square: Floats, g: Value
 ) -> Value:
     if rule.optimizer == "sgd":
         velocity = numbers.momentum * at.load(momentum) + g
@@ -176,7 +189,7 @@ def _direction(
     return first / (second.call("sqrt") + numbers.epsilon)
 
 
-def _in_range(rule: Rule, numbers: Numbers, before: Value, after: Value) -> Value:
+def in_range(rule: Rule, numbers: Numbers, before: Value, after: Value) -> Value:
     if rule.spread == "log":
         after = at_least(after, before + numbers.sigma_floor)
     else:
@@ -260,17 +273,17 @@ def _move(
     by_mean, *by_spread = (g * shrink for g in _gradients(rule, arrays, numbers, at))
     if rule.optimizer == "ivon":
         return _move_by_ivon(rule, arrays, numbers, at, by_mean, *by_spread)
-    direction = _direction(rule, numbers, at, arrays.mean_momentum, arrays.mean_square, by_mean)
-    mean = at.load(arrays.mean) - numbers.rate * direction
+    change = direction(rule, numbers, at, arrays.mean_momentum, arrays.mean_square, by_mean)
+    mean = at.load(arrays.mean) - numbers.rate * change
     at.store(arrays.mean, mean)
     if not rule.is_gaussian:
         return mean, None
     spread = at.load(arrays.spread)
     if rule.learns_sigma:
-        direction = _direction(
+        change = direction(
             rule, numbers, at, arrays.spread_momentum, arrays.spread_square, *by_spread
         )
-        spread = _in_range(rule, numbers, spread, spread - numbers.sigma_rate * direction)
+        spread = in_range(rule, numbers, spread, spread - numbers.sigma_rate * change)
         at.store(arrays.spread, spread)
     return mean, _sigma(rule, spread)
 
@@ -285,7 +298,7 @@ def _move_by_ivon(
     change = numbers.sigma_rate * by_log
     after = before - 0.5 * log(1.0 + (change + 0.5 * change * change))
     mean -= numbers.rate * (numbers.unbias * g + decay) * exp(2.0 * after)
-    spread = _in_range(rule, numbers, before, after)
+    spread = in_range(rule, numbers, before, after)
     for array, value in ((arrays.mean_momentum, g), (arrays.mean, mean), (arrays.spread, spread)):
         at.store(array, value)
     return mean, exp(spread)

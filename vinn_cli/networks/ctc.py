@@ -25,7 +25,3 @@ def ctc_loss(logits: Sequence[Tensor], labels: Sequence[np.ndarray]) -> Tensor:
         torch.tensor([len(sequence) for sequence in labels]),
         reduction="sum",
     )
-
-
-def utterance_loss(logits: np.ndarray, labels: np.ndarray) -> float:
-    return ctc_loss([torch.from_numpy(logits).double()], [labels]).item()

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.networks.ctc import ctc_loss, utterance_loss
+from vinn_cli.networks.ctc import ctc_loss
 from vinn_cli.networks.network import Network
 
 
@@ -53,7 +53,8 @@ class PlainEngine:
         return [logits.cpu().numpy() for logits in self._forward(weights, features)]
 
     def loss(self, logits: np.ndarray, labels: np.ndarray) -> float:
-        return utterance_loss(logits, labels)
+        """Of one utterance."""
+        return ctc_loss([torch.from_numpy(logits).double()], [labels]).item()
 
     @torch.enable_grad()
     def loss_and_gradient(self, weights: Tensor, batch: Batch) -> Pass:

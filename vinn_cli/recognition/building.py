@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from vinn_cli import config
+from vinn_cli.cores import usable_threads
 from vinn_cli.devices import card_or_cpu
 from vinn_cli.errors import Infeasible, UserError, blaming, described
 from vinn_cli.kernels.selection import KernelChoice
 from vinn_cli.networks.network import Network
 from vinn_cli.randomness import seed_shared_generators
-from vinn_cli.recognition.runtime import usable_threads
 from vinn_cli.speech.features import feature_width
 from vinn_cli.targets import arguments_of, built, find
 from vinn_cli.variational import Noise, Posterior, Prior

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from vinn_cli.errors import listed
-from vinn_cli.networks.ctc import utterance_loss
 from vinn_cli.recognition.learner import DESCRIPTION, Learner
 from vinn_cli.recognition.model import Model
 from vinn_cli.speech.decoding import best_path
@@ -49,7 +48,7 @@ def monitor(model: Model, examples: Sequence[Example]) -> tuple[float, float]:
     for example, logits in zip(examples, model.logits(features_of(examples)), strict=True):
         hypotheses.append(model.phones(best_path(logits)))
         if model.can_emit(example):
-            loss += utterance_loss(logits, model.labels(example))
+            loss += model.engine.loss(logits, model.labels(example))
     return loss, error_rate(score_all(examples, hypotheses))
 
 

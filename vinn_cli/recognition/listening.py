@@ -1,5 +1,6 @@
 """A network's outputs for the speech in a recording of any length."""
 
+import itertools
 import logging
 import math
 import os
@@ -10,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from vinn_cli.console import printable, progress
+from vinn_cli.cores import in_parallel
 from vinn_cli.recognition.prediction import drawn_logits
 from vinn_cli.recognition.runtime import without_onednn
 from vinn_cli.recognition.stitching import Stretch, stitched
@@ -18,7 +20,7 @@ from vinn_cli.speech.audio import Sound, duration, from_array, read_in_turn
 from vinn_cli.speech.boundaries import Spikes, kinds_of, phone_times
 from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.detection import PIECE_SECONDS, Interval, all_as_speech, find_speech
-from vinn_cli.speech.features import compute_features, frame_seconds
+from vinn_cli.speech.features import compute_features, frame_seconds, threads_for
 from vinn_cli.speech.formats.audio_file import BadAudio
 from vinn_cli.speech.oddities import noting_oddities
 from vinn_cli.speech.windows import Window, WindowReader, windows_over
@@ -59,15 +61,13 @@ class Listening:
 
     def stretches(self) -> Iterator[Stretch]:
         """In order. They cover the speech, and none of the pauses."""
-        read = WindowReader(self._pieces("hearing"))
-        for speech in self.survey.speech:
-            # Only where a pause was cut off: a soft recording's own ends may round to silence.
-            front, back = speech.start > 0, speech.end < self.survey.seconds
-            intervals = windows_over(speech, self.survey, self._features)
-            windows = (read(interval).trimmed(front, back) for interval in intervals)
-            for stretch in stitched(map(self._hear, windows)):
-                if (spoken := stretch.within(*speech)).logits.size:
-                    yield spoken
+        threads = threads_for(self._features, self._model.settings.trainer)
+        with without_onednn():
+            heard = in_parallel(self._with_features, self._windows(), threads)
+            for speech, windows in itertools.groupby(heard, key=lambda item: item[0]):
+                for stretch in stitched(self._hear(*item[1:]) for item in windows):
+                    if (spoken := stretch.within(*speech)).logits.size:
+                        yield spoken
 
     def warn_of_nothing_heard(self) -> None:
         hint = "; --whole (in Python, whole=True) hears it with no detector of speech"
@@ -88,10 +88,24 @@ class Listening:
         known = Spikes(spikes, np.array([kinds[phone] for phone in phones]), may_follow_pause)
         return phone_times(known, self.survey.speech, WindowReader(self._pieces("timing")))
 
-    @without_onednn()
-    def _hear(self, window: Window) -> Stretch:
-        device = self._model.settings.trainer.device
-        features = compute_features(window.samples, window.rate, self._features, device)
+    def _windows(self) -> Iterator[tuple[Interval, Window]]:
+        """Each with its stretch of speech."""
+        read = WindowReader(self._pieces("hearing"))
+        for speech in self.survey.speech:
+            # Only where a pause was cut off: a soft recording's own ends may round to silence.
+            front, back = speech.start > 0, speech.end < self.survey.seconds
+            for interval in windows_over(speech, self.survey, self._features):
+                yield speech, read(interval).trimmed(front, back)
+
+    def _with_features(self, item: tuple[Interval, Window]) -> tuple[Interval, Window, np.ndarray]:
+        (speech, window), machine = item, self._model.settings.trainer
+        return (
+            speech,
+            window,
+            compute_features(window.samples, window.rate, self._features, machine),
+        )
+
+    def _hear(self, window: Window, features: np.ndarray) -> Stretch:
         if failure := self._model.failure_on(len(features)):
             raise BadAudio(self.name, failure)
         (logits,) = drawn_logits(self._models, [features], len(self._model.alphabet) + 1)

@@ -8,17 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from vinn_cli.cores import usable_threads
 from vinn_cli.kernels.selection import seconds_compiling
 from vinn_cli.randomness import shared_generators_restored
-
-
-def usable_threads(asked: int) -> int:
-    """More than there are processors would only wait for each other."""
-    if asked == 1:
-        return 1
-    import joblib  # a slow import, whose count knows of affinity and of containers' quotas
-
-    return min(asked, joblib.cpu_count())
 
 
 @contextmanager

@@ -17,13 +17,14 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, Field
 
-from vinn_cli.config import MOST_WEIGHTS, Count, ModelSettings, Positive
+from vinn_cli.config import MOST_WEIGHTS, ONE_CORE, Count, ModelSettings, Positive
 from vinn_cli.errors import UserError, first_line
 from vinn_cli.files import absolute
 from vinn_cli.heard import SHORT_DIGITS, Heard, Mark
 from vinn_cli.runs import migrate, weight_code
+from vinn_cli.runs.decoded_weights import remembered
 from vinn_cli.runs.folder import Arrays, NewerFormat, RunFolder
-from vinn_cli.runs.packaged import packaged_model
+from vinn_cli.runs.packaged import MODELS, packaged_model
 from vinn_cli.runs.weight_code import Grid
 from vinn_cli.validation import parse_settings
 
@@ -34,7 +35,6 @@ _MOST_WEIGHTS_A_BYTE = _MOST_UNPACKED_A_BYTE = 256
 _LARGEST_FILE = 2**30
 _LZMA = [{"id": lzma.FILTER_LZMA2, "preset": 9, "dict_size": 2**20, "lc": 0, "pb": 0}]
 _SPLITS = ("train", "valid", "test", "earlier_train")
-_MACHINE = {"threads": 1, "device": "cpu", "kernels": "compiled"}
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, AssertionError, RecursionError)
 
 
@@ -108,7 +108,13 @@ class ExportedFile:
         return self._contents.settings
 
     def read_model(self) -> Arrays:
-        (values, notes), grids = self._contents.model, self._contents.grids
+        values, notes = self._contents.model
+        is_packaged = self.path in MODELS.values()
+        weights = remembered(self._contents.code, self._weights) if is_packaged else self._weights()
+        return Arrays(values | {"weights": weights}, notes)
+
+    def _weights(self) -> np.ndarray:
+        grids = self._contents.grids
         try:
             multiples = weight_code.decode(self._contents.code, [grid.shape for grid in grids])
         except AssertionError as error:
@@ -116,7 +122,7 @@ class ExportedFile:
         weights = on_grids(multiples, grids)
         if not np.isfinite(weights).all():
             raise self._damaged("some weights are not finite")
-        return Arrays(values | {"weights": weights}, notes)
+        return weights
 
     @cached_property
     def _contents(self) -> Contents:
@@ -191,7 +197,7 @@ def _parsed(body: bytes) -> Contents:
     if "ngram" in values:
         values["ngram"] = _unpacked_table(values["ngram"], classes=len(header.alphabet) + 1)
         notes["lm_weight"] = header.lm_weight or 0.0
-    settings = parse_settings(header.settings | {"trainer": _MACHINE}, ModelSettings)
+    settings = parse_settings(header.settings | {"trainer": ONE_CORE.model_dump()}, ModelSettings)
     code = np.frombuffer(unpacker.unused_data, "<u4").astype(np.uint32)
     heard = _unpacked_heard(values.pop("heard")) if "heard" in values else None
     model = Arrays(values, notes)

@@ -7,7 +7,7 @@ import hashlib
 import json
 import logging
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vinn_cli.config import CustomFeatures, Features, Whisper
+from vinn_cli.config import ONE_CORE, CustomFeatures, Features, Machine, Whisper
 from vinn_cli.console import progress
+from vinn_cli.cores import in_parallel
 from vinn_cli.errors import UserError, listed
 from vinn_cli.files import cache_root, is_litter, locked, replace_file, replacing
 from vinn_cli.speech.audio import Sound, SpanReader
 from vinn_cli.speech.corpus import Source
-from vinn_cli.speech.features import compute_features, feature_type, feature_width
+from vinn_cli.speech.features import compute_features, feature_type, feature_width, threads_for
 from vinn_cli.speech.formats import examine
 from vinn_cli.speech.formats.audio_file import BadAudio
 from vinn_cli.speech.own_features import extractor_of
@@ -36,6 +37,8 @@ _WITHOUT_SEEKING = "in turn"
 _DESCRIPTIONS = f"features/audio-{_FEATURES_VERSION:016}"  # indexes with no matrices
 _NO_FEATURES = np.zeros((0, 0), np.float32)
 
+_Facts = tuple[float, str, int, str | None]  # the last fields of a `Recording`
+
 
 class Recording(NamedTuple):
     features: np.ndarray  # a read-only view of the cache
@@ -47,7 +50,7 @@ class Recording(NamedTuple):
 
 
 def cached_recordings(
-    sources: Sequence[Source], settings: Features, device: str = "cpu"
+    sources: Sequence[Source], settings: Features, machine: Machine = ONE_CORE
 ) -> list[Recording]:
     files = {path: file_digest(path) for path in {source.path for source in sources}}
     keys = [_key(files[source.path], source) for source in sources]
@@ -60,7 +63,7 @@ def cached_recordings(
                 found, damaged = _look_up(folder, frame, wanted)
                 _tidy(folder, damaged)
                 missing = {key: source for key, source in wanted.items() if key not in found}
-                _fill(folder, missing, settings, device)
+                _fill(folder, missing, settings, machine)
                 found |= _look_up(folder, frame, wanted.keys() - found.keys())[0]
         except OSError as error:
             raise UserError(
@@ -88,7 +91,7 @@ def described_recordings(sources: Sequence[Source], settings: Features) -> list[
     return [Recording(_NO_FEATURES, key.partition(" ")[0], *facts[key]) for key in keys]
 
 
-def _described(sources: dict[str, Source]) -> dict[str, tuple[Any, ...]]:
+def _described(sources: dict[str, Source]) -> dict[str, _Facts]:
     facts, problems, read = {}, [], SpanReader()
     for key, source in progress(_in_order(sources), "reading"):
         try:
@@ -99,7 +102,7 @@ def _described(sources: dict[str, Source]) -> dict[str, tuple[Any, ...]]:
     return facts
 
 
-def _facts_of(sound: Sound, source: Source, key: str) -> tuple[float, str, int, str | None]:
+def _facts_of(sound: Sound, source: Source, key: str) -> _Facts:
     return sound.seconds, _digest_of(sound, source, key), sound.rate, sound.oddity
 
 
@@ -204,14 +207,14 @@ def _tidy(folder: Path, damaged: Iterable[Path]) -> None:
             path.unlink()
 
 
-def _fill(folder: Path, sources: dict[str, Source], settings: Features, device: str) -> None:
+def _fill(folder: Path, sources: dict[str, Source], settings: Features, machine: Machine) -> None:
     if not sources:
         return
     log.info("Computing %s features for %d recordings", settings.name, len(sources))
     problems: list[str] = []
     waiting = iter(progress(_in_order(sources), "features"))
     for _ in range(0, len(sources), _SHARD):
-        _write_shard(folder, islice(waiting, _SHARD), settings, device, problems)
+        _write_shard(folder, islice(waiting, _SHARD), settings, machine, problems)
     _refuse(problems)
 
 
@@ -219,22 +222,33 @@ def _write_shard(
     folder: Path,
     sources: Iterable[tuple[str, Source]],
     settings: Features,
-    device: str,
+    machine: Machine,
     problems: list[str],
 ) -> None:
-    entries, first, matrix, read = [], 0, folder / "new", SpanReader()
-    with replacing(matrix) as file:
+    def sounds() -> Iterator[tuple[str, Source, Sound]]:
+        read = SpanReader()
         for key, source in sources:
             try:
-                sound = read(source)
-                features = compute_features(sound.samples, sound.rate, settings, device)
-            except UserError as error:
-                if not isinstance(error, BadAudio) and not isinstance(settings, CustomFeatures):
-                    raise
-                problems.append(str(error) if isinstance(error, BadAudio) else f"{source}: {error}")
-                continue
+                yield key, source, read(source)
+            except BadAudio as error:
+                problems.append(str(error))
+
+    def computed(item: tuple[str, Source, Sound]) -> tuple[str, np.ndarray, _Facts] | None:
+        key, source, sound = item
+        try:
+            features = compute_features(sound.samples, sound.rate, settings, machine)
+        except UserError as error:
+            if not isinstance(settings, CustomFeatures):
+                raise
+            problems.append(f"{source}: {error}")
+            return None
+        return key, features, _facts_of(sound, source, key)
+
+    entries, first, matrix = [], 0, folder / "new"
+    each = in_parallel(computed, sounds(), threads_for(settings, machine))
+    with replacing(matrix) as file:
+        for key, features, facts in filter(None, each):
             file.write(content := features.tobytes())
-            facts = _facts_of(sound, source, key)
             entries.append((key, first, len(features), zlib.crc32(content), *facts))
             first += len(features)
     index = json.dumps(entries).encode()

@@ -3,7 +3,16 @@
 import numpy as np
 import torch
 
-from vinn_cli.config import CustomFeatures, Fbank, Features, Mfcc, Spectrogram, Whisper
+from vinn_cli.config import (
+    ONE_CORE,
+    CustomFeatures,
+    Fbank,
+    Features,
+    Machine,
+    Mfcc,
+    Spectrogram,
+    Whisper,
+)
 from vinn_cli.speech.own_features import extractor_of
 from vinn_cli.speech.samples import import_torchaudio, resampled
 from vinn_cli.speech.whisper.checkpoint import checkpoint_of
@@ -55,13 +64,20 @@ def frame_seconds(settings: Features) -> float:
     return hop * settings.stack / rate
 
 
+def threads_for(settings: Features, machine: Machine) -> int:
+    """How many may call `compute_features` at once. It makes ready what they would share."""
+    if isinstance(settings, Whisper):
+        encoder_of(settings, machine.device, machine.kernels)
+    return 1 if isinstance(settings, CustomFeatures) else machine.threads  # it may keep a state
+
+
 def compute_features(
-    samples: np.ndarray, rate: int, settings: Features, device: str = "cpu"
+    samples: np.ndarray, rate: int, settings: Features, machine: Machine = ONE_CORE
 ) -> np.ndarray:
-    """[frames, width], with at least one frame. `device` is an encoder's `trainer.device`."""
+    """[frames, width], with at least one frame."""
     signal = resampled(torch.from_numpy(samples)[None] * SIXTEEN_BITS, rate, settings.sample_rate)
     if isinstance(settings, Whisper):
-        return encoder_of(settings, device)(signal[0])
+        return encoder_of(settings, machine.device, machine.kernels)(signal[0])
     if isinstance(settings, CustomFeatures):
         return extractor_of(settings)(signal[0] / SIXTEEN_BITS)
     orders = [_frames(signal, settings)]

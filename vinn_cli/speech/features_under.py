@@ -10,12 +10,13 @@ import numpy as np
 
 from vinn_cli.config import Clean, ModelSettings
 from vinn_cli.console import progress
+from vinn_cli.cores import in_parallel
 from vinn_cli.files import cache_root
-from vinn_cli.speech.audio import SpanReader
+from vinn_cli.speech.audio import Sound, SpanReader
 from vinn_cli.speech.cache import cached_recordings, features_folder
 from vinn_cli.speech.conditions import Distortion
 from vinn_cli.speech.corpus import Source
-from vinn_cli.speech.features import compute_features, feature_type, feature_width
+from vinn_cli.speech.features import compute_features, feature_type, feature_width, threads_for
 from vinn_cli.speech.prepared import Example
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class FeaturesUnder:
         known = self._by_kind[features_folder(settings.features).name]
         missing = {u.source: one.digest for u, one in examples if u.source not in known}
         if missing and isinstance(self._distortion.condition, Clean):
-            cached = cached_recordings(list(missing), settings.features, settings.trainer.device)
+            cached = cached_recordings(list(missing), settings.features, settings.trainer)
             known |= {source: one.features for source, one in zip(missing, cached, strict=True)}
         elif missing:
             known |= self._distorted(missing, settings)
@@ -47,13 +48,16 @@ class FeaturesUnder:
         )
         sources = sorted(digests, key=lambda source: (str(source.path), source.start))
         lengths, read = [], SpanReader()
+        sounds = ((read(source), digests[source]) for source in progress(sources, "features"))
+
+        def computed(item: tuple[Sound, str]) -> np.ndarray:
+            samples, rate = self._distortion(*item), item[0].rate
+            return compute_features(samples, rate, features, settings.trainer)
+
         cache_root().mkdir(parents=True, exist_ok=True)
         # The system's own folder for such files may be held in memory.
         with tempfile.TemporaryFile(dir=cache_root()) as file:
-            for source in progress(sources, "features"):
-                sound = read(source)
-                samples = self._distortion(sound, digests[source])
-                frames = compute_features(samples, sound.rate, features, settings.trainer.device)
+            for frames in in_parallel(computed, sounds, threads_for(features, settings.trainer)):
                 file.write(frames.tobytes())
                 lengths.append(len(frames))
             file.flush()

@@ -1,7 +1,8 @@
 """The one stage between the cache of features and a network: normalise, augment, standardise."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -11,12 +12,15 @@ from vinn_cli.speech.features import spectra_of, stack_of
 
 # 80 dB, in nats. Digital silence is the same at any level, so it is raised to this below the peak.
 DYNAMIC_RANGE = 18.42
+_MOST_REMEMBERED_VALUES = 16_000_000
 
 
 @dataclass(frozen=True)
 class InputStage:
     settings: Features
     standardiser: np.ndarray  # the training features' means, then their standard deviations
+    # By the id of the features, which it holds too, so that no other array can take that id.
+    _remembered: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
     @classmethod
     def fitted(cls, settings: Features, train: Sequence[np.ndarray]) -> Self:
@@ -31,9 +35,18 @@ class InputStage:
     def width(self) -> int:
         return self.standardiser.shape[1]
 
+    def remember(self, utterances: Sequence[np.ndarray]) -> None:
+        """For those that each epoch needs unchanged, as far as a little memory goes."""
+        values = accumulate(features.size for features in utterances)
+        for features, so_far in zip(utterances, values, strict=True):
+            if so_far <= _MOST_REMEMBERED_VALUES:
+                self._remembered[id(features)] = features, self(features)
+
     def __call__(
         self, features: np.ndarray, augment: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> np.ndarray:
+        if not augment and id(features) in self._remembered:
+            return self._remembered[id(features)][1]
         features = normalised(features, self.settings)
         if augment:
             features = augment(features)

@@ -103,10 +103,10 @@ def checked_corpus(data: config.Data) -> Corpus:
 
 
 def read_examples(
-    data: config.Data, features: config.Features, device: str = "cpu"
+    data: config.Data, features: config.Features, machine: config.Machine = config.ONE_CORE
 ) -> UnsplitCorpus:
     corpus = checked_corpus(data)
-    recordings = cached_recordings([u.source for u in corpus.utterances], features, device)
+    recordings = cached_recordings([u.source for u in corpus.utterances], features, machine)
     return _joined(corpus, recordings, features.sample_rate)
 
 
@@ -126,8 +126,10 @@ def _joined(corpus: Corpus, recordings: list[Recording], sample_rate: int) -> Un
     return UnsplitCorpus(corpus, examples)
 
 
-def prepare(data: config.Data, features: config.Features, device: str = "cpu") -> PreparedCorpus:
-    return read_examples(data, features, device).split()
+def prepare(
+    data: config.Data, features: config.Features, machine: config.Machine = config.ONE_CORE
+) -> PreparedCorpus:
+    return read_examples(data, features, machine).split()
 
 
 def count_phones(examples: Sequence[Example]) -> int:

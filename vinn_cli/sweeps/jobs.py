@@ -48,6 +48,7 @@ class Job:
     typed: tuple[str, ...]
     submission: str
     force: bool = False
+    is_alone: bool = False  # no other job of its command runs beside it
 
     @cached_property
     def _provisional(self) -> Settings:
@@ -85,7 +86,13 @@ class Job:
             if settings.trainer.device == "cuda" and (cards := torch.cuda.device_count()) > 1:
                 settings = settings.with_trainer(device=f"cuda:{number % cards}")
             folder, result = run_experiment(
-                settings, self.typed, self.submission, self.force, reporter.show, reporter.sized
+                settings,
+                self.typed,
+                self.submission,
+                self.force,
+                reporter.show,
+                reporter.sized,
+                self.is_alone,
             )
         except (UserError, OSError) as error:
             return Outcome(None, explain(error), isinstance(error, Infeasible))

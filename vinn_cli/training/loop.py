@@ -9,7 +9,7 @@ import torch
 from vinn_cli.config import as_number
 from vinn_cli.console import progress
 from vinn_cli.kernels.selection import warn_of_kernel
-from vinn_cli.recognition.evaluation import complexity_loss, monitor, score_all
+from vinn_cli.recognition.evaluation import complexity_loss, features_of, monitor, score_all
 from vinn_cli.recognition.learner import AUGMENTATION, EPOCH, Learner
 from vinn_cli.recognition.runtime import working_clock
 from vinn_cli.recognition.storage import from_arrays, to_arrays
@@ -53,7 +53,10 @@ class Training:
 
     def epochs(self) -> Iterator[Epoch]:
         """Train until the stopping rule fires, pausing after each epoch with its history line."""
-        update = self.build_update()
+        update, dataset = self.build_update(), self.dataset
+        is_augmented = self.learner.settings.augment.name != "none"
+        unchanged = dataset.valid if is_augmented else dataset.valid + dataset.train
+        self.learner.inputs.remember(features_of(unchanged))
         while self.end() is None:
             epoch, started = len(self.history) + 1, working_clock()
             error_nats, scores = self._train_epoch(update, epoch)

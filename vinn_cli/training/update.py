@@ -19,7 +19,7 @@ from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.noise import Noise
 
 if TYPE_CHECKING:
-    from vinn_cli.kernels.fused_step import FusedStep
+    from vinn_cli.kernels.fused_step import CompiledStep
 
 # A batch's L^E, and each frame's likeliest class. On a GPU they stay there.
 BatchOutput = tuple[Tensor | float, Sequence[Tensor | np.ndarray]]
@@ -94,7 +94,7 @@ class Update:
 class FusedUpdate(Update):
     """The same update, in which one pass over the weights steps and makes the next draw."""
 
-    def __init__(self, objective: Objective, optimizer: Optimizer, step: "FusedStep") -> None:
+    def __init__(self, objective: Objective, optimizer: Optimizer, step: "CompiledStep") -> None:
         super().__init__(objective, optimizer)
         self._step = step
 

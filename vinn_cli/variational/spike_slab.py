@@ -91,14 +91,16 @@ class SpikeSlabPosterior(Posterior):
     def _by_weight(self, values: Tensor) -> Tensor:
         return values.index_select(0, self.group)
 
-    def _norm(self) -> Tensor:
+    def squared_norms(self) -> Tensor:
         return self._by_group(self.masked(self.mean).square())
 
     @torch.no_grad()
     def _opening_log_sigma(self) -> Tensor:
         """Solve sigma^2 c log(c / (l^2 sigma^2)) = share * mean of m^2, by bisection."""
         # A lone weight near zero says nothing of the scale, so small groups borrow the model's.
-        mean_square = (self._norm() / self.size).maximum(self.mean.square().mean() / self.size**2)
+        mean_square = (self.squared_norms() / self.size).maximum(
+            self.mean.square().mean() / self.size**2
+        )
         low = torch.full_like(self.size, math.log(LEAST_SIGMA))
         high = -self.prior.l.log().expand_as(low)
         for _ in range(30):
@@ -111,7 +113,7 @@ class SpikeSlabPosterior(Posterior):
         return low
 
     def spike_probability(self) -> Tensor:
-        return self.prior.log_alpha(self.size, self._norm(), self.log_sigma).sigmoid()
+        return self.prior.log_alpha(self.size, self.squared_norms(), self.log_sigma).sigmoid()
 
     def expected_weights(self) -> Tensor:
         scale = (1 - self.spike_probability()) / self.prior.c(self.log_sigma)
@@ -127,7 +129,7 @@ class SpikeSlabPosterior(Posterior):
 
     def draw(self, noise: Noise) -> Tensor:
         c = self.prior.c(self.log_sigma)
-        slab = torch.sigmoid(-self.prior.log_alpha(self.size, self._norm(), self.log_sigma))
+        slab = torch.sigmoid(-self.prior.log_alpha(self.size, self.squared_norms(), self.log_sigma))
         # Straight through: the gate is 0 or 1, and has its probability's gradient.
         gate = (noise.uniform(slab) < slab) + (slab - slab.detach())
         scale, spread = gate / c, gate * self.log_sigma.exp() * c.rsqrt()
@@ -135,7 +137,7 @@ class SpikeSlabPosterior(Posterior):
         return torch.addcmul(scaled, self._by_weight(spread), noise.normal(self.mean))
 
     def complexity(self, drawn: Tensor) -> Tensor:
-        return total(self.prior.kl(self.size, self._norm(), self.log_sigma))
+        return total(self.prior.kl(self.size, self.squared_norms(), self.log_sigma))
 
     def refit_prior(self) -> None:
         """f and l are fixed."""
@@ -151,7 +153,7 @@ class SpikeSlabPosterior(Posterior):
 
     def weight_costs(self) -> Tensor:
         """A group's cost is shared equally."""
-        costs = self.prior.kl(self.size, self._norm(), self.log_sigma)
+        costs = self.prior.kl(self.size, self.squared_norms(), self.log_sigma)
         return self.surviving(self._by_weight(costs / self.size))
 
     def pruning_rule(self) -> PruningRule:
