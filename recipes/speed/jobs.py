@@ -127,6 +127,7 @@ def main() -> None:
     compileall.compile_dir(Path(vinn_cli.__file__).parent, quiet=1)  # as installing does
     with tempfile.TemporaryDirectory() as name:
         write_speech(folder := Path(name))
+        os.sync()  # else writing it to disk would be timed too
         for title, contest in contests(folder).items():
             figures[title] = figures_of(contest, arguments.rounds, folder / "cache")
             print(f"{title:52}", *(f"{k} {v:8.2f} " for k, v in figures[title].items()), flush=True)

@@ -48,6 +48,13 @@ def split_power(exponent: Value) -> tuple[Value, Value]:
     return polynomial(exponent - whole, series), whole
 
 
+def rough_power_of_two(exponent: Value) -> Value:
+    """To five digits, for an exponent within 126 of zero."""
+    whole = exponent.call("rint")
+    factor = polynomial(exponent - whole, (0.00957, 0.055918, 0.240247, 0.693122, 0.999999))
+    return (factor.bits_as(WORD) + (whole.converted(WORD) << _MANTISSA_BITS)).bits_as(FLOAT)
+
+
 def split_float(value: Value) -> tuple[Value, Value]:
     """A positive float, as a factor within sqrt(2) of 1 and a whole exponent."""
     bits = value.bits_as(WORD)
@@ -76,3 +83,13 @@ def cosine_and_sine(angle: Value) -> tuple[Value, Value]:
     for _ in range(2):
         cosine, sine = cosine * cosine - sine * sine, 2.0 * sine * cosine
     return cosine, sine
+
+
+def gelu(value: Value) -> Value:
+    """x times the normal distribution at x, by formula 7.1.26 of Abramowitz and Stegun."""
+    t = 1.0 / (1.0 + abs(value) * (0.3275911 / math.sqrt(2)))
+    series = polynomial(t, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592))
+    tail = (
+        0.5 * t * series * rough_power_of_two(at_least(value * value * (-0.5 / math.log(2)), -80.0))
+    )
+    return value * select(value > 0.0, 1.0 - tail, tail)

@@ -9,6 +9,7 @@ import itertools
 import logging
 import math
 import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeGuard
 
@@ -26,7 +27,6 @@ from vinn_cli.variational.noise import Noise
 
 if TYPE_CHECKING:
     from vinn_cli.kernels.fused_step import CompiledStep
-    from vinn_cli.kernels.rounded_linear import RoundedLinear
     from vinn_cli.training.optimizers import Optimizer
 
 log = logging.getLogger(__name__)
@@ -93,17 +93,26 @@ class KernelChoice:
         return None
 
 
-def rounded_linear() -> "type[RoundedLinear] | None":
-    """For a frozen encoder's products, where it is the faster."""
-    from vinn_cli.kernels.rounded_linear import RoundedLinear, is_faster
+def encoder_twin(
+    weights: Mapping[str, Tensor], heads: int, layers: int, plain: Callable[[Tensor], Tensor]
+) -> Callable[[Tensor], Tensor] | None:
+    """From log-mel frames to the last layer's, if a kernel gives what `plain` does, and faster."""
+    from vinn_cli.kernels import encoder
 
-    return RoundedLinear if is_faster() else None
+    if not encoder.serves(weights, heads):
+        return None
+    twin = encoder.CompiledEncoder(weights, heads, layers)
+    trial = torch.arange(16.0 * weights["conv1.weight"].shape[1]).sin().view(-1, 16)
+    if agree(plain(trial), twin(trial), within=0.02):  # its own rounding is below 0.005
+        return twin
+    warn_of_kernel("the encoder")
+    return None
 
 
-def agree(plain: Tensor, compiled: Tensor) -> bool:
+def agree(plain: Tensor, compiled: Tensor, within: float = 1e-3) -> bool:
     """But for rounding. Plain values that have overflowed say nothing."""
     error, size = (plain - compiled).double().norm(), plain.double().norm()
-    return bool(error <= 1e-3 * size + 1e-6 or not size.isfinite())
+    return bool(error <= within * size + 1e-6 or not size.isfinite())
 
 
 def warn_of_kernel(work: str) -> None:
@@ -139,7 +148,8 @@ def _compiled_noise() -> type[Noise]:
     from vinn_cli.kernels.noise import CompiledNoise
 
     kinds = Noise, CompiledNoise
-    if agree(*(kind(torch.Generator().manual_seed(0)).normal(torch.zeros(99)) for kind in kinds)):
+    plain, twin = (kind(torch.Generator().manual_seed(0)).normal(torch.zeros(99)) for kind in kinds)
+    if agree(plain, twin):
         return CompiledNoise
     warn_of_kernel("the noise")
     return Noise
