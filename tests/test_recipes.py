@@ -72,3 +72,12 @@ def test_each_trial_on_the_encoder_is_recorded_and_is_a_run_of_its_own(monkeypat
     assert set(whisper_tune.recorded()) >= set(whisper_tune.TRIALS)
     runs = {(t.corpus, resolve(t.overrides()).model_dump_json()) for t in whisper_tune.TRIALS}
     assert len(runs) == len(whisper_tune.TRIALS)
+
+
+@pytest.mark.parametrize("search", whisper_tune.SEARCHES, ids=lambda search: search.row)
+def test_a_methods_value_on_the_encoder_won_its_search(search, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.delattr(whisper_tune, "run")  # every trial is on record
+    (winner,) = expand(whisper_tune.chosen_by(search, data={}).split())
+    common = {"protocol": "modern", "features": "whisper"}
+    assert resolve(common | winner) == resolve(common | {"row": search.row})

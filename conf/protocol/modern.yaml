@@ -34,6 +34,13 @@ protocol:
       values: {posterior.sigma: 0.06}
     - when: {posterior: dropout}
       values: {posterior.p: 0.1}
+    # Those that differ on an encoder.
+    - when: {features: whisper, posterior: delta, prior: gauss, prior.var: fixed}
+      values: {prior.var: 0.00333}
+    - when: {features: whisper, posterior: gauss, posterior.sigma: fixed, prior: gauss}
+      values: {posterior.sigma: 0.04}
+    - when: {features: whisper, prior: spike_slab}
+      values: {prior.l: 6}
     # IVON's steps grow with sigma squared, so over a long schedule sigma must move slowly.
     # Its rate suits this batch: on a smaller one, its weights grow and its error rises.
     - when: {posterior: ivon}

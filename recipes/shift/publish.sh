@@ -14,4 +14,5 @@ report() {
 for metric in error nll ece; do
     report --scored $scorings --metric $metric
 done >"$output/shift.md"
+python -m recipes.shift.draws "$output" >"$output/draws.csv"
 report --scored $scorings --plots "$output" >/dev/null

@@ -8,5 +8,5 @@ recipes/keep.sh minilibri-whisper --against maximum_likelihood --no-paper
 for run in results/runs/minilibri-whisper/*-adaptive_weight_noise-seed0-*; do
     grep -qs '"status": "finished"' "$run/result.json" || continue
     mkdir -p $english
-    cp "results/minilibri-whisper/$(basename "$run")"/* "$run/model.safetensors" "$run/heard.tsv" $english
+    cp "results/minilibri-whisper/$(basename "$run")"/*.* "$run/model.safetensors" "$run/heard.tsv" $english
 done

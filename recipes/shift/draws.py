@@ -1,0 +1,45 @@
+"""Print a CSV that sets one seed's draws against its mean weights, and against an ensemble.
+
+The intervals are over speakers alone: there is one such seed, and one ensemble.
+
+Usage: python -m recipes.shift.draws RESULTS_DIR
+"""
+
+import itertools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from recipes.runs_table import rounded
+from recipes.shift.score import SCORINGS
+from vinn_cli.reporting.loading import Run, load_runs, saved_scoring
+from vinn_cli.reporting.scored import METRICS, rates_of
+from vinn_cli.reporting.statistics import crossed_interval
+from vinn_cli.spreadsheet import table_text
+
+SUFFIXES = {"mean": "", "draws": "-draws", "ensemble": "-ensemble"}
+CONTRASTS = [("draws", "mean"), ("ensemble", "mean"), ("draws", "ensemble")]
+
+
+def line_of(run: Run, name: str, metric: str) -> dict[str, Any]:
+    scorings = {way: saved_scoring(run, name + suffix) for way, suffix in SUFFIXES.items()}
+    rates = {way: rates_of([one], metric) for way, one in scorings.items() if one}
+    line: dict[str, Any] = {"row": run.result.row, "scored": name, "metric": metric}
+    line |= {way: rates[way].mean() if way in rates else None for way in SUFFIXES}
+    for ours, theirs in CONTRASTS:
+        has_both = ours in rates and theirs in rates
+        low, high = crossed_interval(rates[ours], rates[theirs]) if has_both else (None, None)
+        line |= {f"{ours}_less_{theirs}_low": low, f"{ours}_less_{theirs}_high": high}
+    return rounded(line, 4)
+
+
+def lines_of(folder: Path) -> Iterator[dict[str, Any]]:
+    first_seeds = [run for run in load_runs(folder) if run.result.seed == 0]
+    for run, name, metric in itertools.product(first_seeds, SCORINGS, METRICS):
+        if saved_scoring(run, name):
+            yield line_of(run, name, metric)
+
+
+if __name__ == "__main__":
+    print(table_text(list(lines_of(Path(sys.argv[1]))), ","), end="")
