@@ -4,7 +4,6 @@ Usage: python -m recipes.models.measure MODEL TIMIT_SAMPLE_DIR NOISE_DIR ROOMS_D
 """
 
 import logging
-import os
 import re
 import sys
 import tempfile
@@ -71,14 +70,14 @@ def on_noise(model: Trained, noises: dict[str, Clip]) -> Figures:
 
 
 def peak_memory(model: str, speech: Clip) -> Figures:
-    """Of the whole command, on Linux."""
+    """Of the whole command on one thread, on Linux."""
     for minutes in (1, 60):
         with tempfile.TemporaryDirectory() as folder:
             audio = Path(folder) / "speech.wav"
             soundfile.write(
                 audio, np.resize(speech.samples, 60 * minutes * speech.rate), speech.rate
             )
-            megabytes = clips.peak_megabytes("transcribe", model, os.fspath(audio))
+            megabytes = clips.peak_megabytes("transcribe", model, str(audio), "trainer.threads=1")
         yield f"megabytes, {minutes} min", megabytes
 
 
