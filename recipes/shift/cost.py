@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -58,8 +59,11 @@ def main(run: str, *typed: str) -> None:
         for number in range(RUNS + 1):
             shutil.copytree(run, Path(top, "many" if number else "one", str(number)))
         _, memory_of_one = evaluated(Path(top, "one"), words)
-        seconds, memory = evaluated(Path(top, "many"), words)
-    bare = bare_seconds(RunFolder(Path(run)), words)
+        # A core for each, at the same time, so that a slow spell of the machine slows both.
+        with ThreadPoolExecutor(1) as beside:
+            many = beside.submit(evaluated, Path(top, "many"), words)
+            bare = bare_seconds(RunFolder(Path(run)), words)
+        seconds, memory = many.result()
     figures = {"seconds": seconds, "bare_seconds": bare, "ratio": seconds / bare}
     print(json.dumps(figures | {"megabytes": memory, "megabytes_of_one": memory_of_one}, indent=1))
 

@@ -81,4 +81,6 @@ def predict(alphabet: Sequence[str], members: Sequence[Outputs]) -> Prediction:
 
 
 def _fit_in(labels: Labels, member: Outputs) -> bool:
-    return frames_needed(np.array(labels)) <= member.log_probs.shape[1]
+    frames = member.log_probs.shape[1]
+    # A blank between each two labels is the most that they need, and is quicker to count.
+    return 2 * len(labels) <= frames or frames_needed(np.array(labels)) <= frames

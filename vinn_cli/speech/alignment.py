@@ -8,8 +8,9 @@ import numpy as np
 def best_path_spans(log_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The best path's labels, and their spans."""
     path = log_probs.argmax(axis=1)
-    changes = np.flatnonzero(np.diff(path, prepend=-1, append=-1))
-    spans = np.c_[changes[:-1], changes[1:]][path[changes[:-1]] != 0]
+    edged = np.concatenate(([-1], path, [-1]))
+    (changes,) = (edged[1:] != edged[:-1]).nonzero()
+    spans = np.array([changes[:-1], changes[1:]]).T[path[changes[:-1]] != 0]
     return path[spans[:, 0]], spans
 
 
@@ -46,8 +47,9 @@ def peaks(labels: Sequence[int], spans: np.ndarray, log_probs: np.ndarray) -> np
     """
     if not len(labels):
         return np.zeros((len(log_probs), 0))
-    starts, ends = np.r_[0, spans[:-1, 1]], np.r_[spans[1:, 0], log_probs.shape[1]]
+    starts = np.concatenate(([0], spans[:-1, 1]))
+    ends = np.concatenate((spans[1:, 0], [log_probs.shape[1]]))
     counts = ends - starts
     firsts = counts.cumsum() - counts  # where each label's frames begin, once laid end to end
     frames = np.arange(counts.sum()) + (starts - firsts).repeat(counts)
-    return np.maximum.reduceat(log_probs[:, frames, np.repeat(labels, counts)], firsts, axis=1)
+    return np.maximum.reduceat(log_probs[:, frames, np.array(labels).repeat(counts)], firsts, axis=1)
