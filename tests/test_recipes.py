@@ -7,11 +7,10 @@ import pytest
 from helpers import ROOT
 
 from recipes.models import clips
-from recipes.modern import calibration, tune
+from recipes.modern import tune
 from recipes.whisper import tune as whisper_tune
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.resolving.words import expand
-from vinn_cli.spreadsheet import table_text
 
 
 @pytest.mark.parametrize(
@@ -47,13 +46,6 @@ def test_a_methods_value_under_modern_won_its_search(search, monkeypatch):
     (winner,) = expand(tune.best_trial(search, roots={}).split())
     usual = {key: value for key, value in winner.items() if key != search.key}
     assert resolve(tune.COMMON | winner) == resolve(tune.COMMON | usual)
-
-
-def test_stored_calibration_is_written_back_as_it_was(tmp_path):
-    text = "run,ece,drawn_confidence_correlation\nnoisy,0.05,-0.67\nplain,0.07,\n"
-    (tmp_path / "calibration.csv").write_text(text)
-    lines = calibration.stored_lines(tmp_path / "calibration.csv")
-    assert table_text(list(lines.values()), ",") == text
 
 
 def test_timits_closures_join_their_releases_or_are_their_stops():

@@ -7,7 +7,6 @@ output=results/$name
 shift
 
 recipes/keep.sh "$name" --against maximum_likelihood --no-paper
-python -m recipes.modern.calibration "$name" "$@"
 
 # One run keeps its weights.
 [ "$name" = minilibri-modern ] || exit 0

@@ -21,5 +21,5 @@ train minilibri later/spike_slab,adaptive_prior_weight_noise 0 "$@"
 train minilibri l1,adaptive_l1,adaptive_mean_l1,adaptive_l2,adaptive_mean_l2 0 "$@"
 
 recipes/modern/publish.sh prompts
-recipes/modern/publish.sh an4 "data.root=$an4"
+recipes/modern/publish.sh an4
 recipes/modern/publish.sh minilibri "$@"

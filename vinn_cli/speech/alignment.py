@@ -52,4 +52,5 @@ def peaks(labels: Sequence[int], spans: np.ndarray, log_probs: np.ndarray) -> np
     counts = ends - starts
     firsts = counts.cumsum() - counts  # where each label's frames begin, once laid end to end
     frames = np.arange(counts.sum()) + (starts - firsts).repeat(counts)
-    return np.maximum.reduceat(log_probs[:, frames, np.array(labels).repeat(counts)], firsts, axis=1)
+    classes = np.array(labels).repeat(counts)
+    return np.maximum.reduceat(log_probs[:, frames, classes], firsts, axis=1)
