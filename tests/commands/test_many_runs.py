@@ -59,10 +59,10 @@ def test_features_are_computed_once_and_not_kept_and_what_is_done_is_skipped(
         features_under, "compute_features", lambda *a: calls.append(1) or compute(*a)
     )
     monkeypatch.setenv("VINN_CACHE_DIR", str(shutil.copytree(cache_root(), tmp_path / "cache")))
-    cached = snapshot(tmp_path / "cache/features")
+    cached, folders = snapshot(tmp_path / "cache/features"), set(cache_root().iterdir())
     first = as_json(vinn, "evaluate", runs, *NOISE, "--save", "n")
     assert len(calls) == 8 and snapshot(tmp_path / "cache/features") == cached
-    assert {path.name for path in cache_root().iterdir()} <= {"features", "kernels"}
+    assert set(cache_root().iterdir()) - folders <= {cache_root() / "kernels"}
     assert as_json(vinn, "evaluate", runs, *NOISE, "--save", "n") == first and len(calls) == 8
     alone = as_json(vinn, "evaluate", first[4]["run"], *NOISE)
     assert alone | {"run": first[4]["run"]} == first[4]
