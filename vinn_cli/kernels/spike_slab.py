@@ -21,7 +21,6 @@ from vinn_cli.kernels.ir import (
     clamp,
     constant,
     loop,
-    pointer_at,
     select,
 )
 from vinn_cli.kernels.noise import fill_normal
@@ -34,6 +33,7 @@ from vinn_cli.kernels.update import (
     Rule,
     direction,
     in_range,
+    unpack,
     vectors_from,
 )
 
@@ -89,11 +89,6 @@ def _group(arrays: Arrays, at: Place) -> _Group:
     return _Group(variance, widening, c, narrowing, log_odds, slab, odds * likelier * likelier)
 
 
-def _unpack(addresses: Integers, values: Floats) -> tuple[Arrays, Numbers]:
-    arrays = Arrays(*(pointer_at(addresses[i], Floats) for i in range(len(Arrays._fields))))
-    return arrays, Numbers(*(values[i] for i in range(len(Numbers._fields))))
-
-
 def _groups(first: Value, end: Value) -> Iterator[Place]:
     return (Place(offset, mask) for offset, mask in vectors_from(first, end - first))
 
@@ -134,7 +129,7 @@ def gradients(
     values: Floats,
 ) -> None:
     """`first` and `end` are of groups, and `count` of runs."""
-    arrays, numbers = _unpack(addresses, values)
+    arrays, numbers = unpack(Arrays, addresses, values)
     sums = arrays.along_mean, arrays.along_noise, arrays.along_itself
     for at in _groups(first, end):
         _clear(at, *sums)
@@ -181,7 +176,7 @@ def step(
     values: Floats,
     groups: Value,
 ) -> None:
-    arrays, numbers = _unpack(addresses, values)
+    arrays, numbers = unpack(Arrays, addresses, values)
     shrink = constant(1.0)
     if rule.limits_norm:
         squares = Variable(constant(0.0, compiler.target().lanes, DOUBLE))
@@ -230,7 +225,7 @@ def draw(
     addresses: Integers,
     values: Floats,
 ) -> None:
-    arrays, _ = _unpack(addresses, values)
+    arrays, _ = unpack(Arrays, addresses, values)
     for at in _groups(first, end):
         group = _group(arrays, at)
         gate = select(at.load(arrays.uniform) < group.slab, constant(1.0), 0.0)

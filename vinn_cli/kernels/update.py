@@ -39,6 +39,7 @@ STRETCH_COLUMNS = 6
 Spread = Literal["none", "gates", "fixed", "log", "linear"]
 # What Python fills in, or what the kernel then reads.
 Item = TypeVar("Item")
+_Table = TypeVar("_Table", bound=NamedTuple)
 
 
 class Rule(NamedTuple):
@@ -124,8 +125,8 @@ class _Place(Place):
         return value if self.mask is None else select(self.mask, value, 0.0)
 
 
-def _unpack(addresses: Integers, values: Floats) -> tuple[Arrays, Numbers]:
-    arrays = Arrays(*(pointer_at(addresses[i], Floats) for i in range(len(Arrays._fields))))
+def unpack(kind: type[_Table], addresses: Integers, values: Floats) -> tuple[_Table, Numbers]:
+    arrays = kind._make(pointer_at(addresses[i], Floats) for i in range(len(kind._fields)))
     return arrays, Numbers(*(values[i] for i in range(len(Numbers._fields))))
 
 
@@ -211,7 +212,7 @@ def squared_norms(
     values: Floats,
     norms: Doubles,
 ) -> None:
-    arrays, numbers = _unpack(addresses, values)
+    arrays, numbers = unpack(Arrays, addresses, values)
     for stretch in loop(first, end):
         squares = _zero()
         for half in loop(0, 2):
@@ -236,7 +237,7 @@ def step(
     sums: Doubles,
 ) -> None:
     """`sums` gets two for each half of a stretch: of w - centre, and of its expected square."""
-    arrays, numbers = _unpack(addresses, values)
+    arrays, numbers = unpack(Arrays, addresses, values)
     shrink = constant(1.0)
     if rule.limits_norm:
         squares = Variable(constant(0.0, element=DOUBLE))
