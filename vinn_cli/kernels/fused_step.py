@@ -197,19 +197,25 @@ def _kind_of_spread(posterior: Posterior) -> update.Spread:
 
 
 def _limits(posterior: Posterior, max_sigma_fall: float | None) -> dict[str, float]:
-    limits = {
+    if not isinstance(posterior, GaussPosterior):
+        return spread_limits((0, 0), None)
+    limits = spread_limits(posterior.spread_range(), max_sigma_fall, posterior.log_space)
+    return limits | {"max_fisher_gradient": posterior.max_fisher_gradient}
+
+
+def spread_limits(
+    spread_range: tuple[float, float], max_sigma_fall: float | None, log_space: bool = True
+) -> dict[str, float]:
+    floor = -math.inf
+    if max_sigma_fall:
+        floor = math.log(1 - max_sigma_fall) if log_space else 1 - max_sigma_fall
+    least, most = spread_range
+    return {
         "max_fisher_gradient": 0,
-        "sigma_floor": -math.inf,
-        "least_spread": 0,
-        "most_spread": 0,
+        "sigma_floor": floor,
+        "least_spread": least,
+        "most_spread": most,
     }
-    if isinstance(posterior, GaussPosterior):
-        limits["max_fisher_gradient"] = posterior.max_fisher_gradient
-        limits["least_spread"], limits["most_spread"] = posterior.spread_range()
-        if max_sigma_fall:
-            left = 1 - max_sigma_fall
-            limits["sigma_floor"] = math.log(left) if posterior.log_space else left
-    return limits
 
 
 def runs_in_step(group: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The kernels of spike and slab, bound to one posterior and its optimiser's moments."""
 
 import itertools
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,13 +8,12 @@ import torch
 
 from vinn_cli.kernels import spike_slab, update
 from vinn_cli.kernels.compiler import addresses
-from vinn_cli.kernels.fused_step import CompiledStep, runs_in_step
+from vinn_cli.kernels.fused_step import CompiledStep, runs_in_step, spread_limits
 from vinn_cli.kernels.matrices import zeros
 from vinn_cli.kernels.programs import Program
 from vinn_cli.networks.engine import Differentiator
 from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.noise import Noise
-from vinn_cli.variational.posteriors import LEAST_SIGMA
 from vinn_cli.variational.spike_slab import SpikeSlabPosterior, SpikeSlabPrior
 
 if TYPE_CHECKING:
@@ -38,12 +36,7 @@ class SpikeSlabStep(CompiledStep):
     ) -> None:
         super().__init__(engine, posterior)
         assert optimizer.kind
-        self._limits = {
-            "max_fisher_gradient": 0,
-            "sigma_floor": math.log(1 - max_sigma_fall) if max_sigma_fall else -math.inf,
-            "least_spread": math.log(LEAST_SIGMA),
-            "most_spread": -math.log(LEAST_SIGMA),
-        }
+        self._limits = spread_limits(self._posterior.spread_range(), max_sigma_fall)
         is_pruned, limits_norm = not posterior.kept.all(), bool(optimizer.max_norm)
         rule = update.Rule("log", False, "spike_slab", optimizer.kind, limits_norm, is_pruned)
         self._arrays = self._bound_arrays(optimizer)

@@ -142,8 +142,11 @@ class SpikeSlabPosterior(Posterior):
     def refit_prior(self) -> None:
         """f and l are fixed."""
 
+    def spread_range(self) -> tuple[float, float]:
+        return math.log(LEAST_SIGMA), -math.log(LEAST_SIGMA)
+
     def constrain(self) -> None:
-        self.log_sigma.data.clamp_(math.log(LEAST_SIGMA), -math.log(LEAST_SIGMA))
+        self.log_sigma.data.clamp_(*self.spread_range())
 
     @contextmanager
     def sigma_falling_at_most(self, share: float) -> Iterator[None]:
