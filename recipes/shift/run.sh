@@ -15,12 +15,19 @@ table() {
     done
 }
 
+# Usage: reuse NAME [DIR], where DIR is the whole run, if its record has no weights
+reuse() {
+    record=$(echo results/"$1"/*-adaptive_weight_noise-seed0-*)
+    run=results/runs/${record#results/}
+    [ -e "$run" ] && return
+    mkdir -p "results/runs/$1"
+    cp -R "${2:-$record}" "$run"
+}
+
 root=$*
-# The run behind english-small is kept with its weights, and is not trained again.
-mkdir -p results/runs/minilibri-modern
-for run in results/minilibri-modern/*-adaptive_weight_noise-seed0-*; do
-    [ -e "results/runs/${run#results/}" ] || cp -R "$run" results/runs/minilibri-modern
-done
+# The runs behind english-small and english are kept with their weights, and not trained again.
+reuse minilibri-modern
+reuse minilibri-whisper vinn_cli/models/english
 
 table minilibri-modern maximum_likelihood,weight_noise,adaptive_weight_noise,later/dropout "$@"
 table minilibri-whisper 'glob([*,later/*],exclude=later/layer_prior)' features=whisper "$@"
