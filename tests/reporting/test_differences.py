@@ -55,9 +55,8 @@ def test_one_seed_on_each_side_gives_no_verdict(vinn, first_seeds):
 
 def test_three_seeds_give_a_verdict(vinn):
     text = text_of(vinn, ROOT / "results/minilibri-modern")
-    assert "fewer errors for Adaptive weight noise" in text.replace(
-        "Adaptive prior weight noise, ", ""
-    )
+    ahead = text.partition("fewer errors for ")[2].partition(";")[0].split(", ")
+    assert "Adaptive weight noise" in ahead and "L2" not in ahead
 
 
 def test_one_seed_gives_the_paired_t_and_like_speakers_give_welchs():
