@@ -7,6 +7,7 @@ import yaml
 from helpers import only_run, read_result, small_run, speak, write_audio, write_whisper
 
 import vinn_cli
+from recipes.whisper.tune import SEARCHES
 from vinn_cli.main import main
 from vinn_cli.recognition.building import untrained
 from vinn_cli.resolving.overrides import resolve
@@ -97,6 +98,25 @@ def test_offline_one_line_says_what_to_do(vinn, hub, command):
     outcome = vinn(command, "features=whisper")
     assert outcome.status == 1 and outcome.err.count("\n") == 1
     assert "go online once" in outcome.err and "features.model=DIR" in outcome.err
+
+
+@pytest.mark.parametrize("row", [search.row for search in SEARCHES])
+def test_each_tuned_row_passes_its_checks_as_far_as_the_download(vinn, hub, row):
+    outcome = vinn("train", "protocol=modern", "features=whisper", f"row={row}")
+    assert "features.model=DIR" in outcome.err
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["protocol=quick"],
+        ["protocol=modern", "features.model=openai/whisper-small"],
+        ["protocol=modern", "model.size=64"],
+    ],
+)
+def test_ivon_has_a_default_rate_only_where_it_was_tuned(vinn, hub, words):
+    outcome = vinn("train", "features=whisper", "row=later/ivon", *words)
+    assert "no default optimizer.lr" in outcome.err
 
 
 def test_a_warm_start_brings_the_encoder_and_what_goes_with_it(train, run, tmp_path, hub):

@@ -59,6 +59,8 @@ def _check_ivons_rate(settings: Settings, typed: Collection[str]) -> None:
     if settings.optimizer.name != "ivon" or "optimizer.lr" in {*typed, *settings.departures}:
         return
     changed = [key for key in _SIZES if key in settings.departures]
+    if _is_on_the_tuned_encoder(settings):
+        changed.remove("features")
     if settings.model.name != "lstm":
         changed.append("model")
     if changed:
@@ -67,6 +69,14 @@ def _check_ivons_rate(settings: Settings, typed: Collection[str]) -> None:
             "and the usual one may diverge or stall: give one, or find it with "
             '`vinn search ... "optimizer.lr=tag(log,interval(0.005,0.2))"`'
         )
+
+
+def _is_on_the_tuned_encoder(settings: Settings) -> bool:
+    return (
+        settings.protocol.name == "modern"
+        and settings.departures.get("features") == "whisper"
+        and "features.model" not in settings.departures
+    )
 
 
 def _try_one_step(settings: Settings) -> None:
