@@ -4,12 +4,15 @@ import csv
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from helpers import only_run, read_result, small_run, speak, write_audio
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from vinn_cli.experiments import scorer
 
 SPEAKERS, TURNS = 8, 3
 TURN_SECONDS = len(speak("abcd")) / 8000
@@ -81,6 +84,21 @@ def test_a_validation_set_that_trained_is_refused(vinn, fit, rows):
     assert "no speaker is left for a valid set" in fit(rows, f"trainer.init_from={run}")
     again = fit(rows, f"trainer.init_from={run}", "trainer.gauss_trains_on_valid=true")
     assert read_result(again)["corpus_digest"] == read_result(run)["corpus_digest"]
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+def test_runs_share_their_held_out_set_only_if_they_heard_the_same(
+    vinn, fit, rows, monkeypatch, is_released
+):
+    changes = "seed=0", "seed=1", "trainer.gauss_trains_on_valid=true"
+    runs = [fit(rows, change) for change in changes]
+    for run in runs if is_released else []:
+        as_released(run)
+    choose = Mock(wraps=scorer.choose_examples)
+    monkeypatch.setattr(scorer, "choose_examples", choose)
+    outcome = vinn("evaluate", *runs, "--split", "valid")
+    assert "1 run(s) not scored" in outcome.err and "has trained on all 3" in outcome.err
+    assert choose.call_count == 2
 
 
 @pytest.mark.parametrize("is_released", [False, True])

@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
@@ -67,6 +68,17 @@ def heard_by(source: Stored, corpus: UnsplitCorpus | None, later: tuple[Path, ..
         with suppress(UserError, OSError):
             inherited = heard_by(open_stored(start), corpus, (*later, start)).as_earlier()
     return Heard(own.entries + inherited.entries)
+
+
+def heard_key(source: Stored) -> Hashable:
+    """Equal only for models that have heard the same speech, and quicker than `heard_by`."""
+    if not isinstance(source, RunFolder):
+        return source.path
+    if record := source.heard_digest():
+        return source.corpus_digest(), record
+    settings = source.read_settings()
+    start = settings.trainer.init_from
+    return source.corpus_digest(), settings.data, settings.trains_on_valid, start
 
 
 def _may_have_trained_on_valid(source: Stored) -> bool:

@@ -10,6 +10,7 @@ from vinn_cli import config
 from vinn_cli.errors import UserError
 from vinn_cli.experiments.assessment import Member, assess
 from vinn_cli.experiments.held_out import Chosen, choose_examples
+from vinn_cli.experiments.provenance import heard_key
 from vinn_cli.experiments.stored_run import StoredRun
 from vinn_cli.recognition import evaluation
 from vinn_cli.recognition.storage import Loaded
@@ -101,11 +102,9 @@ class Scorer:
 
     def _chosen(self, run: StoredRun, corpus: UnsplitCorpus) -> Chosen:
         """Runs that have heard the same speech are given the same utterances."""
-        source = run.source
-        heard = source.heard_digest() if isinstance(source, RunFolder) else None
-        key = id(corpus), source.corpus_digest(), heard or source.path
+        key = id(corpus), heard_key(run.source)
         if key not in self._choices:
-            self._choices[key] = choose_examples(source, run.settings, corpus, self._split)
+            self._choices[key] = choose_examples(run.source, run.settings, corpus, self._split)
         return self._choices[key]
 
     def _question(self, runs: Sequence[StoredRun], chosen: Chosen, samples: int | None) -> Question:
