@@ -44,10 +44,18 @@ def test_the_citation_has_the_version():
     assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == project["version"]
 
 
-@pytest.mark.parametrize("corpus", ["minilibri", "an4", "prompts"])
-def test_the_comparison_shows_each_kept_row_as_its_report_does(corpus):
-    page = prose(ROOT / "docs/comparison.md")
-    for row in json.loads((ROOT / f"results/{corpus}-modern/table.json").read_bytes()):
+@pytest.mark.parametrize(
+    ("results", "shown_in"),
+    [
+        ("minilibri-modern", "comparison.md"),
+        ("an4-modern", "comparison.md"),
+        ("prompts-modern", "comparison.md"),
+        ("minilibri-whisper", "whisper.md"),
+    ],
+)
+def test_a_page_shows_each_kept_row_as_its_report_does(results, shown_in):
+    page = prose(ROOT / "docs" / shown_in)
+    for row in json.loads((ROOT / "results" / results / "table.json").read_bytes()):
         errors = " | ".join(f"{row[name]:.1f}" for name in ("valid_error", "error", "ngram_error"))
         assert f"| {row['name']} | {row['seeds']} | {errors} |" in page
 
