@@ -148,7 +148,7 @@ def save_listings(page, folder):
         (folder / name).write_text(text, encoding="utf-8")
 
 
-def encode(path, samples, rate, codec, container=None, video=False, **options):
+def encode(path, samples, rate, codec, container=None, video=False, title=None, **options):
     """Through FFmpeg, as a phone or a browser would save it."""
     import av
 
@@ -156,6 +156,8 @@ def encode(path, samples, rate, codec, container=None, video=False, **options):
         if video:
             pictures = file.add_stream("mpeg4", rate=10, width=16, height=16)
         stream = file.add_stream(codec, rate=rate, layout="mono")
+        if title:
+            file.metadata["title"] = stream.metadata["title"] = title
         frame = av.AudioFrame.from_ndarray(np.int16(32767 * samples)[None], "s16", "mono")
         frame.sample_rate, frame.pts = rate, 0
         file.mux([*stream.encode(frame), *stream.encode(None)])

@@ -48,6 +48,17 @@ def test_ordinary_recordings_are_read_whatever_their_name(tmp_path, name, codec,
 
 
 @pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp3", "libmp3lame"), ("a.m4a", "aac"), ("a.webm", "libopus")]
+)
+def test_tags_need_not_be_utf8(tmp_path, name, codec):
+    path = encode(tmp_path / name, resample_poly(FIRST, 3, 1), 3 * RATE, codec, title="caf# noir")
+    assert b"caf# noir" in (content := path.read_bytes())
+    path.write_bytes(content.replace(b"caf# noir", "café noir".encode("latin-1")))
+    check_audio(path)
+    assert holds(read_audio(Source(path)), FIRST)
+
+
+@pytest.mark.parametrize(
     ("name", "options"), [("a.m4a", {}), ("a.m4a", {"movflags": "faststart"}), ("a.mka", {})]
 )
 def test_one_that_is_shorter_than_it_states_is_refused(tmp_path, name, options):

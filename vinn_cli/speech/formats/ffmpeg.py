@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -21,6 +22,9 @@ _OPTIONS = {
     "format_whitelist": ",".join(_STATE_THEIR_LENGTH + _STATE_NO_LENGTH),
     "protocol_whitelist": "subfile,file",
 }
+# PyAV 18, the last for Python 3.11, raises on a tag that is not UTF-8 unless it is told otherwise.
+# Later versions keep such bytes, and refuse this argument.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 _SLACK_SECONDS = 0.15  # a stated length may count a codec's delay, or a last picture
 _MP3_FRAME = 1152  # samples
 
@@ -29,9 +33,10 @@ _MP3_FRAME = 1152  # samples
 def _opened(path: Path, part: range) -> Iterator[tuple[InputContainer, av.AudioStream]]:
     address = f"subfile,,start,{part.start},end,{part.stop},,:file:{path}"
     try:
-        with av.open(address, container_options=_OPTIONS, metadata_errors="replace") as container:
+        with av.open(address, container_options=_OPTIONS, **_ANY_TAGS) as container:
             streams = [stream for stream in container.streams.audio if stream.codec_context]
-            if not (streams and streams[0].rate and streams[0].channels):
+            decoder = streams[0].codec_context if streams else None
+            if not (decoder and decoder.sample_rate and decoder.channels):
                 raise BadAudio(path, "not audio: it has no sound that can be decoded")
             yield container, streams[0]
     except av.FFmpegError as error:
@@ -44,8 +49,9 @@ def examine(path: Path, parts: tuple[range, ...]) -> AudioFile:
     for part in parts:
         seconds += _checked_seconds(path, part)
         with _opened(path, part) as (container, stream):
-            rate, channels = max(rate, stream.rate), max(channels, stream.channels)
-            codec, tracks = stream.codec_context.codec, len(container.streams.audio)
+            decoder = stream.codec_context
+            rate, channels = max(rate, decoder.sample_rate), max(channels, decoder.channels)
+            codec, tracks = decoder.codec, len(container.streams.audio)
     if not seconds:
         raise BadAudio(path, "the recording is empty")
     if tracks > 1:
