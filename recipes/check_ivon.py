@@ -8,9 +8,9 @@ from ivon import IVON
 from torch import Tensor
 
 from vinn_cli import config
-from vinn_cli.networks.engine import Batch, Pass
-from vinn_cli.training.optimizers import Ivon
-from vinn_cli.training.update import Objective, Update
+from vinn_cli.backends.base import Batch, Pass
+from vinn_cli.backends.reference.optimizers import Ivon
+from vinn_cli.backends.reference.update import Objective, Update
 from vinn_cli.variational import GaussPrior, Noise
 from vinn_cli.variational.posteriors import GaussPosterior
 

@@ -5,7 +5,7 @@ import torch
 from helpers import Outcome, only_run, small_run, write_corpus, write_whisper
 from hypothesis import HealthCheck, settings
 
-from vinn_cli.kernels import compiler
+from vinn_cli.backends.cpu.jit import compiler
 from vinn_cli.main import main
 
 settings.register_profile(

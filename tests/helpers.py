@@ -172,5 +172,13 @@ def rate_for(method, rate=0.0514):
     return [f"optimizer.lr={rate}"] if "ivon" in method else []
 
 
+def kernel_follows_equations(settings, is_pruned):
+    from vinn_cli.backends.cpu.update import FusedUpdate
+    from vinn_cli.backends.self_check import Rehearsal
+    from vinn_cli.recognition.building import posterior_of
+
+    return Rehearsal(settings, posterior_of).follows_equations(FusedUpdate, is_pruned)
+
+
 def mean_gradient(model):
     return torch.cat([p.grad.flatten() for name, p in model.named_parameters() if "mean/" in name])

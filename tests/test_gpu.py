@@ -5,8 +5,9 @@ import pytest
 import torch
 from helpers import only_run, rate_for, read_history, read_result, speak, write_audio
 
+from vinn_cli.backends.base import Batch
+from vinn_cli.backends.reference.engine import PlainEngine
 from vinn_cli.config import ONE_CORE
-from vinn_cli.networks.engine import Batch, PlainEngine
 from vinn_cli.recognition.building import untrained
 from vinn_cli.recognition.runtime import computing
 from vinn_cli.resolving.overrides import resolve

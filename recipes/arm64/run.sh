@@ -45,4 +45,4 @@ vinn $short "runs_dir=$work/native"
 emulated -m vinn_cli $short "runs_dir=$work/emulated"
 cut -d, -f1,3- "$work"/native/*/history.csv "$work"/emulated/*/history.csv
 # That one test starts a second Python, which the host cannot run.
-emulated -m pytest -q tests/kernels -k "not test_a_plain_run_loads_no_compiler" "$@"
+emulated -m pytest -q tests/backends/cpu -k "not test_a_plain_run_loads_no_compiler" "$@"

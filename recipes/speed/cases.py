@@ -11,7 +11,7 @@ from typing import Any
 
 from recipes.speed import peak, steps
 from recipes.speed.steps import Batch, Step, vinn_step
-from vinn_cli.kernels import compiler
+from vinn_cli.backends.cpu.jit import compiler
 from vinn_cli.recognition.runtime import computing
 
 TURN_SECONDS = 0.1

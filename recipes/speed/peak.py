@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from vinn_cli.kernels import compiler
-from vinn_cli.kernels.bfloat16 import Pairs
-from vinn_cli.kernels.ir import Floats, Variable, loop
-from vinn_cli.kernels.matrices import zeros
-from vinn_cli.kernels.programs import run
+from vinn_cli.backends.cpu.jit import compiler
+from vinn_cli.backends.cpu.jit.ir import Floats, Variable, loop
+from vinn_cli.backends.cpu.jit.matrices import zeros
+from vinn_cli.backends.cpu.jit.programs import run
+from vinn_cli.backends.cpu.kernels.bfloat16 import Pairs
 
 _CHAINS, _ROUNDS = 14, 1_000_000  # enough chains that no unit waits for a result
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from vinn_cli.backends.base import Batch
 from vinn_cli.config import Settings
 from vinn_cli.heard import NOTHING
-from vinn_cli.networks.engine import Batch
 from vinn_cli.recognition.learner import Learner
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech.cache import Recording

@@ -7,9 +7,9 @@ from contextlib import nullcontext
 import pytest
 from helpers import VINN, small_run
 
+from vinn_cli.backends.cpu.jit import compiler
 from vinn_cli.errors import Infeasible
 from vinn_cli.experiments import memory
-from vinn_cli.kernels import compiler
 from vinn_cli.networks.sequence import SequenceNetwork
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.speech import cache

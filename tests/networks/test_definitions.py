@@ -8,9 +8,10 @@ import torch
 from scipy.special import expit
 from torch import nn
 
-from vinn_cli.kernels.engine import CompiledEngine
+from vinn_cli.backends.base import Batch
+from vinn_cli.backends.cpu.engine import CompiledEngine
+from vinn_cli.backends.reference.engine import PlainEngine
 from vinn_cli.networks.ctc import ctc_loss
-from vinn_cli.networks.engine import Batch, PlainEngine
 from vinn_cli.networks.mdlstm import REVERSED_AXES, MdlstmNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
 

@@ -52,7 +52,8 @@ def test_ordinary_recordings_are_read_whatever_their_name(tmp_path, name, codec,
 )
 def test_tags_need_not_be_utf8(tmp_path, name, codec):
     path = encode(tmp_path / name, resample_poly(FIRST, 3, 1), 3 * RATE, codec, title="caf# noir")
-    assert b"caf# noir" in (content := path.read_bytes())
+    content = path.read_bytes()
+    assert b"caf# noir" in content
     path.write_bytes(content.replace(b"caf# noir", "café noir".encode("latin-1")))
     check_audio(path)
     assert holds(read_audio(Source(path)), FIRST)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import stats
 
-from vinn_cli.kernels.noise import CompiledNoise
+from vinn_cli.backends.cpu.kernels.noise import CompiledNoise
 from vinn_cli.variational.noise import Noise, threefry
 
 

@@ -4,7 +4,7 @@ import functools
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from vinn_cli import config
@@ -184,8 +184,8 @@ class _Run:
         training, opening, started = self.training, self.opening, time.perf_counter() - seconds
         method = opening.row or f"{opening.posterior}/{opening.prior}"
         self._introduce()
-        with self._curves() as draw:
-            for line in training.epochs():
+        with self._curves() as draw, closing(training.epochs()) as epochs:
+            for line in epochs:
                 checkpoint = training.checkpoint(time.perf_counter() - started)
                 self.folder.write_arrays(CHECKPOINT, checkpoint)
                 if shows_history:

@@ -6,12 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import torch
 
+from vinn_cli.backends.cpu.backend import CpuBackend
 from vinn_cli.config import Settings, as_number
 from vinn_cli.errors import Infeasible
 from vinn_cli.networks.network import Network
-from vinn_cli.recognition.building import kernels_for
 
 # Saving a checkpoint holds each array of the state in several copies at once.
 _COPIES_OF_THE_STATE, _WORKING_VECTORS = 4, 4
@@ -25,7 +24,7 @@ def check_memory(
     batch = sorted(lengths)[-as_number(settings.trainer.batch_size) :]
     for_weights = 4 * network.layout.size * _vectors(settings)
     for_batch = 4 * sum(batch) * (2 * width + network.floats_a_frame(width))
-    if kernels_for(settings.trainer, torch.device("cpu")).rounds(network):
+    if settings.trainer.kernels == "compiled" and CpuBackend(settings.trainer).rounds(network):
         for_batch *= 2  # scoring stays in float32, with buffers of its own
     needed, (free, limit) = for_weights + for_batch, min(_limits())
     if needed > free:

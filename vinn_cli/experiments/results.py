@@ -68,7 +68,7 @@ def opening_result(
         | {name: version(name) for name in _PACKAGES},
         hardware={
             "processor": processor_name(),
-            "threads": learner.kernels.threads,
+            "threads": learner.backend.threads,
             "precision": learner.training_precision,
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         },

@@ -5,11 +5,13 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from vinn_cli.backends.base import Batch
+from vinn_cli.backends.choice import device_of
+from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
 from vinn_cli.config import Settings, Whisper
 from vinn_cli.errors import Infeasible, UserError, blaming
 from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.warm_start import WarmStart, warm_start
-from vinn_cli.networks.engine import Batch
 from vinn_cli.recognition import building
 from vinn_cli.recognition.learner import Learner
 from vinn_cli.recognition.own_code import import_targets
@@ -19,7 +21,6 @@ from vinn_cli.speech.whisper.checkpoint import pinned
 from vinn_cli.speech.whisper.hub import fetch_as_asked
 from vinn_cli.training.equations import digest_of_edits
 from vinn_cli.training.sizing import provisionally_sized
-from vinn_cli.training.update import Objective, Update, build_optimizer
 
 _SIZES = ("model.size", "model.layers", "model.bidirectional", "features", "trainer.batch_size")
 
@@ -48,7 +49,7 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
     provisional = provisionally_sized(settings)
     network = building.network_of(provisional, outputs=2)
     check_memory(provisional, network, feature_width(settings.features))
-    building.device_of(provisional.trainer, network)
+    device_of(provisional.trainer, network)
     if settings.customs:
         _try_one_step(provisional)
     return settings, start

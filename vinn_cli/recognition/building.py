@@ -1,6 +1,5 @@
-"""From settings to a network, a posterior and a device."""
+"""From settings to a network and a posterior."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,7 @@ import torch
 from torch import Tensor
 
 from vinn_cli import config
-from vinn_cli.cores import usable_threads
-from vinn_cli.devices import card_or_cpu
 from vinn_cli.errors import Infeasible, UserError, blaming, described
-from vinn_cli.kernels.selection import KernelChoice
 from vinn_cli.networks.network import Network
 from vinn_cli.randomness import seed_shared_generators
 from vinn_cli.speech.features import feature_width
@@ -100,21 +96,3 @@ def _users_posterior(
                 f"{call} returned {described(value)}; expected a tensor of shape {list(shape)}"
             )
     return posterior
-
-
-def device_of(machine: config.Machine, network: Network) -> torch.device:
-    # Our networks are small, so wherever a kernel serves, a card would wait on launches.
-    has_kernel = replace(kernels_for(machine, torch.device("cpu")), compiled=True).serves(network)
-    return card_or_cpu("cpu" if machine.device == "auto" and has_kernel else machine.device)
-
-
-def kernels_for(machine: config.Machine, device: torch.device) -> KernelChoice:
-    compiled = device.type == "cpu" and machine.kernels == "compiled"
-    choice = KernelChoice(compiled, usable_threads(machine.threads))
-    if not isinstance(machine, config.Trainer):
-        return choice
-    batch_size, wants_bfloat16 = (
-        config.as_number(machine.batch_size),
-        machine.precision == "bfloat16",
-    )
-    return replace(choice, batch_size=batch_size, wants_bfloat16=wants_bfloat16)

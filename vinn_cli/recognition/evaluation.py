@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from vinn_cli.speech.prepared import Example
 from vinn_cli.speech.scoring import Scored, error_rate, score
 
 log = logging.getLogger(__name__)
+
+_LOSSES_AT_ONCE = 64  # a GPU finds them together
 
 
 def features_of(examples: Sequence[Example]) -> list[np.ndarray]:
@@ -45,10 +48,13 @@ def evaluate(model: Model, examples: Sequence[Example], method: str | None = Non
 def monitor(model: Model, examples: Sequence[Example]) -> tuple[float, float]:
     """The summed loss, over the utterances that have a finite one, and the best path's error."""
     loss, hypotheses = 0.0, []
-    for example, logits in zip(examples, model.logits(features_of(examples)), strict=True):
-        hypotheses.append(model.phones(best_path(logits)))
-        if model.can_emit(example):
-            loss += model.engine.loss(logits, model.labels(example))
+    outputs = zip(examples, model.logits(features_of(examples)), strict=True)
+    while group := list(islice(outputs, _LOSSES_AT_ONCE)):
+        hypotheses += [model.phones(best_path(logits)) for _, logits in group]
+        finite = [(example, logits) for example, logits in group if model.can_emit(example)]
+        labels = [model.labels(example) for example, _ in finite]
+        for nats in model.engine.losses([logits for _, logits in finite], labels):
+            loss += nats
     return loss, error_rate(score_all(examples, hypotheses))
 
 

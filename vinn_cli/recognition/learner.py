@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vinn_cli.backends.base import Engine
+from vinn_cli.backends.choice import choose_backend
+from vinn_cli.backends.self_check import Rehearsal
 from vinn_cli.config import Settings
-from vinn_cli.networks.engine import Engine
 from vinn_cli.recognition import building
 from vinn_cli.recognition.model import LanguageModel, Model
 from vinn_cli.speech.inputs import InputStage
@@ -33,15 +35,16 @@ class Learner:
         self.settings, self.alphabet = settings, tuple(alphabet)
         self.inputs = InputStage(settings.features, standardiser)
         self.network, fresh = building.untrained(settings, outputs=len(alphabet) + 1)
-        self.device = building.device_of(settings.trainer, self.network)
+        rehearsal = Rehearsal(settings, building.posterior_of)
+        self.backend = choose_backend(settings.trainer, self.network, rehearsal)
+        self.device = self.backend.device
         first = fresh if weights is None else weights
         self.posterior = building.posterior_of(settings, self.network, first).to(self.device)
         if weights is not None:
             self.posterior.centre_on(weights.to(self.device))
         self.network.to(self.device)
-        self.kernels = building.kernels_for(settings.trainer, self.device)
-        self._engine = self.kernels.engine(self.network, self.inputs.width)
-        self.training_precision = self.kernels.precision(self.network, self.inputs.width)
+        self._engine = self.backend.engine(self.network, self.inputs.width)
+        self.training_precision = self.backend.training_precision(self.network, self.inputs.width)
         self.language_model: LanguageModel | None = None
 
     @torch.no_grad()
@@ -55,10 +58,10 @@ class Learner:
         """Scoring stays in float32, so that a model hears the same on every machine."""
         if self.training_precision == "float32":
             return self._engine
-        return self.kernels.engine(self.network, self.inputs.width, self.training_precision)
+        return self.backend.engine(self.network, self.inputs.width, self.training_precision)
 
     def noise(self, *purpose: int) -> Noise:
-        return self.kernels.noise(building.generator(self.settings, purpose, self.device))
+        return self.backend.noise(building.generator(self.settings, purpose, self.device))
 
     def state_dict(self) -> dict[str, Tensor]:
         buffers = {NETWORK + name: value for name, value in self.network.state_dict().items()}

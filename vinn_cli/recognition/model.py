@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from vinn_cli.backends.base import Batch, Engine
 from vinn_cli.config import ModelSettings
 from vinn_cli.errors import UserError
 from vinn_cli.networks.ctc import frames_needed
-from vinn_cli.networks.engine import Batch, Engine
 from vinn_cli.networks.network import Network
 from vinn_cli.speech.augmentation import Augment
 from vinn_cli.speech.beam_search import BeamSearch
@@ -19,8 +19,6 @@ from vinn_cli.speech.decoding import Labels, best_path, prefix_search
 from vinn_cli.speech.inputs import InputStage
 from vinn_cli.speech.ngram import NGram
 from vinn_cli.speech.prepared import Example
-
-_VALUES_PER_PASS = 100_000  # bounds the memory of scoring; results do not depend on it
 
 
 class LanguageModel(NamedTuple):
@@ -81,7 +79,8 @@ class Model:
             fails = self.failure_on(len(utterance))
             waiting += [] if fails else [self.inputs(utterance)]
             values += utterance.size
-            if waiting and (fails or values >= _VALUES_PER_PASS or index == len(features)):
+            is_full = values >= self.engine.values_per_pass
+            if waiting and (fails or is_full or index == len(features)):
                 yield from self.engine.logits(self.weights, waiting)
                 waiting, values = [], 0
             if fails:
@@ -89,7 +88,7 @@ class Model:
 
     def log_likelihoods(self, log_probs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Of these labels, for each draw of [draws, frames, outputs]."""
-        return -np.array([self.engine.loss(draw, labels) for draw in log_probs])
+        return -np.array(self.engine.losses(list(log_probs), [labels] * len(log_probs)))
 
     def decoder(self, method: str | None = None) -> Callable[[np.ndarray], Labels]:
         """From logits to labels, by the settings' method unless another is named."""

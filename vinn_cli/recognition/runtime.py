@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from vinn_cli.backends.cpu.backend import seconds_compiling
 from vinn_cli.cores import usable_threads
-from vinn_cli.kernels.selection import seconds_compiling
 from vinn_cli.randomness import shared_generators_restored
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vinn_cli.backends.choice import choose_backend
 from vinn_cli.config import MOST_DRAWS, ModelSettings, Settings
 from vinn_cli.errors import UserError
 from vinn_cli.recognition import building
@@ -82,9 +83,10 @@ def load(source: Stored, settings: ModelSettings, trust_code: bool = False) -> L
         network.load_state_dict(buffers_in(state))
     except RuntimeError:
         raise mismatch from None
-    network.to(device := building.device_of(settings.trainer, network))
-    engine = building.kernels_for(settings.trainer, device).engine(network, inputs.width)
-    weights = torch.tensor(values["weights"], device=device)
+    backend = choose_backend(settings.trainer, network)
+    network.to(backend.device)
+    engine = backend.engine(network, inputs.width)
+    weights = torch.tensor(values["weights"], device=backend.device)
     return Loaded(Model(settings, alphabet, inputs, network, engine, weights, ngram), None)
 
 

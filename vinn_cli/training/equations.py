@@ -17,12 +17,13 @@ import torch
 from torch import Tensor
 
 from vinn_cli import config
+from vinn_cli.backends.reference.update import Update
+from vinn_cli.backends.self_check import Rehearsal
 from vinn_cli.errors import UserError
-from vinn_cli.kernels.selection import KernelChoice
 from vinn_cli.networks.ctc import ctc_loss
+from vinn_cli.recognition.building import posterior_of
 from vinn_cli.runs.identity import short_digest
 from vinn_cli.targets import find
-from vinn_cli.training.rehearsal import rehearse
 from vinn_cli.training.schedule import Schedule
 from vinn_cli.variational.noise import Noise
 
@@ -135,5 +136,6 @@ def _method(*names: str) -> list[Tensor]:
             posterior=posterior, prior=prior, optimizer=optimizer, trainer=trainer
         )
         with suppress(UserError):  # these two forms do not pair
-            seen += rehearse(settings, False, KernelChoice(False), _FixedNoise(), torch.float64)
+            rehearsal = Rehearsal(settings, posterior_of)
+            seen += rehearsal.run(Update, False, _FixedNoise(), torch.float64)
     return seen

@@ -1,14 +1,15 @@
 """The training loop."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 
 import numpy as np
 import torch
 
+from vinn_cli.backends.base import Batches, TrainingSet
+from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
 from vinn_cli.config import as_number
-from vinn_cli.console import progress
-from vinn_cli.kernels.selection import warn_of_kernel
 from vinn_cli.recognition.evaluation import complexity_loss, features_of, monitor, score_all
 from vinn_cli.recognition.learner import AUGMENTATION, EPOCH, Learner
 from vinn_cli.recognition.runtime import working_clock
@@ -20,9 +21,10 @@ from vinn_cli.speech.decoding import collapsed
 from vinn_cli.speech.scoring import Scored, error_rate
 from vinn_cli.training import stopping
 from vinn_cli.training.dataset import Dataset
-from vinn_cli.training.rehearsal import kernel_follows_equations
 from vinn_cli.training.schedule import Schedule
-from vinn_cli.training.update import FusedUpdate, Objective, Update, build_optimizer, build_update
+from vinn_cli.turns import give_way
+
+_SCORED_IN_A_TURN = 256  # so that other jobs can keep their GPU busy meanwhile
 
 
 class Diverged(Exception):
@@ -49,60 +51,76 @@ class Training:
         self._posterior = learner.posterior
         self._optimizer = build_optimizer(learner.settings, self._posterior, learner.network.layout)
         self._scores_in_passing = not (dataset.valid or trainer.rescore_train)
+        self._is_augmented = learner.settings.augment.name != "none"
         self._best: dict[str, np.ndarray] = {}
 
-    def epochs(self) -> Iterator[Epoch]:
+    def epochs(self) -> Generator[Epoch, None, None]:
         """Train until the stopping rule fires, pausing after each epoch with its history line."""
-        update, dataset = self.build_update(), self.dataset
-        is_augmented = self.learner.settings.augment.name != "none"
-        unchanged = dataset.valid if is_augmented else dataset.valid + dataset.train
+        dataset = self.dataset
+        unchanged = dataset.valid if self._is_augmented else dataset.valid + dataset.train
         self.learner.inputs.remember(features_of(unchanged))
-        while self.end() is None:
-            epoch, started = len(self.history) + 1, working_clock()
-            error_nats, scores = self._train_epoch(update, epoch)
-            self.history.append(self._measure(epoch, working_clock() - started, error_nats, scores))
-            if self.best().epoch == epoch:
-                self._best = to_arrays("best", self.learner.state_dict())
-            yield self.history[-1]
+        training_set = self._training_set()
+        with closing(self.build_update()) as update:
+            while self.end() is None:
+                epoch, started = len(self.history) + 1, working_clock()
+                error_nats, scores = self._train_epoch(update, training_set, epoch)
+                seconds = working_clock() - started
+                self.history.append(self._measure(epoch, seconds, error_nats, scores))
+                if self.best().epoch == epoch:
+                    self._best = to_arrays("best", self.learner.state_dict())
+                yield self.history[-1]
 
     def build_update(self) -> Update:
-        learner, trainer = self.learner, self._trainer
         objective = Objective(
-            learner.training_engine(),
+            self.learner.training_engine(),
             self._posterior,
             utterances=len(self.dataset.train),
             complexity_weight=self.dataset.complexity_weight,
-            samples=trainer.samples,
-            max_weight_gradient=trainer.max_weight_gradient,
+            samples=self._trainer.samples,
+            max_weight_gradient=self._trainer.max_weight_gradient,
+            max_sigma_fall=self._trainer.max_sigma_fall,
         )
-        update = build_update(objective, self._optimizer, trainer, learner.kernels)
-        is_pruned, is_fused = not self._posterior.kept.all(), isinstance(update, FusedUpdate)
-        if is_fused and not kernel_follows_equations(learner.settings, is_pruned):
-            warn_of_kernel("the update")
-            return Update(objective, self._optimizer, trainer.max_sigma_fall)
-        return update
+        return self.learner.backend.update(objective, self._optimizer)
 
-    def _train_epoch(self, update: Update, epoch: int) -> tuple[float, list[Scored]]:
+    def _training_set(self) -> TrainingSet:
+        learner, train = self.learner, self.dataset.train
+        content = (
+            learner.settings.features.model_dump_json(),
+            learner.inputs.standardiser.tobytes(),
+            learner.alphabet,
+            tuple((recording.digest, utterance.phones) for utterance, recording in train),
+        )
+        return TrainingSet(
+            frames=[len(features) for features in features_of(train)],
+            most_labels=max(len(utterance.phones) for utterance, _ in train),
+            content=None if self._is_augmented else content,
+        )
+
+    def _train_epoch(
+        self, update: Update, training_set: TrainingSet, epoch: int
+    ) -> tuple[float, list[Scored]]:
         """L^E, and the errors made on the way if they are wanted."""
         size, noise = as_number(self._trainer.batch_size), self.learner.noise(EPOCH, epoch)
-        count, device = len(self.dataset.train), self.learner.device
-        order = torch.randperm(count, generator=noise.generator, device=device).tolist()
+        train, device = self.dataset.train, self.learner.device
+        order = torch.randperm(len(train), generator=noise.generator, device=device).tolist()
         update.begin(noise, self._schedule.rate_share(epoch), self._schedule.weight_share(epoch))
         model, settings = self.learner.model(), self.learner.settings
         stream = np.random.SeedSequence(settings.seed, spawn_key=(AUGMENTATION, epoch))
         augment = augment_of(settings, np.random.default_rng(stream))
-        total: torch.Tensor | float = 0.0
-        paths: list[torch.Tensor | np.ndarray] = []
-        examples = [self.dataset.train[index] for index in order]
-        for start in progress(range(0, count, size), f"epoch {epoch}"):
-            batch = model.batch(examples[start : start + size], augment)
-            loss, batch_paths = update(batch)
-            total += loss
-            paths += batch_paths if self._scores_in_passing else []
-        # These are the epoch's first waits for the device.
-        heard = [collapsed(torch.as_tensor(path).cpu().numpy()) for path in paths]
-        hypotheses = [model.phones(labels) for labels in heard]
-        return float(total), score_all(examples[: len(paths)], hypotheses)
+        batches = Batches(
+            title=f"epoch {epoch}",
+            members=[order[start : start + size] for start in range(0, len(order), size)],
+            build=lambda members: model.batch([train[place] for place in members], augment),
+            training_set=training_set,
+        )
+        error_nats, paths = update.epoch(batches, keeps_paths=self._scores_in_passing)
+        scores = []
+        for start in range(0, len(paths), _SCORED_IN_A_TURN):
+            part = slice(start, start + _SCORED_IN_A_TURN)
+            hypotheses = [model.phones(collapsed(path)) for path in paths[part]]
+            scores += score_all([train[place] for place in order[part]], hypotheses)
+            give_way()
+        return error_nats, scores
 
     @torch.no_grad()
     def _measure(

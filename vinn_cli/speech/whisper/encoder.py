@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from vinn_cli.backends.cpu.backend import encoder_twin
 from vinn_cli.config import Whisper
 from vinn_cli.devices import card_or_cpu
 from vinn_cli.errors import UserError
-from vinn_cli.kernels.selection import encoder_twin
 from vinn_cli.speech.samples import at_one_level, import_torchaudio
 from vinn_cli.speech.whisper.checkpoint import (
     POSITIONS,

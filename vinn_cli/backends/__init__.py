@@ -1,0 +1,1 @@
+"""Where and how a run computes. `base` has the interface, and `choice` picks a back end."""

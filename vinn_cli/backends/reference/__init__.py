@@ -1,0 +1,1 @@
+"""Plain PyTorch, on any device. It defines what the other back ends must compute."""

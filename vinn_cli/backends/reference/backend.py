@@ -1,0 +1,28 @@
+"""The back end of the plain code. The others fall back on it for what they have no kernel for."""
+
+import torch
+
+from vinn_cli.backends.base import Engine
+from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.optimizers import Optimizer
+from vinn_cli.backends.reference.update import Objective, Update
+from vinn_cli.config import Precision
+from vinn_cli.networks.network import Network
+from vinn_cli.variational.noise import Noise
+
+
+class ReferenceBackend:
+    def __init__(self, device: torch.device, threads: int = 1) -> None:
+        self.device, self.threads = device, threads
+
+    def engine(self, network: Network, width: int, precision: Precision = "float32") -> Engine:
+        return PlainEngine(network)
+
+    def update(self, objective: Objective, optimizer: Optimizer) -> Update:
+        return Update(objective, optimizer)
+
+    def noise(self, generator: torch.Generator) -> Noise:
+        return Noise(generator)
+
+    def training_precision(self, network: Network, width: int) -> Precision:
+        return "float32"

@@ -1,0 +1,140 @@
+"""One update of the posterior, towards the least description length L = L^E + L^C."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vinn_cli import config
+from vinn_cli.backends.base import Batch, Batches, Differentiator
+from vinn_cli.backends.reference.optimizers import Adam, Ivon, Number, Optimizer, Sgd, StepSizes
+from vinn_cli.backends.reference.own_optimizer import OwnOptimizer
+from vinn_cli.console import progress
+from vinn_cli.layout import Layout
+from vinn_cli.turns import give_way
+from vinn_cli.variational.base import Posterior
+from vinn_cli.variational.noise import Noise
+
+# A batch's L^E, and each frame's likeliest class. On a GPU they stay there.
+BatchOutput = tuple[Tensor | float, Sequence[Tensor | np.ndarray]]
+# The same for a whole epoch, on the host.
+EpochOutput = tuple[float, list[np.ndarray]]
+
+
+class StepNumbers(NamedTuple):
+    """All that the schedule and the count of steps change from one update to the next."""
+
+    complexity_share: Number
+    sizes: StepSizes
+
+
+@dataclass(frozen=True)
+class Objective:
+    engine: Differentiator
+    posterior: Posterior
+    utterances: int  # N, the size of the training set
+    complexity_weight: float
+    samples: int = 1
+    max_weight_gradient: float | None = None  # for each utterance
+    max_sigma_fall: float | None = None  # the share of a sigma that one update may take
+
+    def complexity_share(self, examples: int) -> float:
+        """A batch of B examples carries B/N of the weighted L^C."""
+        return self.complexity_weight * examples / self.utterances
+
+    @torch.enable_grad()
+    def gradients(
+        self, batch: Batch, noise: Noise, complexity_share: Number
+    ) -> tuple[BatchOutput, list[Tensor]]:
+        """Of the batch's L^E, plus its share of L^C."""
+        posterior, losses = self.posterior, []
+        parts = batch.one_by_one() if posterior.takes_one_example else [batch]
+        posterior.zero_grad()
+        for _ in range(self.samples):
+            weights = posterior.drawn_weights(noise)
+            paths: list[Tensor | np.ndarray] = []
+            for part in parts:
+                loss, gradient, part_paths = self.engine.loss_and_gradient(weights.detach(), part)
+                if self.max_weight_gradient:
+                    limit = self.max_weight_gradient * len(part.labels)
+                    gradient = gradient.clamp(-limit, limit)
+                weights.backward(gradient, retain_graph=True)
+                losses.append(loss)
+                paths += part_paths
+            cost = complexity_share * posterior.complexity(weights)
+            if cost.requires_grad:
+                cost.backward()
+        gradients = [
+            torch.zeros_like(p) if p.grad is None else self._averaged(p.grad)
+            for p in posterior.parameters()
+            if p.requires_grad
+        ]
+        summed_loss = losses[0] if len(losses) == 1 else torch.stack(losses).sum()
+        return (self._averaged(summed_loss), paths), gradients
+
+    def _averaged(self, over_draws: Tensor) -> Tensor:
+        """On a GPU, even a division by one would cost a kernel."""
+        return over_draws if self.samples == 1 else over_draws / self.samples
+
+
+class Update:
+    """Refit the prior, draw, take the gradient, step."""
+
+    def __init__(self, objective: Objective, optimizer: Optimizer) -> None:
+        self._objective, self._optimizer = objective, optimizer
+        self._whole_weight = objective.complexity_weight
+
+    def begin(self, noise: Noise, rate_share: float, weight_share: float = 1.0) -> None:
+        """Before an epoch, with its shares of the learning rate and of the complexity weight."""
+        self._noise, self._rate_share = noise, rate_share
+        weight = weight_share * self._whole_weight
+        self._objective = replace(self._objective, complexity_weight=weight)
+        self._optimizer.effective_size = self._objective.utterances / weight if weight else np.inf
+
+    def epoch(self, batches: Batches, keeps_paths: bool) -> EpochOutput:
+        """Update on each batch in turn."""
+        total: Tensor | float = 0.0
+        paths: list[Tensor | np.ndarray] = []
+        for members in progress(batches.members, batches.title):
+            loss, batch_paths = self(batches.build(members))
+            total += loss
+            paths += batch_paths if keeps_paths else []
+            give_way()
+        # These are the epoch's first waits for the device.
+        return float(total), [torch.as_tensor(path).cpu().numpy() for path in paths]
+
+    def close(self) -> None:
+        """Release what it holds on the device, once training has ended."""
+
+    def __call__(self, batch: Batch) -> BatchOutput:
+        return self._step(batch, self._next_numbers(len(batch.labels)))
+
+    def _next_numbers(self, examples: int) -> StepNumbers:
+        sizes = self._optimizer.next_sizes(self._rate_share, examples)
+        return StepNumbers(self._objective.complexity_share(examples), sizes)
+
+    def _step(self, batch: Batch, numbers: StepNumbers) -> BatchOutput:
+        posterior, max_fall = self._objective.posterior, self._objective.max_sigma_fall
+        posterior.refit_prior()
+        output, gradients = self._objective.gradients(batch, self._noise, numbers.complexity_share)
+        with posterior.sigma_falling_at_most(max_fall) if max_fall else nullcontext():
+            self._optimizer.step(gradients, numbers.sizes, len(batch.labels))
+        posterior.constrain()
+        return output
+
+
+def build_optimizer(settings: config.Settings, posterior: Posterior, layout: Layout) -> Optimizer:
+    section, max_norm = settings.optimizer, settings.trainer.max_gradient_norm
+    if isinstance(section, config.Ivon):
+        return Ivon(posterior, section, max_norm, settings.posterior.options()["init_sigma"])
+    parameters = [parameter for parameter in posterior.parameters() if parameter.requires_grad]
+    spikes = settings.posterior
+    sigma_share = spikes.sigma_lr_share if isinstance(spikes, config.SpikeSlabPosterior) else 1
+    if isinstance(section, config.Custom):
+        return OwnOptimizer(parameters, section, max_norm, layout, sigma_share)
+    section = section.model_copy(update={"sigma_lr": sigma_share * section.sigma_lr})
+    return (Sgd if isinstance(section, config.Sgd) else Adam)(parameters, section, max_norm)

@@ -1,1 +1,0 @@
-"""Compiled twins of the plain networks, the CTC loss and the update. `selection` chooses them."""

@@ -1,0 +1,112 @@
+"""Jobs that share a process: each has a thread, and only one of them runs at a time.
+
+A job keeps its turn until it steps aside, so its code needs no locks. It does so between updates,
+and while it waits for the GPU or a file. Outside `in_turns`, stepping aside does nothing.
+"""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# It notes some state of the whole process on entry, and puts that state back on exit.
+Keeper = Callable[[], AbstractContextManager[object]]
+
+
+class _Turns:
+    """A lock that is handed on in the order in which it was asked for."""
+
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._line: deque[threading.Lock] = deque()
+
+    def take(self) -> None:
+        called = threading.Lock()
+        with self._guard:
+            if self._line:
+                called.acquire()
+            self._line.append(called)
+        called.acquire()
+
+    def leave(self) -> None:
+        with self._guard:
+            self._line.popleft()
+            if self._line:
+                self._line[0].release()
+
+
+class _Seat(threading.local):
+    def __init__(self) -> None:
+        self.turns: _Turns | None = None
+        self.keepers: list[Keeper] = []
+
+
+_seat = _Seat()
+
+
+def in_turns(
+    function: Callable[[Item], Outcome], items: Iterable[Item], at_once: int
+) -> Iterator[Outcome]:
+    """Yield the outcomes as they come. An item starts as soon as an earlier one has ended."""
+    turns, waiting = _Turns(), deque(items)
+    count = len(waiting)
+    ended: queue.SimpleQueue[Outcome | BaseException] = queue.SimpleQueue()
+
+    def work() -> None:
+        _seat.turns = turns
+        turns.take()
+        try:
+            while waiting:
+                ended.put(function(waiting.popleft()))
+        except BaseException as error:
+            ended.put(error)
+        finally:
+            turns.leave()
+
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(min(at_once, count))]
+    for thread in threads:
+        thread.start()
+    for _ in range(count):
+        if isinstance(outcome := ended.get(), BaseException):
+            raise outcome
+        yield outcome
+    for thread in threads:
+        thread.join()
+
+
+@contextmanager
+def stepping_aside() -> Iterator[None]:
+    """Let other jobs run during the block, which must touch nothing that they share."""
+    if (turns := _seat.turns) is None:
+        yield
+        return
+    with ExitStack() as kept:
+        for keeper in _seat.keepers:
+            kept.enter_context(keeper())
+        turns.leave()
+        try:
+            yield
+        finally:
+            turns.take()
+
+
+def give_way() -> None:
+    """Let every job that is ready have a turn."""
+    if _seat.turns:
+        with stepping_aside():
+            pass
+
+
+@contextmanager
+def keeping(keeper: Keeper) -> Iterator[None]:
+    """Within the block, this job finds that state as it left it, whatever others have done."""
+    _seat.keepers.append(keeper)
+    try:
+        yield
+    finally:
+        _seat.keepers.pop()
