@@ -3,7 +3,7 @@ SEEDS ?= 0,1,2
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: table modern whisper paper timit test lint bench
+.PHONY: table modern whisper paper timit test lint bench gpu
 
 table: .venv/installed
 	$(BIN)/vinn train -m 'row=glob(*)' seed=$(SEEDS) hydra/launcher=joblib
@@ -34,6 +34,10 @@ lint: .venv/developing
 bench: .venv/peers .venv/developing
 	$(BIN)/python -m recipes.speed.bench $(if $(OUTPUT),--output '$(OUTPUT)/steps.json')
 	$(BIN)/python -m recipes.speed.jobs $(if $(OUTPUT),--output '$(OUTPUT)/jobs.json')
+
+gpu: .venv/developing
+	$(BIN)/pytest -q tests/backends/cuda -k "not compile"
+	$(BIN)/python -m recipes.speed.gpu $(if $(OUTPUT),>'$(OUTPUT)/gpu.json')
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -20,6 +20,8 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it once, as it is imported
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -63,6 +63,11 @@ def _handlers(handlers: list[logging.Handler]) -> Iterator[None]:
         _package_log.handlers = before
 
 
+def handlers_restored() -> AbstractContextManager[None]:
+    """After the block, messages go where they went before it."""
+    return _handlers(_package_log.handlers)
+
+
 def logging_to(path: Path) -> AbstractContextManager[None]:
     def append(line: str) -> None:
         with path.open("a", encoding="utf-8") as file:

@@ -1,12 +1,18 @@
-"""From `trainer.device` to a device that works."""
+"""From `trainer.device` to a device that works, and what a GPU needs from its callers."""
 
+import functools
 import logging
 
+import numpy as np
 import torch
 
+from vinn_cli.budget import Budget
 from vinn_cli.errors import UserError, first_line
 
 log = logging.getLogger(__name__)
+
+MOST_RUNS_ON_A_GPU = 32  # each needs a stream of its own, and torch has no more
+_BUDGETED_SHARE = 0.85  # the rest is for scoring, and for what the estimates miss
 
 
 def card_or_cpu(asked: str) -> torch.device:
@@ -16,11 +22,26 @@ def card_or_cpu(asked: str) -> torch.device:
     name = "cuda" if asked == "auto" else asked
     problem = _card_problem(name)
     if problem is None:
-        return torch.device(name)
+        index = torch.device(name).index
+        return torch.device("cuda", torch.cuda.current_device() if index is None else index)
     if asked != "auto":
         raise UserError(f"trainer.device={asked}, but {problem}: use trainer.device=cpu")
     log.warning("using the CPU, because %s", problem)
     return torch.device("cpu")
+
+
+@functools.cache
+def gpu_budget(device: torch.device) -> Budget:
+    """Of the memory that was free when this process first asked."""
+    free, _ = torch.cuda.mem_get_info(device)
+    return Budget(_BUDGETED_SHARE * free)
+
+
+def uploaded(values: np.ndarray, device: torch.device) -> torch.Tensor:
+    tensor = torch.from_numpy(values)
+    if device.type == "cuda":
+        tensor = tensor.pin_memory()  # else the copy waits for all that the GPU has yet to do
+    return tensor.to(device, non_blocking=True)
 
 
 def _card_problem(name: str) -> str | None:

@@ -12,6 +12,8 @@ from typing import BinaryIO
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from vinn_cli.turns import stepping_aside
+
 log = logging.getLogger(__name__)
 
 _LOCK = ".lock"
@@ -138,7 +140,8 @@ def locked(folder: Path, quietly: bool = False) -> Iterator[None]:
     except Timeout:
         message = "Waiting for another process that is working in %s; if there is none, remove %s"
         log.info(message, folder, lock.lock_file)
-        lock.acquire()
+        with stepping_aside():  # the holder may be another job of this process
+            lock.acquire()
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """One whole training step (draw, forward, CTC, backward, update) for each contender."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from vinn_cli.backends.base import Batch
+from vinn_cli.backends.reference.update import Update
 from vinn_cli.config import Settings
 from vinn_cli.heard import NOTHING
 from vinn_cli.recognition.learner import Learner
@@ -53,6 +55,10 @@ def real_training(model: str, changes: dict[str, Any] | None = None) -> Training
 
 
 def vinn_step(batch: Batch, model: str = "lstm", changes: dict[str, Any] | None = None) -> Step:
+    return partial(vinn_update(batch, model, changes), batch)
+
+
+def vinn_update(batch: Batch, model: str, changes: dict[str, Any] | None) -> Update:
     """The trainer's own update, for adaptive weight noise unless `changes` say otherwise."""
     settings = _settings(model, {"trainer.batch_size": len(batch.labels)} | (changes or {}))
     standardiser = np.ones((2, feature_width(settings.features)), np.float32)
@@ -63,7 +69,7 @@ def vinn_step(batch: Batch, model: str = "lstm", changes: dict[str, Any] | None 
     dataset = Dataset([example] * TRAINING_SET, [], [], 0, 1.0, NOTHING)
     update = Training(learner, dataset).build_update()
     update.begin(learner.noise(0), RATE / settings.optimizer.options()["lr"])
-    return lambda: update(batch)
+    return update
 
 
 def _padded_ctc(batch: Batch, device: str) -> tuple[Tensor, Callable[[Tensor], Tensor]]:

@@ -46,8 +46,9 @@ def test_bfloat16_needs_more_memory_only_where_it_is_used(monkeypatch, is_fast):
     monkeypatch.setattr(memory, "_limits", lambda: [(10**9, "this machine")])
     settings = resolve({"trainer.precision": "bfloat16"})
     network = SequenceNetwork("lstm", 40, 40, 64, 1, True)
-    with pytest.raises(Infeasible) if is_fast else nullcontext():
-        memory.check_memory(settings, network, 40, lengths=[100_000])  # 0.65 GB in float32
+    room = memory.room_for(settings, network, 40, [100_000])  # 0.65 GB in float32
+    with pytest.raises(Infeasible) if is_fast else nullcontext(), room:
+        pass
 
 
 def test_windows_of_millions_of_frames_are_not_padded_to(vinn, manifest):

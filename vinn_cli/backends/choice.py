@@ -1,5 +1,8 @@
 """Choosing a run's device and back end."""
 
+import logging
+from importlib.util import find_spec
+
 import torch
 
 from vinn_cli.backends.base import Backend
@@ -10,6 +13,8 @@ from vinn_cli.config import Machine
 from vinn_cli.cores import usable_threads
 from vinn_cli.devices import card_or_cpu
 from vinn_cli.networks.network import Network
+
+log = logging.getLogger(__name__)
 
 
 def device_of(machine: Machine, network: Network) -> torch.device:
@@ -23,6 +28,23 @@ def choose_backend(
 ) -> Backend:
     """A model that will not be trained needs no rehearsal of its update."""
     device, threads = device_of(machine, network), usable_threads(machine.threads)
-    if machine.kernels == "compiled" and device.type == "cpu":
-        return CpuBackend(machine, rehearsal)
-    return ReferenceBackend(device, threads)
+    if machine.kernels == "plain":
+        return ReferenceBackend(device, threads)
+    if machine.device.startswith("cuda"):
+        return _cuda_backend(device, threads)
+    # Where `auto` takes a GPU it runs the plain code: the GPU's kernels have yet to be timed.
+    if device.type == "cuda":
+        return ReferenceBackend(device, threads)
+    return CpuBackend(machine, rehearsal)
+
+
+def _cuda_backend(device: torch.device, threads: int) -> Backend:
+    if not find_spec("triton"):  # torch brings it on Linux alone
+        log.warning(
+            "Triton is not installed, so the GPU runs the plain code, which for small networks is "
+            "slower than trainer.device=cpu"
+        )
+        return ReferenceBackend(device, threads)
+    from vinn_cli.backends.cuda.backend import CudaBackend
+
+    return CudaBackend(device, threads)

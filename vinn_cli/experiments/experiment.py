@@ -4,14 +4,14 @@ import functools
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from vinn_cli import config
 from vinn_cli.console import details, logging_to
 from vinn_cli.cores import free_cores
 from vinn_cli.errors import UserError
-from vinn_cli.experiments.memory import check_memory
+from vinn_cli.experiments.memory import room_for
 from vinn_cli.experiments.provenance import split_for
 from vinn_cli.experiments.results import opening_result, publish_finished
 from vinn_cli.experiments.scorer import by_decoder_of
@@ -35,6 +35,7 @@ from vinn_cli.speech.prepared import PreparedCorpus, UnsplitCorpus, count_hours,
 from vinn_cli.training.dataset import alphabet_of, build_dataset, new_learner
 from vinn_cli.training.loop import Diverged, Training
 from vinn_cli.training.sizing import sized
+from vinn_cli.turns import stepping_aside
 from vinn_cli.variational.posteriors import UNIFORM_SIGMA_CAP
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def run_experiment(
     is_alone: bool = False,
 ) -> tuple[RunFolder, Result]:
     """`submission` is the same for all jobs of one command, and when one of them is requeued."""
-    with computing(settings.trainer.threads):
+    with computing(settings.trainer.threads), ExitStack() as stack:
         settings, start = checked_start(settings, typed)
         machine = settings.trainer.machine
         if is_alone and "trainer.threads" not in typed:  # features are the same on any threads
@@ -65,7 +66,8 @@ def run_experiment(
         identity = Identity.of(asked, corpus.digest, features_trial(asked.features))
         folder, run_id = find_run(asked, corpus.corpus.name, identity)
         lengths = [len(recording.features) for _, recording in corpus.splits["train"]]
-        check_memory(asked, network_of(asked, outputs=2), feature_width(asked.features), lengths)
+        network, width = network_of(asked, outputs=2), feature_width(asked.features)
+        stack.enter_context(room_for(asked, network, width, lengths))
         if start:
             learner = start.learner(asked, alphabet_of(asked, corpus))
         else:
@@ -187,9 +189,10 @@ class _Run:
         with self._curves() as draw, closing(training.epochs()) as epochs:
             for line in epochs:
                 checkpoint = training.checkpoint(time.perf_counter() - started)
-                self.folder.write_arrays(CHECKPOINT, checkpoint)
-                if shows_history:
-                    self.folder.write_history(training.history)
+                with stepping_aside():
+                    self.folder.write_arrays(CHECKPOINT, checkpoint)
+                    if shows_history:
+                        self.folder.write_history(training.history)
                 details.info("%s  [%s, seed %d]", line, method, opening.seed)
                 draw(line)
                 self.watch(line)

@@ -1,40 +1,90 @@
 """The memory that a run will need, against what it can have."""
 
+import functools
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from vinn_cli.backends.cpu.backend import CpuBackend
+from vinn_cli.budget import Budget
 from vinn_cli.config import Settings, as_number
+from vinn_cli.devices import card_or_cpu, gpu_budget
 from vinn_cli.errors import Infeasible
 from vinn_cli.networks.network import Network
 
 # Saving a checkpoint holds each array of the state in several copies at once.
 _COPIES_OF_THE_STATE, _WORKING_VECTORS = 4, 4
+# A run's graphs pad their batches, and those of the smaller shapes keep memory of their own.
+_BATCHES_IN_GRAPHS = 5
+_BESIDES = 128e6  # on the GPU, libraries' workspaces; on the host, remembered features
 _OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
-def check_memory(
-    settings: Settings, network: Network, width: int, lengths: Sequence[int] = ()
-) -> None:
-    """`lengths` are the training utterances', in frames. A user's network counts by weights."""
-    batch = sorted(lengths)[-as_number(settings.trainer.batch_size) :]
-    for_weights = 4 * network.layout.size * _vectors(settings)
-    for_batch = 4 * sum(batch) * (2 * width + network.floats_a_frame(width))
-    if settings.trainer.kernels == "compiled" and CpuBackend(settings.trainer).rounds(network):
-        for_batch *= 2  # scoring stays in float32, with buffers of its own
-    needed, (free, limit) = for_weights + for_batch, min(_limits())
-    if needed > free:
-        cause = f"{network.layout.size:,} weights: lower the network's size or the features' width"
-        if for_batch > for_weights:
-            cause = f"batches of {sum(batch):,} frames: lower trainer.batch_size, or cut utterances"
+class _Need(NamedTuple):
+    """In bytes. A user's network counts by its weights alone."""
+
+    for_weights: float
+    for_batch: float
+    weights: int
+    frames: int  # of the largest batch
+
+    def check(self, free: float, limit: str) -> None:
+        if (needed := self.for_weights + self.for_batch) <= free:
+            return
+        cause = f"{self.weights:,} weights: lower the network's size or the features' width"
+        if self.for_batch > self.for_weights:
+            cause = (
+                f"batches of {self.frames:,} frames: lower trainer.batch_size, or cut utterances"
+            )
         raise Infeasible(
             f"this run needs about {needed / 1e9:.1f} GB of memory, and {limit} leaves "
             f"{max(0, free) / 1e9:.1f} GB. Most is for {cause}"
         )
+
+
+def check_memory(settings: Settings, network: Network, width: int) -> None:
+    """Before the corpus has been read, only the weights can be counted."""
+    _need(settings, network, width, lengths=()).check(*min(_limits()))
+
+
+@contextmanager
+def room_for(
+    settings: Settings, network: Network, width: int, lengths: Sequence[int]
+) -> Iterator[None]:
+    """Refuse a run that cannot fit, and let one on a GPU wait until other jobs leave it room.
+
+    `lengths` are the training utterances', in frames.
+    """
+    need = _need(settings, network, width, lengths)
+    need.check(*min(_limits()))
+    if not settings.trainer.device.startswith("cuda"):
+        yield
+        return
+    gpu = gpu_budget(card_or_cpu(settings.trainer.device))
+    need.check(gpu.total, "the GPU")
+    on_gpu = need.for_weights + _BATCHES_IN_GRAPHS * need.for_batch + _BESIDES
+    with gpu.reserved(on_gpu), _host_budget().reserved(need.for_weights + _BESIDES):
+        yield
+
+
+def _need(settings: Settings, network: Network, width: int, lengths: Sequence[int]) -> _Need:
+    trainer = settings.trainer
+    frames = sum(sorted(lengths)[-as_number(trainer.batch_size) :])
+    for_batch = 4 * frames * (2 * width + network.floats_a_frame(width))
+    may_round = trainer.kernels == "compiled" and not trainer.device.startswith("cuda")
+    if may_round and CpuBackend(trainer).rounds(network):
+        for_batch *= 2  # scoring stays in float32, with buffers of its own
+    weights = network.layout.size
+    return _Need(4 * weights * _vectors(settings), for_batch, weights, frames)
+
+
+@functools.cache
+def _host_budget() -> Budget:
+    return Budget(min(psutil.virtual_memory().available, min(_limits())[0]))
 
 
 def _vectors(settings: Settings) -> int:

@@ -76,7 +76,7 @@ class MdlstmNetwork(Network):
 
     def _logits(self, named: dict[str, Tensor], grid: Tensor) -> Tensor:
         for level, window in enumerate(self.windows):
-            grid = _windowed(grid, *window)
+            grid = windowed(grid, *window)
             if level:
                 grid = torch.tanh(functional.linear(grid, named[f"{level}.tanh"]))
             weights = [
@@ -127,7 +127,9 @@ def _from_below(diagonal: Tensor) -> Tensor:
     return functional.pad(diagonal, (0, 0, 1, 0))[:, :-1]
 
 
-def _windowed(grid: Tensor, time: int, height: int) -> Tensor:
+def windowed(grid: Tensor, time: int, height: int) -> Tensor:
     """Join each window's channels into one point, after padding ragged edges with zeros."""
-    grid = functional.pad(grid, (0, 0, 0, -grid.shape[1] % height, 0, -grid.shape[0] % time))
+    edges = (0, 0, 0, -grid.shape[1] % height, 0, -grid.shape[0] % time)
+    if any(edges):
+        grid = functional.pad(grid, edges)
     return grid.unflatten(1, (-1, height)).unflatten(0, (-1, time)).transpose(1, 2).flatten(2)

@@ -14,6 +14,8 @@ from vinn_cli.config import SequenceModel, as_number
 from vinn_cli.layout import Layout
 from vinn_cli.networks.network import FLOATS_A_CELL, Network
 
+PARTS = ("input", "recurrent", "bias")  # of a layer in one direction
+
 
 @dataclass(frozen=True)
 class SequenceNetwork(Network):
@@ -61,20 +63,21 @@ class SequenceNetwork(Network):
         named = self.layout.split(weights)
         lengths = [len(utterance) for utterance in utterances]
         signal = pad_sequence(list(utterances))
-        reversal = _reversal(lengths).to(weights.device, non_blocking=True)
+        backwards = reversal(torch.tensor(lengths), len(signal))
+        backwards = backwards.to(weights.device, non_blocking=True)
         for layer in range(self.layers):
-            passes = [self._scan(named, f"{layer}.0", signal)]
+            passes = [self.scan(signal, *(named[f"{layer}.0.{part}"] for part in PARTS))]
             if self.bidirectional:
-                # Reversing each utterance within its own length keeps the padding behind it.
-                backward = self._scan(named, f"{layer}.1", signal.take_along_dim(reversal, 0))
-                passes.append(backward.take_along_dim(reversal, 0))
+                arrays = [named[f"{layer}.1.{part}"] for part in PARTS]
+                backward = self.scan(signal.take_along_dim(backwards, 0), *arrays)
+                passes.append(backward.take_along_dim(backwards, 0))
             signal = torch.cat(passes, dim=2)
         logits = functional.linear(signal, named["output.weight"], named["output.bias"])
         return [column[:n] for column, n in zip(logits.unbind(1), lengths, strict=True)]
 
-    def _scan(self, named: dict[str, Tensor], prefix: str, signal: Tensor) -> Tensor:
-        arrays = [named[f"{prefix}.{part}"] for part in ("input", "recurrent", "bias")]
-        arrays.append(torch.zeros_like(arrays[-1]))  # PyTorch's second bias
+    def scan(self, signal: Tensor, inward: Tensor, recurrent: Tensor, bias: Tensor) -> Tensor:
+        """Run one layer in one direction, over [time, utterances, inputs]."""
+        arrays = [inward, recurrent, bias, torch.zeros_like(bias)]  # PyTorch has a second bias
         # cuDNN wants a layer's weights in one block of memory, in this order.
         block = torch.cat([array.flatten() for array in arrays]).split([a.numel() for a in arrays])
         parameters = [piece.view_as(array) for piece, array in zip(block, arrays, strict=True)]
@@ -85,6 +88,7 @@ class SequenceNetwork(Network):
         return torch.rnn_tanh(signal, start, parameters, *one_layer_one_way)[0]
 
 
-def _reversal(lengths: list[int]) -> Tensor:
-    time, length = torch.arange(max(lengths))[:, None], torch.tensor(lengths)
-    return torch.where(time < length, length - 1 - time, time)[:, :, None]
+def reversal(lengths: Tensor, padded: int) -> Tensor:
+    """Return the times that reverse each utterance within its length, with its padding behind."""
+    time = torch.arange(padded, device=lengths.device)[:, None]
+    return torch.where(time < lengths, lengths - 1 - time, time)[:, :, None]

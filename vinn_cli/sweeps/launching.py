@@ -1,4 +1,4 @@
-"""Running jobs: in this process, on this machine's cores, or on a cluster.
+"""Running jobs: in this process, on this machine's cores or GPUs, or on a cluster.
 
 Hydra composes a launcher's settings. Its plugins are not used to launch, because they report
 nothing until the last job ends, and cannot cancel any.
@@ -8,24 +8,24 @@ import logging
 import os
 import signal
 import tempfile
-import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import psutil
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from vinn_cli.errors import UserError, first_line
 from vinn_cli.resolving.groups import composed
+from vinn_cli.sweeps.gpus import gpus_for, on_gpus
 from vinn_cli.sweeps.jobs import Job, Outcome
 from vinn_cli.sweeps.watching import Watch
+from vinn_cli.sweeps.workers import GO_ON, Task, die_with, run_task
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,7 @@ _DEFAULTS = {
     "submitit_local": ["timeout_min=525600"],
     "submitit_slurm": ["timeout_min=240", "max_num_timeout=1000"],
 }
-_GO_ON = "Finished epochs are safe: the same command finishes what is left"
 
-Task = tuple[Job, Path, int]  # with its status file, and its place in the order of starting
 Ended = Iterator[tuple[int, Outcome]]
 
 
@@ -53,11 +51,12 @@ class Launcher:
     def launch(self, jobs: Sequence[Job], watch: Watch) -> list[Outcome]:
         """The outcomes are in the order of `jobs`."""
         order, outcomes = list(range(len(jobs))), {}
-        if self._name != "basic":  # the longest first, so that no core is left with one at the end
+        gpus = [] if self._name.startswith("submitit") else gpus_for(jobs)
+        if gpus or not self.runs_here:  # the longest first, so that none is left alone at the end
             order.sort(key=lambda number: -jobs[number].expected_work())
         with self._sweep_folder(jobs[0].settings.runs_dir) as folder:
-            tasks = [(jobs[n], folder / f"{n}.json", place) for place, n in enumerate(order)]
-            with watch.following(jobs, folder), closing(self._ended(tasks, folder)) as ended:
+            tasks = [Task(jobs[n], folder / f"{n}.json", place) for place, n in enumerate(order)]
+            with watch.following(jobs, folder), closing(self._ended(tasks, gpus, folder)) as ended:
                 for place, outcome in ended:
                     outcomes[order[place]] = outcome
                     watch.ended(order[place], outcome)
@@ -67,20 +66,24 @@ class Launcher:
     def runs_here(self) -> bool:
         return self._name == "basic"
 
-    def _ended(self, tasks: list[Task], folder: Path) -> Generator[tuple[int, Outcome], None, None]:
+    def _ended(
+        self, tasks: list[Task], gpus: list[str], folder: Path
+    ) -> Generator[tuple[int, Outcome], None, None]:
         if self.runs_here:
-            yield from map(_run, tasks)
+            yield from on_gpus(tasks, gpus, at_once=None) if gpus else map(run_task, tasks)
             return
-        threads = max(job.settings.trainer.threads for job, _, _ in tasks)
+        threads = max(task.job.settings.trainer.threads for task in tasks)
         options = self._options(threads, folder)
         try:
-            if self._name == "joblib":
+            if gpus:  # to joblib, a number below zero means all that the machine can take
+                yield from on_gpus(tasks, gpus, max(0, int(options["n_jobs"] or 0)) or None)
+            elif self._name == "joblib":
                 yield from _through_joblib(tasks, threads, options)
             else:
                 yield from _through_submitit(tasks, self._name.removeprefix("submitit_"), options)
         except Exception as error:
             reason = f"{type(error).__name__}: {first_line(error)}"
-            raise UserError(f"the launcher stopped ({reason}). {_GO_ON}") from None
+            raise UserError(f"the launcher stopped ({reason}). {GO_ON}") from None
 
     def _options(self, threads: int, folder: Path) -> dict[str, Any]:
         defaults = _DEFAULTS[self._name] + [f"cpus_per_task={threads}"] * (self._name != "joblib")
@@ -130,11 +133,6 @@ def _launcher_name(hydra_words: Sequence[str]) -> str:
     return launcher
 
 
-def _run(task: Task) -> tuple[int, Outcome]:
-    job, status_file, place = task
-    return place, job.run(status_file, place)
-
-
 def _through_joblib(tasks: list[Task], threads: int, options: dict[str, Any]) -> Ended:
     import joblib
 
@@ -142,20 +140,8 @@ def _through_joblib(tasks: list[Task], threads: int, options: dict[str, Any]) ->
     # Its count knows of affinity and of containers' quotas.
     workers = options["n_jobs"] or min(len(tasks), max(1, joblib.cpu_count() // threads))
     options |= {"backend": "loky", "n_jobs": workers, "return_as": "generator_unordered"}
-    with joblib.Parallel(**options, initializer=_die_with, initargs=(os.getpid(),)) as parallel:
-        yield from parallel(map(joblib.delayed(_run), tasks))
-
-
-def _die_with(parent: int) -> None:
-    process = psutil.Process(parent)  # on Windows, getppid() outlives the parent
-
-    def wait() -> None:
-        with suppress(psutil.NoSuchProcess):
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()
+    with joblib.Parallel(**options, initializer=die_with, initargs=(os.getpid(),)) as parallel:
+        yield from parallel(map(joblib.delayed(run_task), tasks))
 
 
 def _through_submitit(tasks: list[Task], cluster: str, options: dict[str, Any]) -> Ended:
@@ -178,7 +164,7 @@ def _through_submitit(tasks: list[Task], cluster: str, options: dict[str, Any]) 
                 try:
                     yield waiting.pop(place).results()[0]
                 except submitit.core.utils.UncompletedJobError as error:
-                    yield place, Outcome(None, f"{first_line(error)} {_GO_ON}")
+                    yield place, Outcome(None, f"{first_line(error)} {GO_ON}")
     finally:
         if waiting:
             log.info("Cancelling jobs %s", " ".join(job.job_id for job in waiting.values()))
@@ -199,9 +185,9 @@ class _Requeueable:
 
         signal.signal(signal.SIGUSR2, out_of_time)
         try:
-            return _run(task)
+            return run_task(task)
         except KeyboardInterrupt:
-            return task[2], Outcome(None, f"interrupted, or out of time. {_GO_ON}")
+            return task.place, Outcome(None, f"interrupted, or out of time. {GO_ON}")
 
     def checkpoint(self, task: Task) -> Any:
         from submitit.helpers import DelayedSubmission

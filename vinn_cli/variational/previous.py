@@ -1,6 +1,7 @@
 """Yesterday's posterior as today's prior: variational continual learning (Nguyen et al., 2018)."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,6 +15,9 @@ class PreviousPrior(Prior):
     mean: Tensor
     sigma: Tensor
     is_new: Tensor
+    # Places, and not masks: a GPU would have to tell the host how many weights a mask selects.
+    _shown: Tensor | None  # the weights that pruning has left, if it has removed any
+    _new_among_shown: Tensor
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -21,11 +25,13 @@ class PreviousPrior(Prior):
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("sigma", torch.ones(size))
         self.register_buffer("is_new", torch.ones(size, dtype=torch.bool))
-        self._shown: Tensor | slice = slice(None)
+        self.register_buffer("_shown", None, persistent=False)
+        self.register_buffer("_new_among_shown", torch.arange(size), persistent=False)
 
     def inherit(self, mean: Tensor, sigma: Tensor, is_new: Tensor) -> None:
         for buffer, values in ((self.mean, mean), (self.sigma, sigma), (self.is_new, is_new)):
             buffer.copy_(values)
+        self._index_new_weights()
 
     def log_prob(self, weights: Tensor) -> Tensor:
         mean, sigma = self._mean_and_sigma()
@@ -35,17 +41,27 @@ class PreviousPrior(Prior):
         return (sigma / self._mean_and_sigma()[1]).square() / 2 - self.log_prob(mean)
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
-        is_new = self.is_new[self._shown]
-        if is_new.any():
-            self.ordinary.refit(mean[is_new], None if sigma is None else sigma[is_new])
-            self.mean.masked_fill_(self.is_new, self.ordinary.mean)
-            self.sigma.masked_fill_(self.is_new, self.ordinary.var.sqrt())
+        if len(new := self._new_among_shown):
+            self.ordinary.refit(mean[new], None if sigma is None else sigma[new])
+            self.mean.copy_(self.ordinary.mean.where(self.is_new, self.mean))
+            self.sigma.copy_(self.ordinary.var.sqrt().where(self.is_new, self.sigma))
 
     def restrict(self, kept: Tensor) -> None:
-        self._shown = slice(None) if kept.all() else kept
+        self._shown = None if kept.all() else kept.nonzero()[:, 0]
+        self._index_new_weights()
 
     def summary(self) -> dict[str, float]:
         return self.ordinary.summary() if self.is_new.any() else {}
 
     def _mean_and_sigma(self) -> tuple[Tensor, Tensor]:
-        return self.mean[self._shown], self.sigma[self._shown]
+        return self._of_shown(self.mean), self._of_shown(self.sigma)
+
+    def _of_shown(self, values: Tensor) -> Tensor:
+        return values if self._shown is None else values[self._shown]
+
+    def _index_new_weights(self) -> None:
+        self._new_among_shown = self._of_shown(self.is_new).nonzero()[:, 0]
+
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        super()._load_from_state_dict(*arguments, **options)
+        self._index_new_weights()

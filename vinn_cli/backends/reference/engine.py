@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vinn_cli.backends.base import Batch, Pass
+from vinn_cli.devices import uploaded
 from vinn_cli.networks.ctc import ctc_loss
 from vinn_cli.networks.network import Network
 
@@ -18,11 +19,8 @@ class PlainEngine:
         self._network = network
 
     def _forward(self, weights: Tensor, features: Sequence[np.ndarray]) -> list[Tensor]:
-        joined = torch.from_numpy(np.concatenate(features))
-        if weights.is_cuda:
-            joined = joined.pin_memory()  # else the copy waits for the previous update
-        utterances = joined.to(weights, non_blocking=True).split([len(f) for f in features])
-        return self._network.logits(weights, utterances)
+        joined = uploaded(np.concatenate(features), weights.device).to(weights.dtype)
+        return self._network.logits(weights, joined.split([len(f) for f in features]))
 
     @torch.no_grad()
     def logits(self, weights: Tensor, features: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from vinn_cli import config, targets
-from vinn_cli.backends.reference.optimizers import Optimizer, StepSizes
+from vinn_cli.backends.reference.optimizers import Number, Optimizer, StepSizes
 from vinn_cli.errors import UserError, blaming, described
 from vinn_cli.layout import Layout
 
@@ -50,9 +50,7 @@ class OwnOptimizer(Optimizer):
         return StepSizes(rate_share, rate_share, momentum=0)
 
     def _move(self, gradients: Sequence[Tensor], sizes: StepSizes) -> None:
-        for group, rate in zip(self._own.param_groups, self._rates, strict=True):
-            if rate is not None:
-                group["lr"] = sizes.rate * rate
+        self._scale_rates(sizes.rate)
         blocks = self._blocks(self._parameters)
         for copy, block, gradient in zip(
             self._copies, blocks, self._blocks(gradients), strict=True
@@ -63,12 +61,35 @@ class OwnOptimizer(Optimizer):
             self._own.step()
         for copy, block in zip(self._copies, blocks, strict=True):
             block.copy_(copy.detach())
+        if isinstance(sizes.rate, Tensor):
+            self._scale_rates(1)  # its state keeps no tensor of a graph's
+
+    def _scale_rates(self, share: Number) -> None:
+        for group, rate in zip(self._own.param_groups, self._rates, strict=True):
+            if rate is not None:
+                group["lr"] = share * rate
+
+    def make_capturable(self) -> str | None:
+        """torch's optimisers take a tensor as their rate once they are told to be `capturable`."""
+        if not all("capturable" in group for group in self._own.param_groups):
+            return f"{self._name} has no option `capturable`"
+        for group in self._own.param_groups:
+            group["capturable"] = True
+        for copy, state in self._own.state.items():
+            if isinstance(state.get("step"), Tensor):  # a checkpoint's is on the host
+                state["step"] = state["step"].to(copy.device)
+        self._scale_rates(1)
+        return None
 
     def state_dict(self) -> dict[str, Tensor]:
         """Nothing is pickled: its tensors stand apart, and the rest is JSON."""
         tensors = super().state_dict()
         with blaming(f"saving {self._name}.state_dict()"):
-            text = json.dumps(_packed(self._own.state_dict(), tensors))
+            state = self._own.state_dict()
+            for group in state.get("param_groups", []):
+                if "capturable" in group:  # the run may go on where there is no graph
+                    group["capturable"] = self._own.defaults.get("capturable", False)
+            text = json.dumps(_packed(state, tensors))
         return tensors | {"json": torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:

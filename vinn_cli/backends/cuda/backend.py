@@ -1,0 +1,82 @@
+"""The back end of a GPU. This module imports Triton, so only a run on a GPU imports it."""
+
+import functools
+import logging
+import warnings
+
+import torch
+
+from vinn_cli.backends.base import Engine
+from vinn_cli.backends.cuda.engine import CudaEngine
+from vinn_cli.backends.cuda.graphs import warn_of_eager_updates
+from vinn_cli.backends.cuda.mdlstm import PaddedMdlstm, why_too_large
+from vinn_cli.backends.cuda.sequence import PaddedSequence
+from vinn_cli.backends.cuda.update import GraphUpdate
+from vinn_cli.backends.reference.backend import ReferenceBackend
+from vinn_cli.backends.reference.optimizers import Optimizer
+from vinn_cli.backends.reference.update import Objective, Update
+from vinn_cli.backends.self_check import follows_network
+from vinn_cli.config import Precision
+from vinn_cli.errors import first_line
+from vinn_cli.networks.mdlstm import MdlstmNetwork
+from vinn_cli.networks.network import Network
+from vinn_cli.networks.sequence import SequenceNetwork
+
+log = logging.getLogger(__name__)
+
+# torch's remarks on what is done here on purpose.
+_EXPECTED_WARNINGS = (
+    ".*does not have a deterministic implementation",
+    "Deterministic behavior was enabled",
+    "This instance was constructed with capturable=True",
+)
+
+
+class CudaBackend(ReferenceBackend):
+    def __init__(self, device: torch.device, threads: int = 1) -> None:
+        super().__init__(device, threads)
+        torch.cuda.set_device(device)  # Triton launches on the current one
+        # Else sums by group, as in spike and slab, would be added in an order that varies.
+        torch.set_deterministic_debug_mode("warn")
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+        for message in _EXPECTED_WARNINGS:
+            warnings.filterwarnings("ignore", message)
+
+    def engine(self, network: Network, width: int, precision: Precision = "float32") -> Engine:
+        is_ours = isinstance(network, MdlstmNetwork | SequenceNetwork)
+        checked = _checked_engine(network, width, self.device) if is_ours else None
+        return checked or super().engine(network, width)
+
+    def update(self, objective: Objective, optimizer: Optimizer) -> Update:
+        if not isinstance(engine := objective.engine, CudaEngine):
+            warn_of_eager_updates("its network runs as plain code, which needs lengths on the host")
+        elif obstacle := optimizer.make_capturable():
+            warn_of_eager_updates(obstacle)
+        else:
+            return GraphUpdate(objective, optimizer, engine)
+        return super().update(objective, optimizer)
+
+
+@functools.cache
+def _checked_engine(
+    network: MdlstmNetwork | SequenceNetwork, width: int, device: torch.device
+) -> CudaEngine | None:
+    """An engine keeps nothing between calls, so runs share it."""
+    if isinstance(network, SequenceNetwork):
+        engine = CudaEngine(network, PaddedSequence(network), device)
+    elif reason := why_too_large(network, width):
+        log.warning("the network runs as plain code, which is far slower, as %s", reason)
+        return None
+    else:
+        engine = CudaEngine(network, PaddedMdlstm(network, width, device), device)
+    try:
+        return engine if follows_network(engine, network, width, device) else None
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # Triton needs a C compiler, Python's headers and a recent GPU
+        log.warning(
+            "the network runs as plain code, which is slower than trainer.device=cpu, as Triton "
+            "cannot run its kernels here (%s)",
+            first_line(error),
+        )
+        return None

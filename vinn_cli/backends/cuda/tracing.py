@@ -1,0 +1,75 @@
+"""Watching an update's operations for what a CUDA graph cannot repeat."""
+
+import traceback
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+_aten = torch.ops.aten
+_COPIES = {_aten._to_copy.default, _aten.copy_.default}
+
+
+class Trace(TorchDispatchMode):
+    """Within it, operations run as usual, and are noted."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self._device = device
+        self.operations: list[str] = []  # each with the Python numbers that a graph would freeze
+        self.obstacle: str | None = None
+
+    def __torch_dispatch__(
+        self, operation: Any, types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        result = operation(*arguments, **keywords or {})
+        given = tree_leaves((arguments, keywords))
+        self.operations.append(f"{operation} {[self._frozen(value) for value in given]}")
+        tensors = [value for value in (*given, *tree_leaves(result)) if isinstance(value, Tensor)]
+        if not self.obstacle and (problem := self._problem(operation, tensors)):
+            self.obstacle = f"{_caller()} {problem}"
+        return result
+
+    def _frozen(self, value: object) -> object:
+        if isinstance(value, Tensor):
+            is_host_number = not self._is_on_device(value) and value.ndim == 0
+            return value.item() if is_host_number else value.shape
+        return value if isinstance(value, int | float | str) else None
+
+    def _problem(self, operation: Any, tensors: list[Tensor]) -> str | None:
+        on_host = [tensor for tensor in tensors if not self._is_on_device(tensor)]
+        if len(on_host) == len(tensors):
+            return None
+        if _needs_values(operation, tensors):
+            return "reads a value back from the GPU"
+        crosses = any(operation in _COPIES or (t.ndim and t.numel()) for t in on_host)
+        # `torch.tensor` shows as the second, once it has copied its numbers.
+        if crosses or operation is _aten.lift_fresh.default:
+            return "copies between the host and the GPU"
+        return None
+
+    def _is_on_device(self, tensor: Tensor) -> bool:
+        return tensor.device.type == self._device.type
+
+
+def _needs_values(operation: Any, tensors: list[Tensor]) -> bool:
+    """Whether the host must see the tensors' values, to give a number or to size the result."""
+    if operation is _aten.index.Tensor:
+        return any(index.dtype == torch.bool for index in tensors[1:-1])
+    return bool(
+        {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*operation.tags}
+    )
+
+
+def _caller() -> str:
+    """The innermost line outside torch and this file."""
+    torchs = Path(torch.__file__).parent
+    frame = next(
+        frame
+        for frame in reversed(traceback.extract_stack())
+        if frame.filename != __file__ and not Path(frame.filename).is_relative_to(torchs)
+    )
+    return f"line {frame.lineno} of {Path(frame.filename).name}"

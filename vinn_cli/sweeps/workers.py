@@ -1,0 +1,36 @@
+"""What every process that runs a sweep's jobs needs."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from vinn_cli.sweeps.jobs import Job, Outcome
+
+GO_ON = "Finished epochs are safe: the same command finishes what is left"
+
+
+class Task(NamedTuple):
+    job: Job
+    status_file: Path
+    place: int  # in the order of starting
+
+
+def run_task(task: Task) -> tuple[int, Outcome]:
+    return task.place, task.job.run(task.status_file, task.place)
+
+
+def die_with(parent: int) -> None:
+    process = psutil.Process(parent)  # on Windows, getppid() outlives the parent
+
+    def wait() -> None:
+        with suppress(psutil.NoSuchProcess):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
