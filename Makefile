@@ -36,7 +36,7 @@ bench: .venv/peers .venv/developing
 	$(BIN)/python -m recipes.speed.jobs $(if $(OUTPUT),--output '$(OUTPUT)/jobs.json')
 
 gpu: .venv/developing
-	$(BIN)/pytest -q tests/backends/cuda -k "not compile"
+	$(BIN)/pytest -q tests/backends/cuda -k "not kernels_compile"
 	$(BIN)/python -m recipes.speed.gpu $(if $(OUTPUT),>'$(OUTPUT)/gpu.json')
 
 .venv/installed: pyproject.toml

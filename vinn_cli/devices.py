@@ -11,7 +11,8 @@ from vinn_cli.errors import UserError, first_line
 
 log = logging.getLogger(__name__)
 
-MOST_RUNS_ON_A_GPU = 32  # each needs a stream of its own, and torch has no more
+# Each needs a second stream of its own. torch has 32 of those, and scoring takes one.
+MOST_RUNS_ON_A_GPU = 31
 _BUDGETED_SHARE = 0.85  # the rest is for scoring, and for what the estimates miss
 
 

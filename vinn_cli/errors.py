@@ -27,7 +27,7 @@ def explain(error: UserError | OSError) -> str:
     return str(error)
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
 
 

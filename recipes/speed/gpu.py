@@ -32,6 +32,7 @@ from vinn_cli.recognition.runtime import computing
 VINN = [sys.executable, "-m", "vinn_cli"]
 ALL_ROWS, ONE_ROW = "glob(*)", "adaptive_weight_noise"
 SAMPLED_ONE_IN, TIMED_EPOCHS = 40, 2
+MOST_SECONDS = 480  # for a sweep to start and be timed
 ROUNDS, STEPS_IN_A_ROUND = 7, 48
 
 _captured: list[Step] = []  # a graph keeps no tensor alive, and the step that it holds does
@@ -56,12 +57,15 @@ def core_seconds(sample: Path, runs: Path) -> dict[str, float]:
 def gpu_seconds(manifest: Path, runs: Path, words: list[str], count: int) -> float:
     """The time in which all `count` runs do an epoch, with its validation and its checkpoint."""
     command = [*VINN, "train", *words, *paper_words(manifest), f"runs_dir={runs}"]
-    with subprocess.Popen([*command, "trainer.device=cuda"], stdout=2) as training:
+    with subprocess.Popen([*command, "trainer.device=cuda:0"], stdout=2) as training:
+        deadline = time.monotonic() + MOST_SECONDS
 
         def wait_for_epochs(are_enough: Callable[[dict[Path, int]], bool]) -> dict[Path, int]:
             while True:
                 if training.poll() is not None:
                     raise SystemExit("the training ended before it had been timed")
+                if time.monotonic() > deadline:
+                    raise SystemExit(f"{count} runs did not all train at once; is memory short?")
                 files = runs.glob("*/history.csv")
                 epochs = {file: file.read_bytes().count(b"\n") - 1 for file in files}
                 if len(epochs) == count and are_enough(epochs):

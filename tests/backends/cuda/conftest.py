@@ -14,7 +14,7 @@ collect_ignore_glob = [] if find_spec("triton") else ["test_*.py"]
 @pytest.fixture
 def gpu(monkeypatch):
     """Its device. Without a GPU, the kernels run in Triton's interpreter."""
-    from vinn_cli.backends.cuda import backend, streams
+    from vinn_cli.backends.cuda import streams
 
     is_real = torch.cuda.is_available()
     if not is_real:
@@ -24,7 +24,7 @@ def gpu(monkeypatch):
     with computing(threads=1):
         yield devices.card_or_cpu("cuda" if is_real else "cpu")
     torch.set_deterministic_debug_mode("default")
-    for cached in (backend._checked_engine, streams.free_streams, devices.gpu_budget):
+    for cached in (streams.free_streams, devices.gpu_budget):
         cached.cache_clear()
 
 

@@ -235,6 +235,19 @@ class Masking(GaussPosterior):
         return drawn[drawn > 0].sum()
 
 
+class Assigning(GaussPosterior):
+    def complexity(self, drawn):
+        shrunk = drawn.clone()
+        shrunk[self.kept] = drawn / 2
+        return shrunk.square().sum()
+
+
+class Checking(GaussPosterior):
+    def draw(self, noise):
+        unit = torch.ones_like(self.mean)
+        return self.mean + self.sigma() * torch.normal(0 * unit, unit, generator=noise.generator)
+
+
 class Building(GaussPosterior):
     def complexity(self, drawn):
         return super().complexity(drawn) * torch.tensor(2.0, device=drawn.device)
@@ -256,6 +269,8 @@ class DrawingInPython(GaussPosterior):
         (Counting, "each step changes posterior.steps in Python"),
         (Reading, "of test_graphs.py reads a value back from the GPU"),
         (Masking, "of test_graphs.py reads a value back from the GPU"),
+        (Assigning, "of test_graphs.py reads a value back from the GPU"),
+        (Checking, "of test_graphs.py reads a value back from the GPU"),
         (Building, "of test_graphs.py copies between the host and the GPU"),
         (DrawingInTorch, "draws from a shared generator"),
         (DrawingInPython, "draws from a shared generator"),

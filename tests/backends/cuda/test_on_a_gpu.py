@@ -108,6 +108,16 @@ def test_the_manuals_own_classes_train_there(train, tmp_path, monkeypatch, repla
     assert captured.status == 0 and "warning" not in captured.err and replays, captured.err
 
 
+def test_a_capture_that_cuda_breaks_off_harms_no_later_run(train, monkeypatch, replays):
+    with monkeypatch.context() as unwatched:
+        unwatched.setattr("vinn_cli.backends.cuda.tracing._needs_values", lambda *given: False)
+        unwatched.setattr("vinn_cli.backends.cuda.tracing._COPIES", set())
+        broken = train("prior=laplace", GPU)  # its refit reads the GPU from the host
+    assert broken.status == 0 and "its capture failed" in broken.err and not replays, broken.err
+    later = train(GPU, runs="later")
+    assert later.status == 0 and "warning" not in later.err and replays, later.err
+
+
 def test_the_other_commands_run_there(vinn, train, trained, tmp_path):
     run, audio = trained["gauss"], write_audio(tmp_path / "a.wav", speak("abc"))
     heard = [vinn("transcribe", run, audio, "--whole", d).out for d in (GPU, "trainer.device=cpu")]

@@ -1,6 +1,5 @@
 """The back end of a GPU. This module imports Triton, so only a run on a GPU imports it."""
 
-import functools
 import logging
 import warnings
 
@@ -57,11 +56,10 @@ class CudaBackend(ReferenceBackend):
         return super().update(objective, optimizer)
 
 
-@functools.cache
 def _checked_engine(
     network: MdlstmNetwork | SequenceNetwork, width: int, device: torch.device
 ) -> CudaEngine | None:
-    """An engine keeps nothing between calls, so runs share it."""
+    """Each run has its own check, so that each one's log says why it has no kernel."""
     if isinstance(network, SequenceNetwork):
         engine = CudaEngine(network, PaddedSequence(network), device)
     elif reason := why_too_large(network, width):

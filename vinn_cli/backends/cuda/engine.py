@@ -62,7 +62,8 @@ class CudaEngine:
         losses, by_logits = ctc.losses_and_gradient(
             logits.detach(), frames, batch.labels, batch.label_counts
         )
-        (gradient,) = torch.autograd.grad(logits, weights, by_logits)
+        with torch.autograd.set_multithreading_enabled(False):  # this thread has CUDA's context
+            (gradient,) = torch.autograd.grad(logits, weights, by_logits)
         loss = losses[0] if len(losses) == 1 else losses.sum()
         return Pass(loss, gradient, logits.argmax(2).unbind())
 

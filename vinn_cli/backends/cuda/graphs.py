@@ -8,6 +8,8 @@ watched. The graph's first replay must then give what those runs gave.
 import logging
 import warnings
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
+from typing import Any
 
 import torch
 
@@ -108,8 +110,9 @@ class Graphs:
                 step()
         except Exception as error:
             _broken_off.append(graph)
-            _forget_capture(generators, device)
-            return f"its capture failed ({first_line(error)})"
+            cause = error.__context__ or error  # ending a broken capture raises too
+            _forget_capture(generators, device, self._pool)
+            return f"its capture failed ({first_line(cause)})"
         self._graphs[kind] = graph
         # Newer versions of torch set up a graph's random numbers on some other stream.
         torch.cuda.synchronize(device)
@@ -117,8 +120,10 @@ class Graphs:
         return None
 
 
-def _forget_capture(generators: list[torch.Generator], device: torch.device) -> None:
-    """After a failure, some versions of torch leave these expecting the rest of the capture."""
+def _forget_capture(generators: list[torch.Generator], device: torch.device, pool: Any) -> None:
+    """After a failure, torch 2.11's allocator and generators expect the rest of the capture."""
+    with suppress(RuntimeError):  # the capture had ended after all
+        torch._C._cuda_endAllocateToPool(device.index, pool)
     for generator in (*generators, torch.cuda.default_generators[device.index]):
         generator.graphsafe_set_state(generator.clone_state())
 

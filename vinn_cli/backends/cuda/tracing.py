@@ -11,6 +11,13 @@ from torch.utils._pytree import tree_leaves
 
 _aten = torch.ops.aten
 _COPIES = {_aten._to_copy.default, _aten.copy_.default}
+_ASSIGNMENTS = {_aten.index_put.default, _aten.index_put_.default}
+# These test their arguments or their outcome, and have no tag that says so.
+_CHECKED_ON_THE_HOST = {
+    _aten.normal.Tensor_Tensor,
+    _aten.normal.float_Tensor,
+    _aten._linalg_check_errors.default,
+}
 
 
 class Trace(TorchDispatchMode):
@@ -59,6 +66,11 @@ def _needs_values(operation: Any, tensors: list[Tensor]) -> bool:
     """Whether the host must see the tensors' values, to give a number or to size the result."""
     if operation is _aten.index.Tensor:
         return any(index.dtype == torch.bool for index in tensors[1:-1])
+    if operation in _ASSIGNMENTS:  # a mask with one number fills, and with several must be counted
+        _, *indices, values, _ = tensors
+        return values.numel() > 1 and any(index.dtype == torch.bool for index in indices)
+    if operation in _CHECKED_ON_THE_HOST:
+        return True
     return bool(
         {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*operation.tags}
     )
