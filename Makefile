@@ -1,5 +1,8 @@
 PYTHON ?= python3
 SEEDS ?= 0,1,2
+# The rows of the README's table.
+HEADLINE := row=maximum_likelihood,weight_noise,adaptive_weight_noise
+PAPER := recipes/paper/run.sh minilibri-paper data=minilibri trainer.max_epochs=400
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
@@ -10,13 +13,14 @@ table: .venv/installed
 	$(BIN)/vinn report
 
 modern: .venv/installed
-	recipes/modern/run.sh $(ARGS)
+	recipes/modern/run.sh $(HEADLINE) seed=$(SEEDS) $(ARGS)
 
 whisper: .venv/installed
-	recipes/whisper/run.sh $(ARGS)
+	recipes/whisper/run.sh $(HEADLINE) seed=$(SEEDS) $(ARGS)
 
 paper: .venv/installed
-	recipes/paper/run.sh minilibri-paper data=minilibri trainer.max_epochs=400 $(ARGS)
+	$(PAPER) 'row=glob(*)' seed=0 $(ARGS)
+	$(PAPER) $(HEADLINE) seed=$(SEEDS) $(ARGS)
 
 timit: .venv/installed
 	$(if $(TIMIT),,$(error say where the corpus is: make timit TIMIT=DIR))

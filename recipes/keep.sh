@@ -25,4 +25,4 @@ done
 
 python -m recipes.runs_table "$output" >"$output/runs.csv"
 vinn report "$output" "$@" --format json >"$output/table.json"
-vinn report "$output" "$@" --format markdown --plots "$output" >"$output/table.md"
+vinn report "$output" "$@" --format markdown --plots "$output" --force >"$output/table.md"

@@ -8,4 +8,4 @@ output=results/$name
 
 mkdir -p "$output"
 python -m recipes.runs_table "$runs" >"$output/runs.csv"
-vinn report "$runs" --format markdown --plots "$output" >"$output/table.md"
+vinn report "$runs" --format markdown --plots "$output" --force >"$output/table.md"

@@ -276,6 +276,7 @@ class Annotations(Worded):
     root: Path
     tier: str | None
     aligned: bool
+    speaker_folder: Annotated[Count, Field(le=100)] | None
     title: str | None
     sample_rate: SampleRate
 

@@ -21,7 +21,7 @@ details = logging.getLogger("vinn_cli.details")  # a sweep leaves these to each 
 
 def printable(text: str) -> str:
     """Without the control characters through which a name could drive a terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "?", text)
 
 
 class _Lines(logging.Handler):

@@ -1,6 +1,7 @@
 """How many cores to use, and work that is spread over them."""
 
 import functools
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -26,7 +27,12 @@ def usable_threads(asked: int) -> int:
 
 @functools.cache
 def free_cores() -> int:
-    """Those that nothing else is using just now, and at least one."""
+    """Those that nothing else is using just now, and at least one.
+
+    Two commands that start together both find them free. OpenMP's threads would then spin on the
+    cores that the other needs, so they are told to sleep. torch reads that as it is imported.
+    """
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     idle = (psutil.cpu_count() or 1) * (1 - psutil.cpu_percent(_GLANCE_SECONDS) / 100)
     return usable_threads(min(max(1, round(idle)), _MOST_UNASKED))
 

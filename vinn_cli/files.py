@@ -1,5 +1,6 @@
 """Files that are never seen half written, and folders that one process works in at a time."""
 
+import hashlib
 import logging
 import os
 import time
@@ -35,6 +36,11 @@ def absolute(text: str) -> Path:
 def is_folder(text: str) -> bool:
     """Of any text that was typed, where `Path` would raise on some."""
     return os.path.isdir(os.path.expanduser(text))  # noqa: PTH111, PTH112
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
@@ -84,6 +90,9 @@ def write_output(path: Path, content: bytes | str) -> None:
     try:
         _write(draft, content)
         _take_place(draft, path)
+    except OSError as error:
+        error.filename = str(path)  # the draft is no concern of the user's
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
 """Which speech a run has met, and in which split. Speech is known by its content, not its name."""
 
 import bisect
+import functools
 import hashlib
 import itertools
 import math
@@ -20,18 +21,29 @@ _ONE_UTTERANCE_SECONDS = 120
 
 
 class Mark(NamedTuple):
-    """An utterance's speech. Its samples find a lossless copy, and its file a span that moved."""
+    """An utterance's speech, by three digests.
+
+    Its samples find a lossless copy. Its file's bytes find a span that has moved, and its
+    recording's samples find such a span in a lossless copy too.
+    """
 
     samples: str  # a digest; empty where unknown
     file: str  # a digest
     channel: int | None = None  # None where they are mixed
     start: float = 0.0
     end: float = math.inf
+    recording: str = ""  # empty for a lossy file, and in the records of earlier releases
 
     @classmethod
-    def of(cls, samples: str, file: str, channel: int | None, start: float, end: float) -> Self:
-        short = hashlib.sha256(samples.encode()).hexdigest()[:_DIGITS] if samples else ""
-        return cls(short, file[:_DIGITS], channel, round(start, 4), round(end, 4))
+    def of(
+        cls, samples: str, file: str, channel: int | None, start: float, end: float, recording: str
+    ) -> Self:
+        times = round(start, 4), round(end, 4)
+        return cls(_short(samples), file[:_DIGITS], channel, *times, _short(recording))
+
+
+def _short(digest: str) -> str:
+    return hashlib.sha256(digest.encode()).hexdigest()[:_DIGITS] if digest else ""
 
 
 class _Spans:
@@ -52,7 +64,8 @@ class Heard:
         in_files = defaultdict(list)
         for split, mark in self.entries:
             self._by_samples[mark.samples].add(split)
-            in_files[mark.file, split, mark.channel].append(mark)
+            for whole in {mark.file, mark.recording} - {""}:
+                in_files[whole, split, mark.channel].append(mark)
         self._by_samples.pop("", None)
         self._by_file: dict[str, list[tuple[str, int | None, _Spans]]] = defaultdict(list)
         for (file, split, channel), marks in in_files.items():
@@ -60,8 +73,9 @@ class Heard:
 
     def splits_with(self, mark: Mark) -> set[str]:
         """Those that hold any part of this speech."""
-        found = set(self._by_samples.get(mark.samples, ()))
-        for file in {mark.file, mark.file[:SHORT_DIGITS]}:
+        # An utterance that was a whole recording has that recording's digest.
+        found = {s for own in (mark.samples, mark.recording) for s in self._by_samples.get(own, ())}
+        for file in _names_of(mark):
             for split, channel, spans in self._by_file.get(file, ()):
                 shares_a_channel = None in (channel, mark.channel) or channel == mark.channel
                 if shares_a_channel and spans.overlap(mark):
@@ -70,6 +84,19 @@ class Heard:
 
     def has_trained_on(self, mark: Mark) -> bool:
         return not TRAINED.isdisjoint(self.splits_with(mark))
+
+    def can_tell(self, mark: Mark) -> bool:
+        """Whether it would know this speech, had it been trained on a lossless copy of it."""
+        is_listed = mark.samples in self._by_samples or not _names_of(mark).isdisjoint(
+            self._by_file
+        )
+        return is_listed or (bool(mark.recording) and self.knows_recordings)
+
+    @functools.cached_property
+    def knows_recordings(self) -> bool:
+        """Whether all that was trained on is known by its recording's samples."""
+        trained = [mark for split, mark in self.entries if split in TRAINED]
+        return bool(trained) and all(mark.recording for mark in trained)
 
     def only(self, *splits: str) -> "Heard":
         return Heard(entry for entry in self.entries if entry[0] in splits)
@@ -82,7 +109,8 @@ class Heard:
         """For a small file. A short recording in one split is marked whole, which errs safely."""
         by_file = defaultdict(list)
         for split, mark in self.only(*TRAINED, "valid", "test").entries:
-            short = mark._replace(samples="", file=mark.file[:SHORT_DIGITS])
+            name = (mark.recording or mark.file)[:SHORT_DIGITS]
+            short = mark._replace(samples="", file=name, recording="")
             by_file[short.file].append((split, short))
         entries: list[tuple[str, Mark]] = []
         for file, spans in by_file.items():
@@ -90,6 +118,15 @@ class Heard:
             is_short = max(mark.end for mark in marks) <= _ONE_UTTERANCE_SECONDS
             entries += [(splits[0], Mark("", file))] if is_short and len({*splits}) == 1 else spans
         return Heard(entries)
+
+
+def _names_of(mark: Mark) -> set[str]:
+    """Its file and its recording, as a run's record and as a .vinn file would name them."""
+    return {
+        whole[:digits]
+        for whole in (mark.file, mark.recording)
+        for digits in (_DIGITS, SHORT_DIGITS)
+    }
 
 
 NOTHING = Heard([])

@@ -77,11 +77,19 @@ def _dispatch(words: Sequence[str]) -> int:
     return command.run(parser.parse_intermixed_args(words[1:])) or 0
 
 
+def _resumes(words: Sequence[str]) -> bool:
+    """Whether the command keeps its work as it goes."""
+    command, *rest = words or [""]
+    flag = {"transcribe": "--output", "align": "--output", "evaluate": "--save"}.get(command)
+    return command in ("train", "search", "prepare") or flag in [w.partition("=")[0] for w in rest]
+
+
 def _interrupt(number: int, _: object) -> NoReturn:
     raise KeyboardInterrupt(number)
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if words is None else words
     set_up_logging()
     for stream in (sys.stdout, sys.stderr):
         # Windows would give a pipe or a file its local code page, which lacks Greek and IPA.
@@ -91,7 +99,7 @@ def main(words: Sequence[str] | None = None) -> int:
             )
     previous_handler = signal.signal(signal.SIGTERM, _interrupt)
     try:
-        status = _dispatch(sys.argv[1:] if words is None else words)
+        status = _dispatch(words)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as under `| head`; Python would complain again on exit
@@ -101,7 +109,8 @@ def main(words: Sequence[str] | None = None) -> int:
         print(f"vinn: {printable(explain(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as interruption:
-        print("vinn: interrupted; the same command continues from here", file=sys.stderr)
+        advice = "; the same command continues from here" if _resumes(words) else ""
+        print(f"vinn: interrupted{advice}", file=sys.stderr)
         return 128 + (interruption.args[0] if interruption.args else signal.SIGINT)
     finally:
         signal.signal(signal.SIGTERM, previous_handler)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from vinn_cli.console import printable
+
 # Apostrophes count too, so that `as_typed` can undo the guard.
 _FORMULA = re.compile(r"'*[=+\-@]")
 
@@ -17,6 +19,15 @@ def table_text(rows: Sequence[Mapping[str, Any]], delimiter: str) -> str:
     writer.writerow(map(guarded, columns))
     writer.writerows([guarded(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
+
+
+def line_text(fields: Sequence[str]) -> str:
+    """Return one line of TSV, for a terminal or a file."""
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerow(
+        guarded(printable(field)) for field in fields
+    )
+    return text.getvalue().removesuffix("\n")
 
 
 def guarded(value: Any) -> Any:

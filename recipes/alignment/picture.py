@@ -25,7 +25,7 @@ def main(root: str) -> None:
     alignment = vinn_cli.load("english").align(utterance.path, words=utterance.words)
     assert isinstance(alignment, Alignment)
     samples, rate, _ = read_audio(utterance.source)
-    with Gallery(Path("results/alignment"), "png") as gallery:
+    with Gallery(Path("results/alignment"), "png", source="picture", force=True) as gallery:
         figure = Figure((6, 2.4), layout="constrained")
         sound, tiers = figure.subplots(2, sharex=True, height_ratios=(3, 1))
         sound.specgram(

@@ -69,7 +69,7 @@ def main(output: str, *arguments: str) -> None:
     words = [word for word in arguments if "=" in word]
     folders = [RunFolder(Path(run)) for run in arguments if run not in words]
     frame = pd.DataFrame([point for folder in folders for point in points(folder, words)]).round(2)
-    with style.Gallery(Path(output), "png") as gallery:
+    with style.Gallery(Path(output), "png", source="sizes", force=True) as gallery:
         frame.to_csv(Path(output) / "sizes.csv", index=False)
         gallery.save("sizes", "minilibri; dotted: in float32", figure_of(frame))
 

@@ -10,7 +10,7 @@ for run in results/runs/minilibri-paper/*-maximum_likelihood-seed0-* \
     mkdir -p "$output/$(basename "$run")"
     cp "$run/model.safetensors" "$output/$(basename "$run")"
     case $run in *-adaptive_weight_noise-*)
-        vinn prune "$run" "$@" --format markdown --plots $output >$output/pruning.md
+        vinn prune "$run" "$@" --format markdown --plots $output --force >$output/pruning.md
         python -m recipes.paper.gradients "$run" "$@" >$output/gradients.csv
         ;;
     esac

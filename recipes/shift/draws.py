@@ -13,7 +13,7 @@ from typing import Any
 
 from recipes.runs_table import rounded
 from recipes.shift.score import SCORINGS
-from vinn_cli.reporting.loading import Run, load_runs, saved_scoring
+from vinn_cli.reporting.loading import Run, load_runs, saved_scorings
 from vinn_cli.reporting.scored import METRICS, rates_of
 from vinn_cli.reporting.statistics import crossed_interval
 from vinn_cli.spreadsheet import table_text
@@ -23,8 +23,8 @@ CONTRASTS = [("draws", "mean"), ("ensemble", "mean"), ("draws", "ensemble")]
 
 
 def line_of(run: Run, name: str, metric: str) -> dict[str, Any]:
-    scorings = {way: saved_scoring(run, name + suffix) for way, suffix in SUFFIXES.items()}
-    rates = {way: rates_of([one], metric) for way, one in scorings.items() if one}
+    scorings = {way: saved_scorings(run, name + suffix) for way, suffix in SUFFIXES.items()}
+    rates = {way: rates_of(found, metric) for way, found in scorings.items() if found}
     line: dict[str, Any] = {"row": run.result.row, "scored": name, "metric": metric}
     line |= {way: rates[way].mean() if way in rates else None for way in SUFFIXES}
     for ours, theirs in CONTRASTS:
@@ -37,7 +37,7 @@ def line_of(run: Run, name: str, metric: str) -> dict[str, Any]:
 def lines_of(folder: Path) -> Iterator[dict[str, Any]]:
     first_seeds = [run for run in load_runs(folder) if run.result.seed == 0]
     for run, name, metric in itertools.product(first_seeds, SCORINGS, METRICS):
-        if saved_scoring(run, name):
+        if saved_scorings(run, name):
             yield line_of(run, name, metric)
 
 

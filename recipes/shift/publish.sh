@@ -15,4 +15,4 @@ for metric in error nll ece; do
     report --scored $scorings --metric $metric
 done >"$output/shift.md"
 python -m recipes.shift.draws "$output" >"$output/draws.csv"
-report --scored $scorings --plots "$output" >/dev/null
+report --scored $scorings --plots "$output" --force >/dev/null

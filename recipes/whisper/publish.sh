@@ -1,6 +1,6 @@
 #!/bin/sh
 # Add the finished runs to results/minilibri-whisper. The first seed of adaptive weight noise is `english`.
-# Usage: recipes/whisper/publish.sh, after `make whisper ARGS=seed=0,1,2`
+# Usage: recipes/whisper/publish.sh, after `make whisper`
 set -eu
 english=vinn_cli/models/english
 

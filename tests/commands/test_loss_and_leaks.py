@@ -128,9 +128,9 @@ def test_output_replaces_only_an_earlier_output_of_its_kind(vinn, tmp_path):
     before = snapshot(tmp_path)
     others = [manifest, "link.tsv", "corpus/audio/test0.wav", "a.vinn", "corpus"]
     for path in [*others, run / "test.tsv", run / "RESULT.JSON"]:
-        assert "--output names" in vinn("evaluate", run, "--output", path).err
+        assert "choose another name\n" in vinn("evaluate", run, "--output", path, "--force").err
     for name in ("notes.vinn", "notes.onnx"):
-        assert "--output names" in vinn("export", run, "--output", name, "--force").err
+        assert "choose another name\n" in vinn("export", run, "--output", name, "--force").err
     assert snapshot(tmp_path) == before
     for _ in range(2):
         assert vinn("evaluate", run, "--output", "new/scores.tsv").status == 0

@@ -66,7 +66,7 @@ def test_features_are_computed_once_and_not_kept_and_what_is_done_is_skipped(
     assert as_json(vinn, "evaluate", runs, *NOISE, "--save", "n") == first and len(calls) == 8
     alone = as_json(vinn, "evaluate", first[4]["run"], *NOISE)
     assert alone | {"run": first[4]["run"]} == first[4]
-    louder = as_json(vinn, "evaluate", runs, *NOISE, "condition.snr=-20", "--save", "n")
+    louder = as_json(vinn, "evaluate", runs, *NOISE, "condition.snr=-20", "--save", "n", "--force")
     assert sum(one["nll"] for one in louder) > sum(one["nll"] for one in first)
 
 
@@ -152,7 +152,7 @@ def test_every_format_the_figure_and_python(vinn, runs, tmp_path):
 
 def test_scorings_of_one_name_and_another_question_are_not_averaged(vinn, runs):
     vinn("evaluate", runs, "--save", "a")
-    vinn("evaluate", of_row(runs, "maximum_likelihood")[0], *NOISE, "--save", "a")
+    vinn("evaluate", of_row(runs, "maximum_likelihood")[0], *NOISE, "--save", "a", "--force")
     assert "differ in their condition" in vinn("report", runs, "--scored", "a").err
 
 

@@ -41,13 +41,13 @@ def test_another_decoder_trains_nothing_and_loses_nothing(
 def test_a_scoring_does_not_outlive_its_model(train, vinn, words):
     run = printed_folder(train())
     vinn("evaluate", run, "--save", "again")
-    folder = RunFolder(run)
-    assert read_scoring(folder, folder.read_result(), "again").figures["utterances"] == 8
+    folder, saved = RunFolder(run), run / "scorings/again.json"
+    assert read_scoring(folder, folder.read_result(), saved).figures["utterances"] == 8
     kept = shutil.copytree(run / "scorings", "kept")
     train(*words)
     assert not (run / "scorings").exists()
     shutil.copytree(kept, run / "scorings")
-    assert read_scoring(folder, folder.read_result(), "again") is None
+    assert read_scoring(folder, folder.read_result(), saved) is None
 
 
 def test_the_ngram_is_of_the_training_phones_alone_and_goes_with_the_run(vinn, tmp_path):

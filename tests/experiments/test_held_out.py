@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from helpers import only_run, read_result, small_run, speak, write_audio
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from vinn_cli.experiments import scorer
@@ -183,7 +183,7 @@ STEPS = st.tuples(
 
 
 @given(st.booleans(), st.lists(STEPS, min_size=3, max_size=7))
-@settings(max_examples=15)
+@settings(max_examples=15, phases=[Phase.generate])  # shrinking would take many minutes
 def test_no_history_puts_trained_speech_into_a_test_figure(
     vinn, tmp_path_factory, monkeypatch, has_speakers, steps
 ):
@@ -196,7 +196,7 @@ def test_no_history_puts_trained_speech_into_a_test_figure(
     spans = [(n, turn * TURN_SECONDS + 0.1, n) for n in range(7) for turn in range(TURNS)]
     trained, batches = set(), []
 
-    def write():
+    def write(**columns):
         rows = [
             {
                 "path": names[n],
@@ -205,6 +205,7 @@ def test_no_history_puts_trained_speech_into_a_test_figure(
                 "phones": "a b",
             }
             | {"speaker": f"s{speaker}" if has_speakers else ""}
+            | columns
             for n, start, speaker in spans
         ]
         write_rows("list.csv", rows)
@@ -216,6 +217,14 @@ def test_no_history_puts_trained_speech_into_a_test_figure(
     def check(scores):
         for n, start in (speech_of(row["id"]) for row in tested(scores)):
             assert not any(m == n and abs(start - other) < 0.498 for m, other in trained)
+
+    def evaluate(model):
+        outcome = vinn("evaluate", model, "data.path=list.csv", "--output", "scores.tsv", "--force")
+        if outcome.status:
+            assert "trained on" in outcome.err, outcome.err
+            return []
+        check("scores.tsv")
+        return [row["id"] for row in tested("scores.tsv")]
 
     def train(*words):
         batches.clear()
@@ -264,7 +273,11 @@ def test_no_history_puts_trained_speech_into_a_test_figure(
                 vinn("export", model, "--output", model := Path(f"{model.name}.vinn"))
             if step.startswith("warm"):
                 model = train(f"trainer.init_from={model}") or model
-            outcome = vinn("evaluate", model, "data.path=list.csv", "--output", "scores.tsv")
-            assert outcome.status == 0 or "trained on" in outcome.err, outcome.err
-            if outcome.status == 0:
-                check("scores.tsv")
+            evaluate(model)
+
+        # With a voice that no model has met, there is something to score.
+        names[14] = "new.wav"
+        write_audio(folder / "new.wav", speak("abcdabcd", seed=999))
+        spans[:] = [*spans[:4], (14, 0.1, 14)]
+        write(split="test")
+        assert "new.wav@0.1" in evaluate(model)

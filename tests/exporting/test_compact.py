@@ -213,8 +213,8 @@ def test_a_header_that_lies_is_refused_before_memory_is_taken(tmp_path, change, 
 
 
 def test_a_newer_file_and_a_wrong_ending_are_named(vinn, trained, tmp_path):
-    (tmp_path / "a.vinn").write_bytes(b"VINN\x03" + FILE.read_bytes()[5:])
-    assert "format 3, from a newer vinn" in vinn("evaluate", "a.vinn").err
+    (tmp_path / "a.vinn").write_bytes(b"VINN\x04" + FILE.read_bytes()[5:])
+    assert "format 4, from a newer vinn" in vinn("evaluate", "a.vinn").err
     assert "ends in .vinn or .onnx" in vinn("export", trained["gauss"], "--output", "a.pt").err
 
 

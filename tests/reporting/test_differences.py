@@ -106,13 +106,16 @@ def test_a_collapsed_row_does_not_flatten_the_figure_and_every_weight_is_drawn(f
 
 
 def test_a_fair_pair_is_known_by_its_stored_values(train, vinn):
-    for words in ([ML], ["posterior=dropout"], ["posterior=dropout", "optimizer.lr=0.003"]):
+    dropout = "posterior=dropout"
+    for words in ([ML], [dropout], [dropout, "optimizer.lr=0.003"], [dropout, "features.bins=9"]):
         train(*words, runs="results/runs")
     lines = lines_of(vinn)
     assert lines["Dropout (optimizer.lr=0.003)"]["speaker_low"] is not None
-    assert lines["Dropout"]["difference"] is None
-    assert "Trained otherwise than the baseline (optimizer.lr): Dropout." in text_of(vinn)
-    assert lines_of(vinn, "--against", "maximum_likelihood")["Dropout"]["difference"] is not None
+    assert lines["Dropout"]["difference"] is not None  # at its own default rate
+    smaller = "Dropout (features.bins=9)"
+    assert lines[smaller]["difference"] is None
+    assert "Trained otherwise than the baseline (features.bins" in text_of(vinn)
+    assert lines_of(vinn, "--against", "maximum_likelihood")[smaller]["difference"] is not None
     assert (
         lines_of(vinn, "--against", "later/dropout")["Maximum likelihood"]["difference"] is not None
     )

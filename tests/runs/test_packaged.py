@@ -7,7 +7,6 @@ import pytest
 from helpers import PROMPTS, ROOT, only_run, read_result
 
 import vinn_cli
-from vinn_cli.errors import UserError
 from vinn_cli.resolving.overrides import resolve
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import Identity
@@ -24,11 +23,8 @@ SAID = "y ao r m eh s ah jh ih z t uw sh ao r t"
 def real_encoder():
     if not (os.environ.get("CI") or hub._on_this_machine("openai/whisper-base", hub.WEIGHTS)):
         pytest.skip("whisper-base is a download of 290 MB; `vinn transcribe english` makes it")
-    try:
-        for name in (hub.CONFIG, hub.WEIGHTS):
-            hub.file_of("openai/whisper-base", name)
-    except UserError as error:
-        pytest.skip(str(error))
+    for name in (hub.CONFIG, hub.WEIGHTS):
+        hub.file_of("openai/whisper-base", name)
 
 
 def test_english_hears_a_recording_with_draws(vinn, real_encoder):

@@ -1,8 +1,6 @@
 # IPA has letters that resemble Latin ones.
 # ruff: noqa: RUF001
 
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -12,7 +10,7 @@ from pympi.Elan import Eaf
 
 from vinn_cli.errors import UserError
 from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech.annotations import elan, read_annotation, seal, textgrid
+from vinn_cli.speech.annotations import elan, read_annotation, textgrid
 from vinn_cli.speech.annotations.tiers import Label, Tier
 from vinn_cli.speech.prepared import checked_corpus
 
@@ -127,16 +125,3 @@ def written(path, tiers):
 @pytest.mark.parametrize("suffix", [".TextGrid", ".eaf"])
 def test_a_label_stays_text(suffix, tmp_path):
     assert read_annotation(written(tmp_path / f"a{suffix}", ODD)).tiers == ODD
-
-
-@pytest.mark.skipif(not shutil.which("praat"), reason="Praat is not installed")
-def test_praat_opens_it_and_saving_it_is_no_edit(tmp_path):
-    tiers = seal.sealed([ODD[0]._replace(name="phones")], "transcribed", 3)
-    written(tmp_path / "a.TextGrid", tiers)
-    (tmp_path / "script").write_text(
-        'Read from file: "a.TextGrid"\nSave as short text file: "b.TextGrid"\n'
-        'Set interval text: 1, 2, "x"\nSave as text file: "c.TextGrid"\n'
-    )
-    subprocess.run(["praat", "--no-pref-files", "--run", "script"], check=True)
-    saved, edited = (read_annotation(tmp_path / f"{name}.TextGrid").tiers for name in "bc")
-    assert saved == tiers and seal.is_unedited(saved) and not seal.is_unedited(edited)

@@ -41,7 +41,7 @@ def test_the_spectrogram_is_the_log_power_of_254_sample_windows():
 
 def test_a_torchaudio_that_does_not_load_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "torchaudio", None)
-    with pytest.raises(UserError, match=r"Keep your torch.* --no-deps torchaudio"):
+    with pytest.raises(UserError, match=r"Keep your torch.* --no-deps .?torchaudio"):
         compute_features(np.zeros(800, np.float32), 8000, MFCC)
 
 

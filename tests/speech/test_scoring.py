@@ -32,9 +32,14 @@ def test_the_rate_is_pooled_over_phones():
 
 
 def test_consensus():
-    assert consensus([(1, 2)] * 3) == ((1, 2), 1)
-    assert consensus([(), ()]) == ((), 1)
-    assert consensus([(3, 4), (1, 2), (1, 2), (1, 5)]) == ((1, 2), pytest.approx(0.5))
+    assert consensus([(1, 2)] * 3, sum) == ((1, 2), 1)
+    assert consensus([(), ()], sum) == ((), 1)
+    assert consensus([(3, 4), (1, 2), (1, 2), (1, 5)], sum) == ((1, 2), pytest.approx(0.5))
+
+
+def test_a_tie_goes_to_the_likelier_in_either_order():
+    for pair in ([(1, 2), (1, 5)], [(1, 5), (1, 2)]):
+        assert consensus(pair, {(1, 2): -3.0, (1, 5): -1.0}.get) == ((1, 5), 0.5)
 
 
 def test_confidence_ranking():

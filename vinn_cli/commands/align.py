@@ -17,13 +17,14 @@ from typing import TYPE_CHECKING
 
 from vinn_cli.commands import annotating
 from vinn_cli.commands.align_output import Aligned, Printer, tiers_of
+from vinn_cli.commands.annotation_files import AnnotationFiles
 from vinn_cli.commands.arguments import add_run, open_on_free_cores
 from vinn_cli.config import ModelSettings
 from vinn_cli.console import progress, silenced
 from vinn_cli.errors import UserError, explain, listed
-from vinn_cli.files import absolute
+from vinn_cli.files import absolute, file_digest
 from vinn_cli.speech.annotations import SUFFIXES
-from vinn_cli.speech.annotations.seal import Origin
+from vinn_cli.speech.annotations.seal import Part, digest_of
 from vinn_cli.speech.audio import SpanReader, duration
 from vinn_cli.speech.corpora.lexicon import read_lexicon
 from vinn_cli.speech.corpus import Source
@@ -74,32 +75,50 @@ def run(arguments: argparse.Namespace) -> None:
         passages_in = _from_files(arguments, len(recordings))
     files = None
     if form in SUFFIXES:
-        files = annotating.AnnotationFiles(form, arguments.output, recordings)
+        files = AnnotationFiles(form, arguments.output, recordings, arguments.force)
     printer = Printer(form, recordings)
     with stored.loaded() as loaded:
         reader = TranscriptReader(loaded.model.alphabet, read_lexicon(lexicon) if lexicon else None)
         aligner = _Aligner(loaded, reader, arguments, problems)
+        job = digest_of([annotating.job_of(arguments, loaded), lexicon and file_digest(lexicon)])
         for name in progress(printer.in_order(), "recordings"):
-            if files and not files.is_free(name):
-                continue
             try:
                 passages = passages_in(name)
-                seconds = duration(passages[0].source)
+                duration(passages[0].source)  # refuses a bad recording once, for all its passages
+                if files:
+                    _write(files, name, passages, aligner, _part_for(passages, arguments, job))
+                else:
+                    printer.add(name, aligner.align_all(passages))
+            except BrokenPipeError:
+                raise
             except (UserError, OSError) as error:
                 problems.append(_about(name, explain(error)))
-                continue
-            aligned = aligner.align_all(passages)
-            if aligned and files:
-                is_a_guess = any(one.is_a_guess for one in passages)
-                origin: Origin = "transcribed" if is_a_guess else "aligned"
-                files.write(name, tiers_of(aligned), origin, seconds)
-            elif aligned:
-                printer.add(name, aligned)
     printer.finish()
     if files:
         files.report_kept()
     if problems:
         raise UserError(f"{len(problems)} transcription(s) not aligned:{listed(problems)}")
+
+
+def _part_for(passages: list[Passage], arguments: argparse.Namespace, job: str) -> Part:
+    said = [word for passage in passages for word in passage.text.split()]
+    each = [[*passage.source[1:], *passage[1:]] for passage in passages]
+    return Part(
+        channel=arguments.channel,
+        tier=arguments.tier and digest_of(arguments.tier.strip().casefold()),
+        transcription=None if any(one.is_a_guess for one in passages) else digest_of(said),
+        job=digest_of([job, each]),
+    )
+
+
+def _write(
+    files: AnnotationFiles, name: str, passages: list[Passage], aligner: "_Aligner", part: Part
+) -> None:
+    target = files.target(name, part, aligner.title)
+    if target and (aligned := aligner.align_all(passages)):
+        if len(aligned) < len(passages):  # so the same command tries again, and names the rest
+            target = target._replace(part=part.model_copy(update={"job": ""}))
+        files.write(target, tiers_of(aligned), duration(passages[0].source))
 
 
 _Passages = Callable[[str], list[Passage]]
@@ -145,6 +164,7 @@ class _Aligner:
         self._loaded, self._reader, self._problems = loaded, reader, problems
         self._samples, self._whole = arguments.samples, arguments.whole
         self._shown = annotating.shown_phones(arguments, loaded)
+        self.title = arguments.tier or f"channel{arguments.channel}"
         self._last_path: Path | None = None
         loaded.models(arguments.samples)  # a model that has no draws says so once
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vinn_cli.commands.annotating import ctm_line, ctm_names
-from vinn_cli.console import printable
 from vinn_cli.speech.annotations.tiers import Label, Tier
 from vinn_cli.speech.passages import Passage
+from vinn_cli.spreadsheet import line_text
 
 if TYPE_CHECKING:
     from vinn_cli.recognition.aligning import AlignedPhone, Alignment
@@ -63,16 +63,25 @@ class Printer:
         return list(self._ctm_names or self._recordings)
 
     def add(self, name: str, aligned: list[Aligned]) -> None:
+        if self._format == "ctm":
+            self._print_ctm(name, aligned)
+            return
         for passage, alignment in aligned:
             if self._format == "json":
                 parts = {k: [one._asdict() for one in v] for k, v in alignment._asdict().items()}
                 self._records.append({"path": name, "speaker": passage.speaker or None} | parts)
-            elif self._format == "ctm":
-                where = self._ctm_names[name], (passage.source.channel or 0) + 1
-                for phone in alignment.phones:
-                    print(ctm_line(*where, phone.phone, phone[1:4]))
             else:
                 _print_lines(name, alignment)
+
+    def _print_ctm(self, name: str, aligned: list[Aligned]) -> None:
+        """sclite wants a recording's lines by channel, and then by time."""
+        phones = [
+            ((passage.source.channel or 0) + 1, phone)
+            for passage, alignment in aligned
+            for phone in alignment.phones
+        ]
+        for channel, phone in sorted(phones, key=lambda pair: (pair[0], pair[1].start)):
+            print(ctm_line(self._ctm_names[name], channel, phone.phone, phone[1:4]))
 
     def finish(self) -> None:
         if self._format == "json":
@@ -83,4 +92,4 @@ def _print_lines(name: str, alignment: "Alignment") -> None:
     word_at = {word.start: word.word for word in alignment.words}
     for phone, start, end, score, rival in alignment.phones:
         fields = name, f"{start:.3f}", f"{end:.3f}", phone, f"{score:.3f}", rival or ""
-        print(printable("\t".join([*fields, word_at.get(start, "")])))
+        print(line_text([*fields, word_at.get(start, "")]))

@@ -1,29 +1,25 @@
 """What `transcribe` and `align` share: their flags, and the forms of their output."""
 
 import argparse
-import logging
+import hashlib
 import os
 import re
-import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vinn_cli.commands.arguments import add_samples, number
+from vinn_cli.commands.arguments import add_force, add_samples, number
 from vinn_cli.console import printable
-from vinn_cli.errors import UserError, listed
-from vinn_cli.files import absolute, write_output
+from vinn_cli.errors import UserError
+from vinn_cli.files import is_folder
 from vinn_cli.speech import annotations, ipa
-from vinn_cli.speech.annotations import seal
-from vinn_cli.speech.annotations.tiers import Tier
+from vinn_cli.speech.annotations.seal import digest_of
 from vinn_cli.speech.audio_names import recordings_at
 
 if TYPE_CHECKING:
     from vinn_cli.recognition.storage import Loaded
-
-log = logging.getLogger(__name__)
 
 
 def add_hearing(parser: argparse.ArgumentParser, formats: str) -> None:
@@ -44,6 +40,7 @@ def add_hearing(parser: argparse.ArgumentParser, formats: str) -> None:
     parser.add_argument(
         "--output", metavar="DIR", help="for textgrid (then the default) or eaf: a file for each"
     )
+    add_force(parser, "our unchanged files for another recording or transcription")
 
 
 def format_of(arguments: argparse.Namespace) -> str:
@@ -59,11 +56,14 @@ def is_setting(word: str) -> bool:
 
 
 def recordings_named(words: Iterable[str]) -> dict[str, Path]:
-    """Each with its path below the folder that was typed, if one was."""
+    """Each with its path below the folder that was typed. Several folders keep their own names."""
     found: dict[str, Path] = {}
-    for word in words:
-        if (path := Path(word).expanduser()).is_dir():
-            found |= {str(file): file.relative_to(path) for file in recordings_at(path)}
+    paths = {word: Path(word).expanduser() for word in words}
+    has_several_folders = sum(map(is_folder, paths)) > 1
+    for word, path in paths.items():
+        if is_folder(word):
+            top = Path(path.resolve().name if has_several_folders else "")
+            found |= {str(file): top / file.relative_to(path) for file in recordings_at(path)}
         else:
             found[word] = Path(path.name)
     return found
@@ -79,59 +79,12 @@ def shown_phones(arguments: argparse.Namespace, loaded: "Loaded") -> dict[str, s
     return {label: ipa.OF_ARPABET[phone] for label, phone in ipa.in_arpabet(alphabet).items()}
 
 
-class AnnotationFiles:
-    """A file for each recording. It replaces only those that a model wrote and nobody changed."""
-
-    def __init__(self, format_name: str, output: str | None, recordings: dict[str, Path]) -> None:
-        self._format, self._folder = format_name, absolute(output) if output else None
-        if not self._folder and len(recordings) > 1:
-            raise UserError(f"--format {format_name} makes a file for each: add --output DIR")
-        if self._folder and self._folder.exists() and not self._folder.is_dir():
-            raise UserError(f"--output names {self._folder}, which is a file and not a folder")
-        if self._folder and annotations.is_annotation(self._folder):
-            raise UserError("--output takes a folder, in which each file gets its recording's name")
-        suffix = annotations.SUFFIXES[format_name]
-        self._places = {name: inner.with_suffix(suffix) for name, inner in recordings.items()}
-        sharing = defaultdict(list)
-        for name, place in self._places.items():
-            sharing[str(place).casefold()].append(name)  # as some file systems would
-        if clash := next((names for names in sharing.values() if len(names) > 1), None):
-            raise UserError(f"{' and '.join(clash[:2])} would share a file: give them in turn")
-        self._kept: list[str] = []
-
-    def is_free(self, name: str) -> bool:
-        if not self._folder or not os.path.lexists(path := self._folder / self._places[name]):
-            return True
-        with suppress(UserError, OSError):
-            if seal.is_unedited(annotations.read_annotation(path).tiers):
-                return True
-        self._kept.append(str(path))
-        return False
-
-    def write(self, name: str, tiers: list[Tier], origin: seal.Origin, seconds: float) -> None:
-        seconds = max(0.001, round(seconds, 3))
-        tiers = seal.sealed([_printable(tier) for tier in tiers], origin, seconds)
-        path = (self._folder or Path.cwd()) / self._places[name]
-        if self._format == "eaf":
-            content = annotations.elan.content(tiers, Path(name).expanduser(), path.parent)
-        else:
-            content = annotations.textgrid.content(tiers, seconds)
-        if not self._folder:
-            sys.stdout.write(content.decode())
-        elif self.is_free(name):  # again, as a person may have saved it in the meantime
-            write_output(path, content)
-            print(printable(str(path)), flush=True)
-
-    def report_kept(self) -> None:
-        if self._kept:
-            message = "kept %d file(s) that a person has made or edited, and wrote none there:%s"
-            log.warning(message, len(self._kept), listed(self._kept, most=10))
-
-
-def _printable(tier: Tier) -> Tier:
-    """XML cannot hold control characters."""
-    labels = [label._replace(text=printable(label.text)) for label in tier.labels]
-    return Tier(printable(tier.name), labels, printable(tier.participant))
+def job_of(arguments: argparse.Namespace, loaded: "Loaded") -> str:
+    """Return a digest of all but the input that decides what is written."""
+    model, flags = loaded.model, [arguments.samples, arguments.whole, arguments.ipa]
+    weights = hashlib.sha256(model.weights.cpu().numpy().tobytes()).hexdigest()
+    settings = model.settings.model_dump_json(include={"features", "decoding"})
+    return digest_of([version("vinn"), weights, model.alphabet, settings, flags])
 
 
 def ctm_line(recording: str, channel: int, phone: str, figures: Sequence[float]) -> str:

@@ -4,7 +4,7 @@ import argparse
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vinn_cli.config import MOST_DRAWS, Whisper
 from vinn_cli.cores import free_cores
@@ -15,7 +15,11 @@ from vinn_cli.resolving.groups import Groups
 from vinn_cli.resolving.overrides import Kind, amend
 from vinn_cli.resolving.words import key_and_text
 from vinn_cli.runs.exported import open_stored
+from vinn_cli.runs.identity import short_digest
 from vinn_cli.speech.whisper.hub import fetch_as_asked
+
+if TYPE_CHECKING:
+    from vinn_cli.reporting.figures.style import Gallery
 
 
 def add_overrides(parser: argparse.ArgumentParser, meaning: str) -> None:
@@ -39,6 +43,18 @@ def add_format(parser: argparse.ArgumentParser) -> None:
 def add_plots(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("--plots", metavar="DIR", help=f"also draw {what}")
     parser.add_argument("--plot-format", choices=["png", "pdf", "svg"], default="png")
+
+
+def gallery_for(arguments: argparse.Namespace, source: object) -> "Gallery":
+    """`source` is what the figures show, as JSON could hold it."""
+    from vinn_cli.reporting.figures.style import Gallery
+
+    folder = absolute(arguments.plots)
+    return Gallery(folder, arguments.plot_format, short_digest(source), arguments.force)
+
+
+def add_force(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--force", action="store_true", help=f"replace {what}")
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:

@@ -19,10 +19,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vinn_cli.commands.arguments import (
+    add_force,
     add_format,
     add_plots,
     add_samples,
     add_trust,
+    gallery_for,
     groups_of,
     on_free_cores,
     open_named,
@@ -32,10 +34,12 @@ from vinn_cli.commands.outputs import check_output
 from vinn_cli.console import progress
 from vinn_cli.errors import UserError, explain, listed
 from vinn_cli.experiments.stored_run import StoredRun
-from vinn_cli.files import absolute, write_output
+from vinn_cli.files import absolute
+from vinn_cli.replacing import Found, on_record, write_on_record
 from vinn_cli.resolving.groups import Groups
 from vinn_cli.resolving.scoring import ScoringWords, scoring_words
 from vinn_cli.runs.folder import RunFolder, is_a_run, run_folders
+from vinn_cli.runs.identity import short_digest
 from vinn_cli.runs.packaged import MODELS, packaged_model
 from vinn_cli.runs.scorings import checked_name
 from vinn_cli.speech.corpus import SPLITS
@@ -46,10 +50,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_HEADER = re.compile(
-    rb"id\tlabels\terrors\tsubstitutions\tdeletions\tinsertions\treference\thypothesis"
-    rb"(\tconfidence)?(\tspeaker)?\n"
-)
+# In any encoding and with any separator, as a spreadsheet may have saved it again.
+_HEADER = re.compile(rb"labels\W+errors\W+substitutions")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,6 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_format(parser)
     add_plots(parser, "the reliability diagram")
+    add_force(parser, "an output or a scoring that is for other input, or has been changed")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -123,14 +126,20 @@ def _scorer(arguments: argparse.Namespace, words: ScoringWords) -> "Scorer":
     from vinn_cli.speech.corpora.phone_map import PhoneTable
 
     table = PhoneTable(words.phone_table) if words.phone_table else None
-    return Scorer(words.condition, arguments.split, table)
+    return Scorer(words.condition, arguments.split, table, arguments.force)
 
 
 def _score_as_one(
     arguments: argparse.Namespace, words: ScoringWords, runs: list[StoredRun]
 ) -> None:
+    # The same runs, asked the same, are the same input.
+    settings = [run.settings.model_dump_json(include={"data", "decoding"}) for run in runs]
+    asked = [words.condition.model_dump_json(), str(words.phone_table), arguments.split]
+    run_ids = sorted(run.source.run_id() for run in runs)
+    source = short_digest([run_ids, sorted(settings), asked, arguments.samples])
     for stored in runs if arguments.output else []:
-        check_output(absolute(arguments.output), stored.source, "a scoring", _is_a_scoring)
+        examine = partial(_examine_output, source)
+        check_output(absolute(arguments.output), stored.source, examine, arguments.force)
     if arguments.samples and len(runs) == 1:
         with runs[0].loaded() as loaded:
             loaded.models(arguments.samples)  # refuses a run that has no draws
@@ -138,12 +147,13 @@ def _score_as_one(
     answer = scorer.score(runs, arguments.save, arguments.samples, afresh=bool(arguments.output))
     print_one(answer, len(runs), arguments.format)
     if arguments.output and answer.utterances:
-        write_output(absolute(arguments.output), table_text(answer.utterances, "\t"))
+        lines = table_text(answer.utterances, "\t").encode(errors="backslashreplace")
+        write_on_record(absolute(arguments.output), lines, source)
     if arguments.plots:
-        from vinn_cli.reporting.figures import diagnostics, style
+        from vinn_cli.reporting.figures import diagnostics
 
         figure = diagnostics.reliability(answer.scoring.reliability)
-        with style.Gallery(absolute(arguments.plots), arguments.plot_format) as gallery:
+        with gallery_for(arguments, source) as gallery:
             gallery.save("reliability", caption_of(answer.scoring), figure)
 
 
@@ -173,7 +183,7 @@ def _score_each(
         raise UserError(f"{len(names) - len(answers)} run(s) not scored:{listed(reasons)}")
 
 
-def _is_a_scoring(path: Path) -> bool:
-    """One to which a person has added a column is theirs."""
+def _examine_output(source: str, path: Path) -> Found:
     with path.open("rb") as file:
-        return _HEADER.fullmatch(file.readline(1000)) is not None
+        is_a_scoring = _HEADER.search(file.read(4096).replace(b"\0", b""))
+    return on_record(path, source) if is_a_scoring else Found.OTHER_KIND

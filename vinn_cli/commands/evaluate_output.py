@@ -35,6 +35,8 @@ def caption_of(scoring: Scoring) -> str:
     caption = question_text(scoring.question)
     if count := scoring.figures["trained_on"]:
         caption += f", with {count} utterance(s) that the model has trained on"
+    elif count is None:
+        caption += ", which the model cannot rule out having trained on"
     return caption
 
 

@@ -9,13 +9,13 @@ examples:
 import argparse
 import logging
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from vinn_cli.commands.arguments import (
+    add_force,
     add_format,
     add_overrides,
     add_run,
@@ -28,6 +28,7 @@ from vinn_cli.console import silenced
 from vinn_cli.errors import UserError, explain
 from vinn_cli.experiments.stored_run import StoredRun
 from vinn_cli.files import absolute, write_output
+from vinn_cli.replacing import Found, on_record, write_on_record
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
 from vinn_cli.resolving.words import key_and_text
@@ -58,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "1.5 on training data)",
     )
     parser.add_argument("--no-ngram", action="store_true", help="leave the run's n-gram out")
-    parser.add_argument("--force", action="store_true", help="replace a model of another run")
+    add_force(parser, "a model of another run, or one that has been changed")
     add_format(parser)
 
 
@@ -76,23 +77,16 @@ def run(arguments: argparse.Namespace) -> None:
     print_records([Table(str(output), columns, [record])], arguments.format)
 
 
-def _check_model_output(
-    path: Path, stored: StoredRun, run_id_in: Callable[[Path], str | None], force: bool
-) -> None:
-    check_output(path, stored.source, "one of our models", lambda p: run_id_in(p) is not None)
-    holds_one = path.exists() and path.stat().st_size > 0
-    if holds_one and not force and run_id_in(path) != stored.source.run_id():
-        raise UserError(
-            f"{path} holds a model that is not known to be this run's: "
-            "choose another name, or add --force to replace it"
-        )
-
-
 def _write_compact(
     stored: StoredRun, output: Path, arguments: argparse.Namespace
 ) -> dict[str, Any]:
     folder = folder_for(f"a {SUFFIX} file", stored.source)
-    _check_model_output(output, stored, lambda path: ExportedFile(path).run_id(), arguments.force)
+
+    def examine(path: Path) -> Found:
+        is_its_own = ExportedFile(path).run_id() == folder.run_id()  # a checksum covers the rest
+        return Found.SAME_INPUT if is_its_own else Found.OTHER_INPUT
+
+    check_output(output, folder, examine, arguments.force)
     from vinn_cli.experiments.provenance import heard_by, own_corpus
     from vinn_cli.exporting.compact import choose, compact_bytes
     from vinn_cli.training.dataset import build_dataset
@@ -146,7 +140,12 @@ def _write_onnx(stored: StoredRun, output: Path, arguments: argparse.Namespace) 
         raise UserError('ONNX needs an extra: pip install ".[onnx]" in a clone')
     from vinn_cli.exporting.onnx_graph import onnx_bytes, run_id_in
 
-    _check_model_output(output, stored, run_id_in, arguments.force)
+    run_id = stored.source.run_id()
+
+    def examine(path: Path) -> Found:
+        return Found.OTHER_KIND if run_id_in(path) is None else on_record(path, run_id)
+
+    check_output(output, stored.source, examine, arguments.force)
     with stored.loaded() as loaded:
-        write_output(output, content := onnx_bytes(loaded.model, stored.source.run_id()))
+        write_on_record(output, content := onnx_bytes(loaded.model, run_id), run_id)
     return {"bytes": len(content), "float32_bytes": 4 * len(loaded.model.weights)}

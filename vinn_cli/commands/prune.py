@@ -13,10 +13,12 @@ import logging
 from pathlib import Path
 
 from vinn_cli.commands.arguments import (
+    add_force,
     add_format,
     add_overrides,
     add_plots,
     add_run,
+    gallery_for,
     number,
     open_run,
 )
@@ -67,6 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_format(parser)
     add_plots(parser, "the error against the weights left")
+    add_force(parser, "a figure of another run, or one that has been changed")
 
 
 def _check_destination(path: Path, source: RunFolder, several: bool) -> None:
@@ -107,9 +110,9 @@ def run(arguments: argparse.Namespace) -> None:
         caption = f"{name}: phone error, %, after removing {rule.removes} the threshold."
         print_records([Table(caption, columns, records, choice)], arguments.format)
         if arguments.plots:
-            from vinn_cli.reporting.figures import diagnostics, style
+            from vinn_cli.reporting.figures import diagnostics
 
-            with style.Gallery(absolute(arguments.plots), arguments.plot_format) as gallery:
+            with gallery_for(arguments, result.id) as gallery:
                 title = f"{result.corpus}, {result.model}"
                 gallery.save("pruning", title, diagnostics.pruning(records))
         if arguments.save:

@@ -10,9 +10,10 @@ examples:
 
 import argparse
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vinn_cli.commands.arguments import add_format, add_plots
+from vinn_cli.commands.arguments import add_force, add_format, add_plots, gallery_for
 from vinn_cli.errors import UserError
 from vinn_cli.files import absolute
 from vinn_cli.reporting.printing import print_records
@@ -53,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_format(parser)
     add_plots(parser, "the figures")
+    add_force(parser, "figures of other runs, or those that have been changed")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -86,12 +88,14 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.no_paper:
         comparisons = [without_paper(comparison) for comparison in comparisons]
     if arguments.scored:
-        _report_scorings(comparisons, arguments)
+        _report_scorings(comparisons, arguments, folder)
     else:
-        _report_results(comparisons, arguments)
+        _report_results(comparisons, arguments, folder)
 
 
-def _report_scorings(comparisons: list["Comparison"], arguments: argparse.Namespace) -> None:
+def _report_scorings(
+    comparisons: list["Comparison"], arguments: argparse.Namespace, folder: Path
+) -> None:
     from vinn_cli.reporting.scored import load_scored
     from vinn_cli.reporting.scored_tables import scored_speaker_table, scored_tables
 
@@ -110,10 +114,12 @@ def _report_scorings(comparisons: list["Comparison"], arguments: argparse.Namesp
     if arguments.plots:
         from vinn_cli.reporting.figures.report import draw_shift
 
-        draw_shift(comparisons, scored, absolute(arguments.plots), arguments.plot_format)
+        draw_shift(comparisons, scored, gallery_for(arguments, str(folder)))
 
 
-def _report_results(comparisons: list["Comparison"], arguments: argparse.Namespace) -> None:
+def _report_results(
+    comparisons: list["Comparison"], arguments: argparse.Namespace, folder: Path
+) -> None:
     from vinn_cli.reporting.presentation import as_tables, speaker_table
 
     if arguments.by:
@@ -125,4 +131,4 @@ def _report_results(comparisons: list["Comparison"], arguments: argparse.Namespa
     if arguments.plots and comparisons:
         from vinn_cli.reporting.figures.report import draw_all
 
-        draw_all(comparisons, absolute(arguments.plots), arguments.plot_format)
+        draw_all(comparisons, gallery_for(arguments, str(folder)))

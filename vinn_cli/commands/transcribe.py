@@ -12,11 +12,13 @@ import json
 from typing import TYPE_CHECKING
 
 from vinn_cli.commands import annotating
+from vinn_cli.commands.annotation_files import AnnotationFiles
 from vinn_cli.commands.arguments import add_run, open_on_free_cores
-from vinn_cli.console import printable
-from vinn_cli.errors import UserError, listed
+from vinn_cli.errors import UserError, explain, listed
 from vinn_cli.speech.annotations import SUFFIXES
+from vinn_cli.speech.annotations.seal import Part, digest_of
 from vinn_cli.speech.annotations.tiers import Label, Tier
+from vinn_cli.spreadsheet import line_text
 
 if TYPE_CHECKING:
     from vinn_cli.recognition.transcribing import Phone
@@ -40,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError("name at least one recording; see `vinn transcribe --help`")
     form, files = annotating.format_of(arguments), None
     if form in SUFFIXES:
-        files = annotating.AnnotationFiles(form, arguments.output, recordings)
+        files = AnnotationFiles(form, arguments.output, recordings, arguments.force)
     stored, ctm_names = open_on_free_cores(arguments, overrides), annotating.ctm_names(recordings)
 
     from vinn_cli.recognition.listening import Listening
@@ -50,22 +52,27 @@ def run(arguments: argparse.Namespace) -> None:
     problems, records = [], []
     with stored.loaded() as loaded:
         shown, decode = annotating.shown_phones(arguments, loaded), loaded.model.decoder()
+        job = digest_of([annotating.job_of(arguments, loaded), arguments.channel])
+        part, target = Part(channel=arguments.channel, job=job), None
         for name in ctm_names if form == "ctm" else recordings:
-            if files and not files.is_free(name):
-                continue
             try:
+                if files and not (target := files.target(name, part, f"channel{part.channel}")):
+                    continue
                 listening = Listening(
                     loaded, name, None, arguments.samples, arguments.whole, arguments.channel
                 )
                 heard = recognised(listening, decode)
                 heard = heard if form == "text" else with_boundaries(listening, heard)
-            except BadAudio as error:
-                problems.append(str(error))
+                phones = [p._replace(phone=shown.get(p.phone, p.phone)) for p in heard.phones]
+                if files and target:
+                    files.write(target, _tiers(phones), listening.survey.seconds)
+                    continue
+            except BrokenPipeError:
+                raise
+            except (BadAudio, OSError) as error:
+                problems.append(explain(error))
                 continue
-            phones = [one._replace(phone=shown.get(one.phone, one.phone)) for one in heard.phones]
-            if files:
-                files.write(name, _tiers(phones), "transcribed", listening.survey.seconds)
-            elif form == "json":
+            if form == "json":
                 records.append(
                     {
                         "path": name,
@@ -81,7 +88,7 @@ def run(arguments: argparse.Namespace) -> None:
             else:
                 fields = [name, " ".join(phone.phone for phone in phones)]
                 fields += [f"{heard.confidence:.3f}"] if arguments.samples else []
-                print(printable("\t".join(fields)), flush=True)
+                print(line_text(fields), flush=True)
     if form == "json":
         print(json.dumps(records, indent=1, allow_nan=False))
     if files:

@@ -18,7 +18,7 @@ class Chosen(NamedTuple):
     corpus: str
     split: str
     examples: list[Example]
-    trained_on: int  # of those, under --split train or all
+    trained_on: int | None  # of those, under --split train or all; None if it cannot tell
     left_out: int  # because it has trained on them
 
 
@@ -43,8 +43,9 @@ def choose_examples(
         raise UserError(f"{name} has no {split} set; --split all scores every utterance")
     unheard = [example for example in offered if not heard.has_trained_on(example.mark)]
     trained_on = len(offered) - len(unheard)
+    none = 0 if prepared or _can_tell(source, heard, unheard) else None
     if asked in ("train", "all"):
-        return Chosen(name, split, offered, trained_on, left_out=0)
+        return Chosen(name, split, offered, trained_on or none, left_out=0)
     if not unheard:
         raise UserError(
             f"this model has trained on all {len(offered)} utterances of {name}'s {split} set; "
@@ -52,7 +53,19 @@ def choose_examples(
         )
     if trained_on:
         log.warning("left out %d utterance(s) that this model has trained on", trained_on)
-    return Chosen(name, split, unheard, trained_on=0, left_out=trained_on)
+    return Chosen(name, split, unheard, trained_on=none, left_out=trained_on)
+
+
+def _can_tell(source: Stored, heard: Heard, examples: list[Example]) -> bool:
+    """Whether finding none of them in the model's record shows that it has not trained on them."""
+    if not (unsure := [example for example in examples if not heard.can_tell(example.mark)]):
+        return True
+    reason = "their files are lossy" if heard.knows_recordings else "it knows only its own files"
+    log.warning(
+        "%s cannot tell whether it has trained on a copy of %d of these utterances, as %s",
+        *(source.path.name, len(unsure), reason),
+    )
+    return False
 
 
 def _in_changed_corpus(corpus: UnsplitCorpus, split: str, heard: Heard | None) -> list[Example]:

@@ -10,10 +10,10 @@ from pathlib import Path
 from vinn_cli import config
 from vinn_cli.console import silenced
 from vinn_cli.errors import UserError, explain
+from vinn_cli.files import file_digest
 from vinn_cli.heard import EARLIER, NOTHING, Heard, Mark
 from vinn_cli.runs.exported import Stored, open_stored
 from vinn_cli.runs.folder import RunFolder
-from vinn_cli.speech.cache import file_digest
 from vinn_cli.speech.corpora.minilibri import is_at_hand
 from vinn_cli.speech.corpora.reading import read_corpus
 from vinn_cli.speech.corpora.spelling import look_of
@@ -115,7 +115,8 @@ def _guessed(source: Stored, corpus: UnsplitCorpus | None) -> Heard:
     for utterance in utterances:
         start, end = utterance.span or (0, None)
         with suppress(OSError):
-            mark = Mark.of("", digest_of(utterance.path), utterance.channel, start, end or math.inf)
+            file, times = digest_of(utterance.path), (start, end or math.inf)
+            mark = Mark.of("", file, utterance.channel, *times, recording="")
             entries.append(("test" if was_tested(utterance) else "train", mark))
     return Heard(entries)
 

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from vinn_cli import config
@@ -14,10 +16,19 @@ from vinn_cli.experiments.provenance import heard_key
 from vinn_cli.experiments.stored_run import StoredRun
 from vinn_cli.recognition import evaluation
 from vinn_cli.recognition.storage import Loaded
+from vinn_cli.replacing import Found, check_replaceable
 from vinn_cli.runs.folder import NewerFormat, RunFolder
 from vinn_cli.runs.identity import short_digest
 from vinn_cli.runs.records import Result
-from vinn_cli.runs.scorings import Question, Scoring, read_scoring, stamp_of, write_scoring
+from vinn_cli.runs.scorings import (
+    Question,
+    Scoring,
+    read_scoring,
+    scoring_path,
+    scoring_paths,
+    stamp_of,
+    write_scoring,
+)
 from vinn_cli.speech.conditions import Distortion
 from vinn_cli.speech.corpora.phone_map import PhoneMap, PhoneTable, phone_maps
 from vinn_cli.speech.features_under import FeaturesUnder
@@ -43,7 +54,10 @@ class Scorer:
         condition: config.Condition,
         split: str | None = None,
         phone_table: PhoneTable | None = None,
+        force: bool = False,
     ) -> None:
+        """`force` replaces a saved scoring of the same name that asked something else."""
+        self._force = force
         self._distortion = Distortion(condition)
         self._features = FeaturesUnder(self._distortion)
         self._split, self._phone_table = split, phone_table
@@ -65,28 +79,41 @@ class Scorer:
         # Before the models load: one that trains on meanwhile then leaves a scoring that is void.
         results = [folder.finished_result() for folder in folders]
         question = self._question(runs, chosen, samples)
-        saved = _saved(folders, results, name) if name and not afresh else None
+        stamps = sorted(map(stamp_of, results))
+        saved = [_saved(*pair, str(name), stamps) for pair in zip(folders, results, strict=True)]
+
+        def done() -> Answer | None:
+            """If each of the runs holds this very scoring."""
+            first = saved[0] if saved and not afresh else None
+            if first and first.question == question and all(one == first for one in saved):
+                return Answer(first, None, corpus.corpus.unpronounced)
+            return None
+
         # Which lines of a table apply is known only from the model's phones.
-        if saved and saved.question == question and not self._phone_table:
-            return Answer(saved, None, corpus.corpus.unpronounced)
+        if not self._phone_table and (answer := done()):
+            return answer
         with ExitStack() as stack:
             models = [stack.enter_context(run.loaded()) for run in runs]
             examples, phone_map = self._in_phones_of(_shared_alphabet(runs, models), chosen)
             question = question.model_copy(update={"phone_map": phone_map})
-            if saved and saved.question == question:
-                return Answer(saved, None, corpus.corpus.unpronounced)
+            if answer := done():
+                return answer
+            for folder, result in zip(folders, results, strict=True):
+                examine = partial(_examine, folder, result, question, stamps)
+                check_replaceable(scoring_path(folder, str(name), stamps), examine, self._force)
             members = [self._member(loaded, examples, samples) for loaded in models]
             assessment = assess(members, phone_map)
         counts = {"trained_on": chosen.trained_on, "left_out": chosen.left_out}
         scoring = Scoring(
-            models=sorted(map(stamp_of, results)),
+            models=stamps,
             question=question,
             figures=counts | assessment.figures,
             reliability=[one_bin._asdict() for one_bin in assessment.reliability],
             units=assessment.units,
         )
-        for folder in folders:
-            write_scoring(folder, str(name), scoring, assessment.utterances)
+        for folder, earlier in zip(folders, saved, strict=True):
+            if not (earlier and earlier.question == question):  # its table may have gained notes
+                write_scoring(folder, str(name), scoring, assessment.utterances)
         return Answer(scoring, assessment.utterances, corpus.corpus.unpronounced)
 
     def _corpus(self, settings: config.ModelSettings) -> UnsplitCorpus:
@@ -161,26 +188,39 @@ def _common(choices: list[Chosen]) -> Chosen:
         raise UserError("no utterance is held out for all of the ensemble's runs")
     if left_out := len(choices[0].examples) - len(examples):
         log.warning("left out %d utterance(s) that are not held out for every run", left_out)
+    counts = [chosen.trained_on or 0 for chosen in choices]
+    all_know = all(chosen.trained_on is not None for chosen in choices)
     return choices[0]._replace(
         examples=examples,
-        trained_on=max(chosen.trained_on for chosen in choices),
+        trained_on=max(counts) if max(counts) or all_know else None,
         left_out=choices[0].left_out + left_out,
     )
 
 
-def _saved(folders: list[RunFolder], results: list[Result], name: str) -> Scoring | None:
-    """If each of the runs holds it, whole, and it is of these very models."""
-    found = []
-    for folder, result in zip(folders, results, strict=True):
-        try:
-            found.append(read_scoring(folder, result, name))
-        except NewerFormat:
-            raise
-        except UserError:
-            return None
-    first = found[0]
-    is_theirs = first and first.models == sorted(map(stamp_of, results))
-    return first if is_theirs and all(scoring == first for scoring in found) else None
+def _saved(folder: RunFolder, result: Result, name: str, models: list[str]) -> Scoring | None:
+    """Return the run's scoring of just these models, if it holds one that is whole."""
+    for path in scoring_paths(folder, name):
+        if (scoring := _unless_damaged(folder, result, path)) and scoring.models == models:
+            return scoring
+    return None
+
+
+def _examine(
+    folder: RunFolder, result: Result, question: Question, models: list[str], path: Path
+) -> Found:
+    """One that is void or damaged holds nothing that could be lost."""
+    scoring = _unless_damaged(folder, result, path)
+    is_another = scoring and (scoring.question, scoring.models) != (question, models)
+    return Found.OTHER_INPUT if is_another else Found.SAME_INPUT
+
+
+def _unless_damaged(folder: RunFolder, result: Result, path: Path) -> Scoring | None:
+    try:
+        return read_scoring(folder, result, path)
+    except NewerFormat:
+        raise
+    except UserError:
+        return None
 
 
 def _shared_alphabet(runs: Sequence[StoredRun], models: list[Loaded]) -> Sequence[str]:

@@ -88,9 +88,8 @@ def _try_one_step(settings: Settings) -> None:
         augment(features[0], is_long_enough=lambda frames: True)
     optimizer = build_optimizer(settings, learner.posterior, learner.network.layout)
     update = Update(Objective(learner.training_engine(), learner.posterior, 2, 1), optimizer)
-    with blaming(
-        f"a first step with {', '.join(part.target for part in settings.customs.values())}"
-    ):
+    targets = ", ".join(part.target for part in settings.customs.values())
+    with blaming(f"a first step with {targets}"), learner.updating():
         update.begin(learner.noise(), rate_share=1)
         update(Batch(features, [np.array([1])] * 2))
         optimizer.load_state_dict(optimizer.state_dict())

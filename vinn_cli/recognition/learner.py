@@ -1,6 +1,7 @@
 """A posterior over a network's weights. Training moves it, and it gives models."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,6 +41,7 @@ class Learner:
         self.device = self.backend.device
         first = fresh if weights is None else weights
         self.posterior = building.posterior_of(settings, self.network, first).to(self.device)
+        self.posterior.eval()
         if weights is not None:
             self.posterior.centre_on(weights.to(self.device))
         self.network.to(self.device)
@@ -53,6 +55,15 @@ class Learner:
         weights = self.posterior.drawn_weights(noise) if noise else self.posterior.mean_weights()
         parts = self.settings, self.alphabet, self.inputs, self.network, self._engine
         return Model(*parts, weights.detach(), self.language_model)
+
+    @contextmanager
+    def updating(self) -> Iterator[None]:
+        """Only inside this block is the posterior's `training` true."""
+        self.posterior.train()
+        try:
+            yield
+        finally:
+            self.posterior.eval()
 
     def training_engine(self) -> Engine:
         """Scoring stays in float32, so that a model hears the same on every machine."""

@@ -13,6 +13,8 @@ from vinn_cli.variational import Posterior, Prior
 
 log = logging.getLogger(__name__)
 
+_IMPORTS = "_imports"  # ends the name of the digest of what a class imports
+
 
 def import_targets(settings: ModelSettings) -> dict[str, str]:
     """Returns a digest of each one's source, and of what they take from the environment."""
@@ -20,6 +22,8 @@ def import_targets(settings: ModelSettings) -> dict[str, str]:
     if not all(_is_ours(part.target) for part in settings.customs.values()):
         targets.look_in(settings.config_dir)
     sources = {group: targets.source_of(part.target) for group, part in settings.customs.items()}
+    for group, part in settings.customs.items():
+        sources[f"{group}{_IMPORTS}"] = targets.imported_source_of(part.target)
     digests = {group: short_digest(source) for group, source in sources.items() if source}
     customs = settings.customs.values()
     arguments = [targets.arguments_of(part) for part in customs]
@@ -46,6 +50,10 @@ def check_stored(settings: ModelSettings, trusted: bool) -> None:
         if group == "environment":
             if digest != settings.sources.get(group, digest):
                 log.warning("the environment gives its classes other values than in training")
+        elif group.endswith(_IMPORTS):
+            if digest != settings.sources.get(group, digest):
+                target = settings.customs[group.removesuffix(_IMPORTS)].target
+                log.warning("a module that %s imports has been edited since this run", target)
         elif digest != settings.sources.get(group):
             log.warning("%s has been edited since this run", settings.customs[group].target)
 

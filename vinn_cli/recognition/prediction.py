@@ -1,12 +1,13 @@
 """Phones with their places and confidences, from the mean weights, draws or an ensemble."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 
-from vinn_cli.networks.ctc import frames_needed
+from vinn_cli.networks.ctc import ctc_loss, frames_needed
 from vinn_cli.recognition.learner import Draws
 from vinn_cli.recognition.model import Model
 from vinn_cli.speech.alignment import peaks, spans_of
@@ -63,7 +64,7 @@ def predict(alphabet: Sequence[str], members: Sequence[Outputs]) -> Prediction:
     The spans are among the frames of the model that has the most.
     """
     decoded = [labels for member in members for labels in member.decoded]
-    nearest, agreement = consensus(decoded)
+    nearest, agreement = consensus(decoded, partial(_log_likelihood, members))
     members = sorted(members, key=lambda member: -member.log_probs.shape[1])
     labels = voted(nearest, decoded)
     if not _fit_in(labels, members[0]):
@@ -78,6 +79,15 @@ def predict(alphabet: Sequence[str], members: Sequence[Outputs]) -> Prediction:
     # Draws can agree on silence or noise, which says nothing for their phones.
     confidence = agreement * float(confidences.mean()) if labels else 0.0
     return Prediction([alphabet[label - 1] for label in labels], spans[0], confidences, confidence)
+
+
+def _log_likelihood(members: Sequence[Outputs], labels: Labels) -> float:
+    """Of the labels' probability, averaged over each member's draws and then over the members."""
+    wanted, by_member = [np.array(labels, np.int64)], []
+    for member in members:
+        by_draw = [-ctc_loss([draw], wanted).item() for draw in torch.from_numpy(member.log_probs)]
+        by_member.append(averaged(np.array(by_draw)))
+    return float(averaged(np.array(by_member)))
 
 
 def _fit_in(labels: Labels, member: Outputs) -> bool:

@@ -40,6 +40,7 @@ class Line:
     means: dict[str, float] = field(default_factory=dict)  # of the figures that finished runs have
     variant: dict[str, str] = field(default_factory=dict)  # what sets it apart
     tried: int | None = None  # the variants among which it was chosen
+    ensemble: int | None = None  # so many of those runs, scored as one model
 
     @property
     def example(self) -> Result:
@@ -52,7 +53,8 @@ class Line:
     @property
     def name(self) -> str:
         shown = self.variant_text if self.tried is None else None
-        return f"{self.method.name} ({shown})" if shown else self.method.name
+        name = f"{self.method.name} ({shown})" if shown else self.method.name
+        return f"{name}, ensemble of {self.ensemble}" if self.ensemble else name
 
     @property
     def variant_text(self) -> str | None:

@@ -35,6 +35,8 @@ _OF_THE_METHOD = (
     "pruning",
     "repeat",
 )
+# A method may bring its own default for these, which is as much a part of it as its prior.
+_TUNED_WITH_A_METHOD = ("optimizer", "trainer.batch_size")
 
 
 class Scores(NamedTuple):
@@ -71,6 +73,8 @@ def _unlike(line: Line, other: Line) -> list[str]:
     """The settings of training and scoring in which their stored values differ."""
     keys = [key for key in line.settings | other.settings if not key.startswith(_OF_THE_METHOD)]
     keys = [key for key in keys if line.settings.get(key) != other.settings.get(key)]
+    departing = {key for run in line.runs + other.runs for key in run.result.departures}
+    keys = [key for key in keys if key in departing or not key.startswith(_TUNED_WITH_A_METHOD)]
     return [key for key in keys if "." not in key or key.partition(".")[0] not in keys]
 
 

@@ -11,7 +11,7 @@ from vinn_cli.config import flattened
 from vinn_cli.errors import UserError
 from vinn_cli.runs.folder import RunFolder, run_folders
 from vinn_cli.runs.records import Result
-from vinn_cli.runs.scorings import Scoring, read_scoring, scoring_names
+from vinn_cli.runs.scorings import Scoring, read_scoring, scoring_names, scoring_paths
 
 log = logging.getLogger(__name__)
 
@@ -67,12 +67,15 @@ def frame_of(runs: list[Run]) -> pd.DataFrame:
     return fields.join(settings.drop(columns=fields.columns, errors="ignore"))
 
 
-def saved_scoring(run: Run, name: str) -> Scoring | None:
-    try:
-        return read_scoring(run.folder, run.result, name)
-    except UserError as error:
-        log.warning("left out: %s", error)
-        return None
+def saved_scorings(run: Run, name: str) -> list[Scoring]:
+    """The run's own by that name, and those of the ensembles that it is in."""
+    found = []
+    for path in scoring_paths(run.folder, name):
+        try:
+            found.append(read_scoring(run.folder, run.result, path))
+        except UserError as error:
+            log.warning("left out: %s", error)
+    return [scoring for scoring in found if scoring]
 
 
 def scorings_frame(runs: list[Run]) -> pd.DataFrame:
@@ -80,7 +83,7 @@ def scorings_frame(runs: list[Run]) -> pd.DataFrame:
     numbers, records = [], []
     for number, run in enumerate(runs):
         for name in scoring_names(run.folder):
-            if scoring := saved_scoring(run, name):
+            for scoring in saved_scorings(run, name):
                 asked = scoring.question.model_dump(exclude={"phone_map"})
                 asked |= {"scored_corpus": asked.pop("corpus"), "scored_split": asked.pop("split")}
                 about = {"scored": name, "members": len(scoring.models), **flattened(asked)}

@@ -3,6 +3,7 @@
 import logging
 import statistics
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ import pandas as pd
 from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Comparison, Line
 from vinn_cli.reporting.differences import baseline_of, interval_figures, is_comparable
-from vinn_cli.reporting.loading import Run, saved_scoring
+from vinn_cli.reporting.loading import Run, saved_scorings
 from vinn_cli.reporting.statistics import seed_interval, unit_rates
 from vinn_cli.reporting.summary import Record, about_line
 from vinn_cli.runs.scorings import Question, Scoring, Unit, scoring_names, stamp_of
 
 log = logging.getLogger(__name__)
+
+_MIXED = "its ensemble has a run of another line, or one that is gone or retrained"
 
 
 class Metric(NamedTuple):
@@ -39,7 +42,7 @@ class Scored(NamedTuple):
 
     name: str
     question: Question
-    by_line: dict[Line, list[Scoring]]  # one for each seed, or for each ensemble
+    by_line: dict[Line, list[Scoring]]  # one for each seed, or for each ensemble of a size
 
 
 def load_scored(comparisons: list[Comparison], names: list[str]) -> list[list[Scored]]:
@@ -57,22 +60,30 @@ def load_scored(comparisons: list[Comparison], names: list[str]) -> list[list[Sc
 
 
 def _scored(comparison: Comparison, name: str) -> Scored | None:
-    by_line: dict[Line, list[Scoring]] = defaultdict(list)
+    by_line: dict[Line, list[Scoring]] = {}
     first = None
     for line in comparison.lines:
         stamps = {stamp_of(run.result) for run in line.finished}
+        by_size: dict[int, dict[tuple[str, ...], Scoring]] = defaultdict(dict)
         for run in line.finished:
-            if not (scoring := saved_scoring(run, name)):
-                continue
-            if not stamps.issuperset(scoring.models):
-                reason = "its ensemble has a run of another line, or one that is gone or retrained"
-                log.warning("left out %s of %s: %s", name, run.folder.path.name, reason)
-                continue
-            first = first or (run, scoring.question)
-            _check_same_question(name, first, (run, scoring.question))
-            if all(scoring.models != other.models for other in by_line[line]):
-                by_line[line].append(scoring)
-    return Scored(name, first[1], dict(by_line)) if first else None
+            for scoring in saved_scorings(run, name):
+                if not stamps.issuperset(scoring.models):
+                    log.warning("left out %s of %s: %s", name, run.folder.path.name, _MIXED)
+                    continue
+                first = first or (run, scoring.question)
+                _check_same_question(name, first, (run, scoring.question))
+                by_size[len(scoring.models)].setdefault(tuple(scoring.models), scoring)
+        for size, scorings in sorted(by_size.items()):
+            by_line[line if size == 1 else replace(line, ensemble=size)] = [*scorings.values()]
+    return Scored(name, first[1], by_line) if first else None
+
+
+def names_in(comparison: Comparison, all_scored: list[Scored]) -> list[str]:
+    """Of the lines that have any of the scorings, each ensemble below its members."""
+    places = {id(line.runs): place for place, line in enumerate(comparison.lines)}
+    lines = [line for scored in all_scored for line in scored.by_line]
+    lines.sort(key=lambda line: (places[id(line.runs)], line.ensemble or 0))
+    return list(dict.fromkeys(line.name for line in lines))
 
 
 def _check_same_question(name: str, *pair: tuple[Run, Question]) -> None:
@@ -112,21 +123,27 @@ def scored_speaker_records(comparison: Comparison, scored: Scored, metric: str) 
 
 
 def _about(comparison: Comparison, scored: Scored, line: Line, metric: str) -> Record:
-    scorings = scored.by_line[line]
-    members = max(len(scoring.models) for scoring in scorings)
+    baseline = _baseline(comparison, scored, line)
     return about_line(comparison, line) | {
-        "seeds": len(scorings),
+        "seeds": len(scored.by_line[line]),
         "scored": scored.name,
-        "ensemble": members if members > 1 else None,
+        "ensemble": line.ensemble,
         "metric": metric,
+        "against": baseline and baseline.name,
     }
 
 
+def _baseline(comparison: Comparison, scored: Scored, line: Line) -> Line | None:
+    """Where the baseline was scored only as an ensemble, only its like is set against that."""
+    single = baseline_of(line, comparison)
+    if single is None or not is_comparable(line, single, comparison):
+        return None
+    own = [other for other in scored.by_line if other.runs is single.runs and other is not line]
+    return next((other for other in own if other.ensemble in (None, line.ensemble)), None)
+
+
 def _baselines(comparison: Comparison, scored: Scored, line: Line) -> list[Scoring]:
-    baseline = baseline_of(line, comparison)
-    if baseline is None or not is_comparable(line, baseline, comparison):
-        return []
-    return scored.by_line.get(baseline, [])
+    return scored.by_line[baseline] if (baseline := _baseline(comparison, scored, line)) else []
 
 
 def _values(scorings: list[Scoring], metric: str) -> list[float]:

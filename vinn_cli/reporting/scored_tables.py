@@ -5,7 +5,13 @@ from collections import defaultdict
 from vinn_cli.reporting.comparison import Comparison
 from vinn_cli.reporting.naming import question_text
 from vinn_cli.reporting.notes import against_title, baseline_name
-from vinn_cli.reporting.scored import METRICS, Scored, scored_records, scored_speaker_records
+from vinn_cli.reporting.scored import (
+    METRICS,
+    Scored,
+    names_in,
+    scored_records,
+    scored_speaker_records,
+)
 from vinn_cli.reporting.summary import Record
 from vinn_cli.reporting.table import Column, Table
 
@@ -22,9 +28,7 @@ def scored_tables(
     rows: dict[str, Record] = defaultdict(dict)
     for record in records:
         rows[record["name"]] |= _cells(record, decimals)
-    lines = [
-        {"name": line.name} | rows[line.name] for line in comparison.lines if line.name in rows
-    ]
+    lines = [{"name": name} | rows[name] for name in names_in(comparison, all_scored)]
     names = [scored.name for scored in all_scored]
     columns = [Column(f"text of {name}", name, "", least=f"value of {name}") for name in names]
     note = " ".join(f"{one.name}: {_meaning(one, records)}." for one in all_scored)
@@ -35,7 +39,8 @@ def scored_tables(
         caption = f"{comparison.heading}: {title}, less that of {baseline_name(comparison)}."
         columns = [Column(f"difference of {name}", name, "") for name in names]
         lines = [line for line in lines if line["name"] in compared]
-        tables.append(Table(caption, [_NAME, *columns], lines, _about_intervals(records)))
+        note = " ".join([_about_intervals(records), *_about_ensembles(records)]).strip()
+        tables.append(Table(caption, [_NAME, *columns], lines, note))
     return tables
 
 
@@ -71,14 +76,17 @@ def _cells(record: Record, decimals: int) -> Record:
 
 def _meaning(scored: Scored, records: list[Record]) -> str:
     own = [record for record in records if record["scored"] == scored.name]
-    sizes = sorted({record["ensemble"] for record in own} - {None})
     seeds = sorted({record["seeds"] for record in own if not record["ensemble"]})
     parts = [question_text(scored.question)]
     if seeds:
         parts.append(f"{' or '.join(map(str, seeds))} seed(s)")
-    if sizes:
-        parts.append(f"an ensemble of {' or '.join(map(str, sizes))}")
     return "; ".join(parts)
+
+
+def _about_ensembles(records: list[Record]) -> list[str]:
+    ensembles = {record["name"] for record in records if record["ensemble"]}
+    pairs = [(r["scored"], r["against"]) for r in records if r["against"] in ensembles]
+    return [f"Under {name}, the baseline is {against}." for name, against in dict.fromkeys(pairs)]
 
 
 def _about_intervals(records: list[Record]) -> str:

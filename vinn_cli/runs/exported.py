@@ -28,7 +28,7 @@ from vinn_cli.runs.packaged import MODELS, packaged_model
 from vinn_cli.runs.weight_code import Grid
 from vinn_cli.validation import parse_settings
 
-SUFFIX, FORMAT = ".vinn", 2
+SUFFIX, FORMAT = ".vinn", 3
 _MAGIC, _CHECKSUM_BYTES = b"VINN", 8
 # Both limits keep a small file from claiming much memory; a writer pads its file to meet them.
 _MOST_WEIGHTS_A_BYTE = _MOST_UNPACKED_A_BYTE = 256
@@ -46,6 +46,7 @@ class _Header(BaseModel):
     steps: list[Positive]
     lm_weight: Annotated[float, Field(ge=0, le=10)] | None = None
     run_id: str
+    knows_recordings: bool  # whether `heard` names all that it trained on by their samples
 
 
 class Contents(NamedTuple):
@@ -68,6 +69,7 @@ def file_bytes(contents: Contents) -> bytes:
         steps=[grid.step for grid in grids],
         lm_weight=notes.get("lm_weight"),
         run_id=contents.run_id,
+        knows_recordings=bool(contents.heard and contents.heard.knows_recordings),
     )
     levels = [levels for grid in grids for levels in (grid.row_levels, grid.column_levels)]
     arrays = values | {
@@ -96,27 +98,27 @@ class ExportedFile:
     path: Path
 
     def corpus_digest(self) -> str:
-        return self._contents.corpus_digest
+        return self.contents.corpus_digest
 
     def run_id(self) -> str:
-        return self._contents.run_id
+        return self.contents.run_id
 
     def read_heard(self) -> Heard | None:
-        return self._contents.heard
+        return self.contents.heard
 
     def read_settings(self) -> ModelSettings:
-        return self._contents.settings
+        return self.contents.settings
 
     def read_model(self) -> Arrays:
-        values, notes = self._contents.model
+        values, notes = self.contents.model
         is_packaged = self.path in MODELS.values()
-        weights = remembered(self._contents.code, self._weights) if is_packaged else self._weights()
+        weights = remembered(self.contents.code, self._weights) if is_packaged else self._weights()
         return Arrays(values | {"weights": weights}, notes)
 
     def _weights(self) -> np.ndarray:
-        grids = self._contents.grids
+        grids = self.contents.grids
         try:
-            multiples = weight_code.decode(self._contents.code, [grid.shape for grid in grids])
+            multiples = weight_code.decode(self.contents.code, [grid.shape for grid in grids])
         except AssertionError as error:
             raise self._damaged(first_line(error)) from None
         weights = on_grids(multiples, grids)
@@ -125,7 +127,7 @@ class ExportedFile:
         return weights
 
     @cached_property
-    def _contents(self) -> Contents:
+    def contents(self) -> Contents:
         with self.path.open("rb") as file:
             magic, version, checksum = (file.read(n) for n in (len(_MAGIC), 1, _CHECKSUM_BYTES))
             if not _MAGIC.startswith(magic) or self.path.stat().st_size > _LARGEST_FILE:
@@ -199,7 +201,9 @@ def _parsed(body: bytes) -> Contents:
         notes["lm_weight"] = header.lm_weight or 0.0
     settings = parse_settings(header.settings | {"trainer": ONE_CORE.model_dump()}, ModelSettings)
     code = np.frombuffer(unpacker.unused_data, "<u4").astype(np.uint32)
-    heard = _unpacked_heard(values.pop("heard")) if "heard" in values else None
+    heard = (
+        _unpacked_heard(values.pop("heard"), header.knows_recordings) if "heard" in values else None
+    )
     model = Arrays(values, notes)
     return Contents(settings, header.corpus_digest, model, grids, code, header.run_id, heard)
 
@@ -219,13 +223,14 @@ def _packed_heard(heard: Heard) -> np.ndarray:
     return np.ascontiguousarray(np.array(sorted(rows), "<u4")[..., None].view(np.uint8).T)
 
 
-def _unpacked_heard(packed: np.ndarray) -> Heard:
+def _unpacked_heard(packed: np.ndarray, knows_recordings: bool) -> Heard:
     entries = []
     for split, file, channel, start, end in (
         np.ascontiguousarray(packed.T).view("<u4")[..., 0].tolist()
     ):
         times = start / 1000, end / 1000 or math.inf
-        mark = Mark("", f"{file:0{SHORT_DIGITS}x}", channel - 1 if channel else None, *times)
+        name = f"{file:0{SHORT_DIGITS}x}"
+        mark = Mark("", name, channel - 1 if channel else None, *times, name * knows_recordings)
         entries.append((_SPLITS[split], mark))
     return Heard(entries)
 

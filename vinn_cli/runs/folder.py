@@ -132,7 +132,8 @@ class RunFolder:
         with self.reading(HEARD):
             channels = [int(channel) - 1 if channel else None for channel in columns["channel"]]
             times = (map(float, columns[edge]) for edge in ("start", "end"))
-            marks = map(Mark, columns["samples"], columns["file"], channels, *times)
+            recordings = columns.get("recording", [""] * len(channels))
+            marks = map(Mark, columns["samples"], columns["file"], channels, *times, recordings)
             if expected not in (None, len(channels)):
                 raise ValueError(f"it has {len(channels)} of {expected} lines")
             return Heard(zip(columns["split"], marks, strict=True))

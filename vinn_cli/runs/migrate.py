@@ -38,6 +38,7 @@ _BY_CHOICE: dict[tuple[str, str], dict[str, Any]] = {
     ("features", "fbank"): {"deltas": 0, "energy": False},
     ("features", "mfcc"): {"deltas": 0, "energy": False},
     ("data", "manifest"): _WORDED | {"valid_path": None, "test_path": None},
+    ("data", "annotations"): {"speaker_folder": 1},
     ("data", "kaldi"): _WORDED,
     ("data", "librispeech"): _WORDED,
 }
@@ -68,10 +69,10 @@ def array_notes(notes: dict[str, Any]) -> dict[str, Any]:
 
 
 def file_header(header: dict[str, Any], checksum: str) -> dict[str, Any]:
-    """Format 1 held a whole run's settings, and did not name the run."""
+    """Format 1 held a whole run's settings, and did not name the run. Format 2 knew only files."""
     settings = _completed(header["settings"])
     kept = {key: settings[key] for key in settings.keys() & ModelSettings.model_fields.keys()}
-    return {"run_id": checksum} | header | {"settings": kept}
+    return {"run_id": checksum, "knows_recordings": False} | header | {"settings": kept}
 
 
 def _completed(settings: dict[str, Any]) -> dict[str, Any]:

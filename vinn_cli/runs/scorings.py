@@ -1,8 +1,10 @@
 """A scoring that is kept in its run's folder, under a name."""
 
+import glob
 import json
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -72,20 +74,35 @@ def write_scoring(
     folder: RunFolder, name: str, scoring: Scoring, lines: Sequence[Mapping[str, Any]]
 ) -> None:
     with locked(place := folder.path / SCORINGS):
+        stem = _stem(name, scoring.models)
         contents = {".tsv": table_text(lines, "\t"), ".json": scoring.model_dump_json() + "\n"}
-        replace_files({place / f"{name}{suffix}": text for suffix, text in contents.items()})
+        replace_files({place / f"{stem}{suffix}": text for suffix, text in contents.items()})
+
+
+def scoring_path(folder: RunFolder, name: str, models: Sequence[str]) -> Path:
+    return folder.path / SCORINGS / f"{_stem(name, models)}.json"
+
+
+def _stem(name: str, models: Sequence[str]) -> str:
+    """An ensemble's scoring lies beside its members' own, under a mark that no name can hold."""
+    return f"{name}@{short_digest(sorted(models))}" if len(models) > 1 else name
 
 
 def scoring_names(folder: RunFolder) -> list[str]:
-    return sorted(file.stem for file in (folder.path / SCORINGS).glob("[!.]*.json"))
+    files = (folder.path / SCORINGS).glob("[!.]*.json")
+    return sorted({file.stem.partition("@")[0] for file in files})
 
 
-def read_scoring(folder: RunFolder, result: Result, name: str) -> Scoring | None:
-    """None if it has none by that name for the model that it now holds."""
-    if not folder.has(file := f"{SCORINGS}/{name}.json"):
-        return None
-    with folder.reading(file):
-        fields = json.loads((folder.path / file).read_bytes())
+def scoring_paths(folder: RunFolder, name: str) -> list[Path]:
+    """Of the run's own scoring by that name, and of those of its ensembles."""
+    own = folder.path / SCORINGS / f"{name}.json"
+    return [own] * own.is_file() + sorted(own.parent.glob(f"{glob.escape(name)}@*.json"))
+
+
+def read_scoring(folder: RunFolder, result: Result, path: Path) -> Scoring | None:
+    """None if it is not of the model that the folder now holds."""
+    with folder.reading(f"{SCORINGS}/{path.name}"):
+        fields = json.loads(path.read_bytes())
         folder.check_format(fields["format"])
         scoring = Scoring.model_validate(fields)
     return scoring if stamp_of(result) in scoring.models else None

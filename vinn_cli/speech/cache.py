@@ -19,15 +19,15 @@ from vinn_cli.config import ONE_CORE, CustomFeatures, Features, Machine, Whisper
 from vinn_cli.console import progress
 from vinn_cli.cores import in_parallel
 from vinn_cli.errors import UserError, listed
-from vinn_cli.files import cache_root, is_litter, locked, replace_file, replacing
-from vinn_cli.speech.audio import Sound, SpanReader
+from vinn_cli.files import cache_root, file_digest, is_litter, locked, replace_file, replacing
+from vinn_cli.speech.audio import Sound, SpanReader, read_in_turn
 from vinn_cli.speech.corpus import Source
 from vinn_cli.speech.features import compute_features, feature_type, feature_width, threads_for
 from vinn_cli.speech.formats import examine
 from vinn_cli.speech.formats.audio_file import BadAudio
 from vinn_cli.speech.own_features import extractor_of
 from vinn_cli.speech.whisper.checkpoint import pinned
-from vinn_cli.targets import source_of
+from vinn_cli.targets import imported_source_of, source_of
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +35,10 @@ _FEATURES_VERSION = 1  # raise it when the same audio and settings give other fe
 _SHARD = 2000  # recordings; an interruption loses at most so many
 _WITHOUT_SEEKING = "in turn"
 _DESCRIPTIONS = f"features/audio-{_FEATURES_VERSION:016}"  # indexes with no matrices
+_WHOLE_DIGESTS = f"features/audio-f{_FEATURES_VERSION:015}"
 _NO_FEATURES = np.zeros((0, 0), np.float32)
 
-_Facts = tuple[float, str, int, str | None]  # the last fields of a `Recording`
+_Facts = tuple[float, str, int, str | None]  # the fields of a `Recording` that an index holds
 
 
 class Recording(NamedTuple):
@@ -47,6 +48,7 @@ class Recording(NamedTuple):
     digest: str  # of the samples, so the same in any lossless container
     rate: int
     oddity: str | None
+    whole_digest: str = ""  # of all the samples of its file, unless that is lossy
 
 
 def cached_recordings(
@@ -70,7 +72,7 @@ def cached_recordings(
                 f"cannot write the feature cache in {folder}: {error.strerror}. "
                 "VINN_CACHE_DIR moves it."
             ) from None
-    return [found[key] for key in keys]
+    return _with_whole_digests(sources, [found[key] for key in keys])
 
 
 def described_recordings(sources: Sequence[Source], settings: Features) -> list[Recording]:
@@ -84,11 +86,49 @@ def described_recordings(sources: Sequence[Source], settings: Features) -> list[
             facts |= {entry[0]: entry[-4:] for entry in _entries(index) if entry[0] in wanted}
     missing = {key: source for key, source in wanted.items() if key not in facts}
     if described := _described(missing):
-        index_text = json.dumps([[key, *values] for key, values in described.items()]).encode()
-        with suppress(OSError), locked(own_folder, quietly=True):  # it only saves time
-            replace_file(own_folder / f"{_digest(index_text)[:24]}.json", index_text)
+        _remember(own_folder, [[key, *values] for key, values in described.items()])
     facts |= described
-    return [Recording(_NO_FEATURES, key.partition(" ")[0], *facts[key]) for key in keys]
+    described_ones = [Recording(_NO_FEATURES, key.partition(" ")[0], *facts[key]) for key in keys]
+    return _with_whole_digests(sources, described_ones)
+
+
+def _with_whole_digests(sources: Sequence[Source], recordings: list[Recording]) -> list[Recording]:
+    """For a span, all of its file is read once, and the cache keeps the digest."""
+    known: dict[str, str] = {}
+    wanted: dict[str, Path] = {}
+    for source, recording in zip(sources, recordings, strict=True):
+        file = examine(source.path)
+        if file.is_lossless and source == Source(source.path):
+            known[recording.file_digest] = recording.digest
+        elif file.is_lossless or file.seeks_exactly:  # the latter has floats, or mu-law
+            wanted[recording.file_digest] = source.path
+    folder = cache_root() / _WHOLE_DIGESTS
+    for index in folder.glob("*.json") if wanted else ():
+        with suppress(OSError, ValueError):
+            known |= {file: digest for file, digest in _entries(index) if file in wanted}
+    missing = [(file, path) for file, path in wanted.items() if file not in known]
+    if new := [(file, _whole_digest(path)) for file, path in progress(missing, "reading")]:
+        _remember(folder, new)
+    known |= new
+    return [one._replace(whole_digest=known.get(one.file_digest, "")) for one in recordings]
+
+
+def _whole_digest(path: Path) -> str:
+    """Equal to `_digest_of` all of it. Empty if a part that no span uses is damaged."""
+    digest = hashlib.sha256()
+    try:
+        for piece in read_in_turn(Source(path), seconds=60):
+            digest.update(piece.samples.data)
+    except BadAudio:
+        return ""
+    digest.update(str(examine(path).rate).encode())
+    return digest.hexdigest()
+
+
+def _remember(folder: Path, entries: Sequence[Sequence[Any]]) -> None:
+    index = json.dumps(entries).encode()
+    with suppress(OSError), locked(folder, quietly=True):  # it only saves time
+        replace_file(folder / f"{_digest(index)[:24]}.json", index)
 
 
 def _described(sources: dict[str, Source]) -> dict[str, _Facts]:
@@ -122,7 +162,10 @@ def features_folder(settings: Features) -> Path:
     if isinstance(settings, CustomFeatures):
         # Its frames of a fixed signal stand for whatever it loads, such as weights.
         trial = _digest(extractor_of(settings).trial_frames.tobytes())
-        name, code = "custom", "".join(source_of(settings.target)) + trial
+        name, code = (
+            "custom",
+            "".join([*source_of(settings.target), *imported_source_of(settings.target), trial]),
+        )
     kind = json.dumps([_FEATURES_VERSION, values], sort_keys=True) + code
     return cache_root() / "features" / f"{name}-{_digest(kind.encode())[:16]}"
 
@@ -135,11 +178,6 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _key(of_the_file: str, source: Source) -> str:
     """Each way of reading a file gives other samples."""
     file, words = examine(source.path), [of_the_file]
@@ -149,6 +187,8 @@ def _key(of_the_file: str, source: Source) -> str:
         words.append(f"channel {source.channel}")
     if file.ffmpeg_parts:
         words.append("by FFmpeg")
+    if file.has_gaps:
+        words.append("with its gaps")
     if source.span and not file.seeks_exactly:
         words.append(_WITHOUT_SEEKING)
     return " ".join(words)

@@ -84,7 +84,9 @@ def _silero() -> ModuleType:
     # Else ONNX Runtime, which runs the detector, sends Microsoft reports of its use.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     threads = torch.get_num_threads()
+    import onnxruntime
     import silero_vad
 
+    onnxruntime.disable_telemetry_events()  # on Windows, older versions ignore that variable
     torch.set_num_threads(threads)  # importing it sets them to 1
     return silero_vad

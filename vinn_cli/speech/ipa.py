@@ -16,7 +16,7 @@ from vinn_cli.speech.corpora.spelling import look_of, spelt_as, visible
 # Broad General American. The first is the one that we write; a length mark changes nothing.
 _SPELLINGS = {
     "aa": "ɑ ɒ", "ae": "æ", "ah": "ə ʌ ɐ", "ao": "ɔ", "aw": "aʊ", "ay": "aɪ", "b": "b", "ch": "tʃ",
-    "d": "d", "dh": "ð", "eh": "ɛ", "er": "ɚ ɝ ɜ", "ey": "eɪ", "f": "f", "g": "ɡ", "hh": "h",
+    "d": "d", "dh": "ð", "eh": "ɛ", "er": "ɚ ɝ ɜ ə˞ ɜ˞", "ey": "eɪ", "f": "f", "g": "ɡ", "hh": "h",
     "ih": "ɪ", "iy": "i", "jh": "dʒ", "k": "k", "l": "l ɫ", "m": "m", "n": "n", "ng": "ŋ",
     "ow": "oʊ əʊ", "oy": "ɔɪ", "p": "p", "r": "ɹ r", "s": "s", "sh": "ʃ", "t": "t", "th": "θ",
     "uh": "ʊ", "uw": "u", "v": "v", "w": "w", "y": "j", "z": "z", "zh": "ʒ",
@@ -33,35 +33,64 @@ _AS_TYPED = str.maketrans(
 # Stress, syllables, punctuation and brackets part phones, and are none.
 _BETWEEN_PHONES = re.compile(r"""[ˈˌ.|‖‿↗↘,;/\[\]()"“”\-–—…]|^['’]|[?!]$""")
 _ONLY_IN_IPA = re.compile("[\u0250-\u02ffθðŋæ]")
+_TONE_NUMBERS = re.compile("([⁰¹²³⁴⁵⁶⁷⁸⁹][⁰¹²³⁴⁵⁶⁷⁸⁹⁻]*)")
+# Between a vowel and a consonant, these mark prenasalisation or pre-aspiration.
+_BEFORE_A_CONSONANT = "ᵐᶬⁿᶯᶮᵑᶰʰʱ"
 _TAG = re.compile(r"<[^\s<>]+>")
 
 
 def cut(word: str) -> list[str]:
-    """A word's phones. Tone letters are labels of their own."""
+    """A word's phones. A tone, in tone letters or in raised numbers, is a label of its own."""
     if _TAG.fullmatch(word):
         return [word]
-    phones = []
+    phones: list[str] = []
     for part in _BETWEEN_PHONES.split(visible(word).strip("/[]")):
-        try:
-            phones += ipatok.tokenise(
-                part.translate(_AS_TYPED), tones=True, unknown=True, merge=_are_one_phone
-            )
-        except ValueError:
-            raise UserError(f"{word} has a mark that follows no letter") from None
+        for piece in _TONE_NUMBERS.split(part):
+            phones += [piece] if _TONE_NUMBERS.fullmatch(piece) else _segments(piece, word)
+    return phones
+
+
+def _segments(piece: str, word: str) -> list[str]:
+    try:
+        tokens = ipatok.tokenise(
+            piece.translate(_AS_TYPED), tones=True, unknown=True, merge=_are_one_phone
+        )
+    except ValueError:
+        raise UserError(f"{word} has a mark that follows no letter") from None
+    phones = _with_leading_marks(tokens)
     for phone in phones:
         if not any(is_letter(sign, strict=False) or is_tone(sign) for sign in phone):
             raise UserError(f"{word} has {phone}, which is not IPA{_hint(phone)}")
     return [_tidy(phone) for phone in phones]
 
 
+def _with_leading_marks(tokens: list[str]) -> list[str]:
+    """ipatok gives every mark to the letter before it, but some belong to the one after."""
+    phones: list[str] = []
+    for token in tokens:
+        last, marks = phones[-1] if phones else "", ""
+        if last and is_letter(token[0], strict=False):
+            if all(unicodedata.category(sign) == "Lm" and sign not in "ːˑ" for sign in last):
+                marks = phones.pop()
+            elif not is_vowel(token[0]) and (is_vowel(without_diacritics(last)[:1] or "?")):
+                phones[-1] = last.rstrip(_BEFORE_A_CONSONANT)
+                marks = last[len(phones[-1]) :]
+        phones.append(marks + token)
+    return phones
+
+
 def _are_one_phone(first: str, second: str) -> bool:
     is_glide = "\u032f" in second and is_vowel(first[0]) and is_vowel(second[0])
-    return is_glide or look_of(first + second[0]) in _PAIRS
+    return is_glide or _without_combining_marks(first + second[0]) in _PAIRS
+
+
+def _without_combining_marks(text: str) -> str:
+    return "".join(sign for sign in look_of(text) if not unicodedata.combining(sign))
 
 
 def _tidy(phone: str) -> str:
-    untied = re.sub(f"[{_TIE_BARS}]", "", phone)
-    return unicodedata.normalize("NFC", untied if look_of(untied[:2]) in _PAIRS else phone)
+    is_a_pair = _without_combining_marks(phone).lstrip(_BEFORE_A_CONSONANT)[:2] in _PAIRS
+    return unicodedata.normalize("NFC", re.sub(f"[{_TIE_BARS}]", "", phone) if is_a_pair else phone)
 
 
 def _hint(sign: str) -> str:
@@ -71,7 +100,7 @@ def _hint(sign: str) -> str:
         return "; write ˈ for stress, or ʼ for an ejective"
     if sign[0] == "?":
         return "; a spreadsheet that saves plain CSV leaves that in a letter's place"
-    return "; write tones with letters such as ˥˩" if sign[0].isdigit() else ""
+    return "; write tones with letters such as ˥˩, or raised, as ⁵¹" if sign[0].isdigit() else ""
 
 
 def has_ipa(text: str) -> bool:
@@ -107,7 +136,8 @@ def in_arpabet(labels: Collection[str]) -> dict[str, str]:
 
 def without_diacritics(phone: str) -> str:
     signs = unicodedata.normalize("NFD", phone)
-    return "".join(sign for sign in signs if unicodedata.category(sign) in ("Ll", "Lo"))
+    bare = "".join(sign for sign in signs if unicodedata.category(sign) in ("Ll", "Lo"))
+    return "ɚ" if "˞" in signs and bare in ("ə", "ɜ") else bare  # its hook makes another vowel
 
 
 def matched(labels: Iterable[str], alphabet: Sequence[str]) -> dict[str, str]:

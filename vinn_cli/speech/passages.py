@@ -8,6 +8,7 @@ from typing import NamedTuple
 from vinn_cli import config
 from vinn_cli.errors import UserError
 from vinn_cli.speech.annotations import is_annotation, read_annotation, seal
+from vinn_cli.speech.annotations.in_recording import in_recording
 from vinn_cli.speech.annotations.tiers import chosen_tiers, utterances_in
 from vinn_cli.speech.audio import duration
 from vinn_cli.speech.corpora.disk import read_text
@@ -53,16 +54,18 @@ def passages_beside(source: Source, tier: str | None, neighbours: Neighbours) ->
         raise UserError(f"both {candidates[0].name} and {candidates[1].name} could transcribe it")
     if texts:
         return [Passage(source, read_text(texts[0]))]
-    tiers, passages = read_annotation(candidates[0]).tiers, []
+    annotation, passages = read_annotation(candidates[0]), []
+    tiers = annotation.tiers
     try:
         chosen = chosen_tiers(seal.without_seal(tiers), tier, ["words", "phones"])
     except UserError as error:
         raise UserError(f"{candidates[0].name}: {error}. --tier NAME chooses one") from None
     for one, speaker in chosen:
         is_a_guess = seal.origin_of(one, tiers) == "transcribed"
+        timed = in_recording(one, annotation, candidates[0], source.path)
         passages += [
             Passage(source._replace(span=Span(max(0, start), end)), text, None, speaker, is_a_guess)
-            for start, end, text in utterances_in(one, seconds)
+            for start, end, text in utterances_in(timed, seconds)
         ]
     if not passages:
         raise UserError(f"{candidates[0].name} has no labels to align")

@@ -30,7 +30,8 @@ class Example(NamedTuple):
     def mark(self) -> Mark:
         source, recording = self.utterance.source, self.recording
         times = source.start, source.start + recording.seconds
-        return Mark.of(recording.digest, recording.file_digest, source.channel, *times)
+        digests = recording.digest, recording.file_digest
+        return Mark.of(*digests, source.channel, *times, recording.whole_digest)
 
 
 @dataclass(frozen=True)

@@ -30,10 +30,13 @@ def import_torchaudio() -> Any:
     except (ImportError, OSError, RuntimeError) as error:
         build = torch.__version__.partition("+")[2]
         index = f" --index-url https://download.pytorch.org/whl/{build}" if build else ""
+        # Up to 2.10 each torch has its own torchaudio, and 2.11's serves all later ones.
+        minor = int(torch.__version__.split(".")[1])
+        wanted = f"torchaudio==2.{minor}.*" if minor < 11 else "torchaudio>=2.11"
         raise UserError(
             f"torchaudio does not load beside torch {torch.__version__} ({error}). Keep your "
             "torch, and take torchaudio of the same build: "
-            f"pip install --force-reinstall --no-deps torchaudio{index}"
+            f'pip install --force-reinstall --no-deps "{wanted}"{index}'
         ) from None
     return torchaudio
 

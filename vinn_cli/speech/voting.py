@@ -1,23 +1,31 @@
 """One transcription from several."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rapidfuzz.distance import Levenshtein
 
 from vinn_cli.speech.decoding import Labels
 
 
-def consensus(hypotheses: Sequence[Labels]) -> tuple[Labels, float]:
-    """The hypothesis nearest to the others, and its mean similarity to them, from 0 to 1."""
+def consensus(
+    hypotheses: Sequence[Labels], likelihood_of: Callable[[Labels], float]
+) -> tuple[Labels, float]:
+    """The hypothesis nearest to the others, and its mean similarity to them, from 0 to 1.
+
+    Two hypotheses are always equally near to each other. A tie goes to the likelier.
+    """
     if len(hypotheses) == 1:
         return hypotheses[0], 1.0
     similarity = [
         sum(Levenshtein.normalized_similarity(candidate, other) for other in hypotheses) - 1
         for candidate in hypotheses
     ]
-    best = max(range(len(hypotheses)), key=similarity.__getitem__)
-    return hypotheses[best], similarity[best] / (len(hypotheses) - 1)
+    most = max(similarity)
+    tied = sorted(
+        {one for one, own in zip(hypotheses, similarity, strict=True) if own > most - 1e-9}
+    )
+    return tied[0] if len(tied) == 1 else max(tied, key=likelihood_of), most / (len(hypotheses) - 1)
 
 
 def voted(pivot: Labels, hypotheses: Sequence[Labels]) -> Labels:

@@ -103,7 +103,6 @@ class Training:
         size, noise = as_number(self._trainer.batch_size), self.learner.noise(EPOCH, epoch)
         train, device = self.dataset.train, self.learner.device
         order = torch.randperm(len(train), generator=noise.generator, device=device).tolist()
-        update.begin(noise, self._schedule.rate_share(epoch), self._schedule.weight_share(epoch))
         model, settings = self.learner.model(), self.learner.settings
         stream = np.random.SeedSequence(settings.seed, spawn_key=(AUGMENTATION, epoch))
         augment = augment_of(settings, np.random.default_rng(stream))
@@ -113,7 +112,10 @@ class Training:
             build=lambda members: model.batch([train[place] for place in members], augment),
             training_set=training_set,
         )
-        error_nats, paths = update.epoch(batches, keeps_paths=self._scores_in_passing)
+        shares = self._schedule.rate_share(epoch), self._schedule.weight_share(epoch)
+        with self.learner.updating():
+            update.begin(noise, *shares)
+            error_nats, paths = update.epoch(batches, keeps_paths=self._scores_in_passing)
         scores = []
         for start in range(0, len(paths), _SCORED_IN_A_TURN):
             part = slice(start, start + _SCORED_IN_A_TURN)

@@ -49,6 +49,7 @@ class Variational(nn.Module):
         del self._posterior.mean
         self._posterior.register_buffer("mean", flat.first_weights(), persistent=False)
         self.training = module.training
+        self._posterior.train(module.training)
         _hold_padding(self)
         self.register_state_dict_post_hook(_leave_out_stand_ins)
         self.register_load_state_dict_pre_hook(_complete_state)

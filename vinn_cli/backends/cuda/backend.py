@@ -42,8 +42,9 @@ class CudaBackend(ReferenceBackend):
             warnings.filterwarnings("ignore", message)
 
     def engine(self, network: Network, width: int, precision: Precision = "float32") -> Engine:
-        is_ours = isinstance(network, MdlstmNetwork | SequenceNetwork)
-        checked = _checked_engine(network, width, self.device) if is_ours else None
+        checked = None
+        if isinstance(network, MdlstmNetwork | SequenceNetwork):
+            checked = _checked_engine(network, width, self.device)
         return checked or super().engine(network, width)
 
     def update(self, objective: Objective, optimizer: Optimizer) -> Update:

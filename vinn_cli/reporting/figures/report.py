@@ -2,7 +2,6 @@
 
 import logging
 import re
-from pathlib import Path
 
 from vinn_cli.reporting.comparison import Comparison, Line
 from vinn_cli.reporting.figures import errors, shift, training, weights
@@ -14,10 +13,8 @@ log = logging.getLogger(__name__)
 _MOST_LINES = 40
 
 
-def draw_shift(
-    comparisons: list[Comparison], scored: list[list[Scored]], folder: Path, format_name: str
-) -> None:
-    with Gallery(folder, format_name) as gallery:
+def draw_shift(comparisons: list[Comparison], scored: list[list[Scored]], gallery: Gallery) -> None:
+    with gallery:
         figures = list(map(shift.against_noise, comparisons, scored))
         for comparison, stem, figure in zip(comparisons, _stems(comparisons), figures, strict=True):
             gallery.save(f"{stem}-noise", comparison.heading, figure)
@@ -34,8 +31,8 @@ def _stems(comparisons: list[Comparison]) -> list[str]:
     return stems
 
 
-def draw_all(comparisons: list[Comparison], folder: Path, format_name: str) -> None:
-    with Gallery(folder, format_name) as gallery:
+def draw_all(comparisons: list[Comparison], gallery: Gallery) -> None:
+    with gallery:
         for comparison, stem in zip(comparisons, _stems(comparisons), strict=True):
             if not (lines := _drawn(comparison)):
                 continue

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from vinn_cli.reporting.comparison import Comparison
 from vinn_cli.reporting.figures.style import COLOURS, WIDTH, wrapped
-from vinn_cli.reporting.scored import METRICS, Scored, scored_records
+from vinn_cli.reporting.scored import METRICS, Scored, names_in, scored_records
 
 
 def against_noise(comparison: Comparison, all_scored: list[Scored]) -> Figure | None:
@@ -16,7 +16,7 @@ def against_noise(comparison: Comparison, all_scored: list[Scored]) -> Figure | 
         {record["name"]: record for record in scored_records(comparison, scored, "error")}
         for scored in series
     ]
-    names = [line.name for line in comparison.lines if any(line.name in one for one in records)]
+    names = names_in(comparison, series)
     figure = Figure((WIDTH, 4.2 + 0.1 * len(names)), layout="constrained")
     panels = figure.subplots(2, sharex=True)
     styles = itertools.cycle(itertools.product(("-o", "--s", ":^"), COLOURS))
@@ -43,8 +43,8 @@ def _series(all_scored: list[Scored]) -> list[Scored]:
         return []
 
     def kind(scored: Scored) -> tuple[object, ...]:
-        members = {len(one.models) for scorings in scored.by_line.values() for one in scorings}
-        return scored.question.model_dump(exclude={"condition"}), max(members) > 1
+        has_only_ensembles = all(line.ensemble for line in scored.by_line)
+        return scored.question.model_dump(exclude={"condition"}), has_only_ensembles
 
     noise = noisy[0].question.condition.get("recordings")
     noisy = [scored for scored in noisy if scored.question.condition.get("recordings") == noise]

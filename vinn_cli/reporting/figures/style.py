@@ -1,7 +1,9 @@
 """How figures look, and where they are saved."""
 
+import io
 import logging
 import math
+import re
 import textwrap
 import warnings
 from contextlib import ExitStack
@@ -13,6 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vinn_cli.console import printable
+from vinn_cli.errors import UserError, listed
+from vinn_cli.replacing import FORCED, Found, on_record, reason_to_keep, write_on_record
 
 log = logging.getLogger(__name__)
 
@@ -45,37 +49,66 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "vinn",
 }
+_PIECE = re.compile(r".+?(?:[_=,/]|\.(?!\d)|$)")  # a number stays whole
+_MOST_LINES = 5
 _UNDATED = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 class Gallery(ExitStack):
-    """Figures are made and saved inside it."""
+    """Figures are made and saved inside it. One that must be kept does not stop the others."""
 
-    def __init__(self, folder: Path, format_name: str) -> None:
+    def __init__(self, folder: Path, format_name: str, source: str, force: bool) -> None:
+        """`source` is a digest of the input that the figures show."""
         super().__init__()
-        self._folder, self._format = folder, format_name
+        self._folder, self._format, self._source, self._force = folder, format_name, source, force
+        self._kept: list[str] = []
 
     def __enter__(self) -> Self:
         self._folder.mkdir(parents=True, exist_ok=True)
+        self.callback(self._report_kept)
         self.enter_context(matplotlib.rc_context(_STYLE))
         self.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "Glyph .* missing")
         return self
 
     def save(self, name: str, title: str, figure: Figure | None) -> None:
-        if figure:
-            figure.suptitle(wrapped(title, 46), fontweight="bold")
-            path = self._folder / f"{name}.{self._format}"
-            figure.savefig(path, dpi=220, metadata=_UNDATED[self._format])
+        if not figure:
+            return
+        figure.suptitle(wrapped(title, 46), fontweight="bold")
+        path, drawn = self._folder / f"{name}.{self._format}", io.BytesIO()
+        figure.savefig(drawn, format=self._format, dpi=220, metadata=_UNDATED[self._format])
+
+        def examine(earlier: Path) -> Found:
+            is_alike = earlier.read_bytes() == drawn.getvalue()
+            return Found.SAME_INPUT if is_alike else on_record(earlier, self._source)
+
+        if reason := reason_to_keep(path, examine, FORCED if self._force else ()):
+            self._kept.append(f"{path} {reason.value}")
+        else:
+            write_on_record(path, drawn.getvalue(), self._source)
             log.info("Drew %s", path)
+
+    def _report_kept(self) -> None:
+        if self._kept:
+            raise UserError(
+                f"{len(self._kept)} figure(s) not drawn; choose another folder, or add --force:"
+                f"{listed(self._kept, most=10)}"
+            )
 
 
 def wrapped(text: str, width: int) -> str:
-    """A setting that is too long for a line breaks before its value, and so not inside it."""
-    words = [
-        word.replace("=", "= ") if len(word) > width else word for word in printable(text).split()
-    ]
-    return textwrap.fill(" ".join(words), width, max_lines=5, placeholder=" ...")
+    """A setting that is too long for a line breaks after one of its `.`, `_` or `=`."""
+    lines = [""]
+    for word in printable(text).split():
+        pieces = _PIECE.findall(word) if len(word) > width else [word]
+        for number, piece in enumerate(pieces):
+            joined = f"{lines[-1]} {piece}".lstrip() if number == 0 else lines[-1] + piece
+            if len(joined) <= width:
+                lines[-1] = joined
+            else:
+                lines += textwrap.wrap(piece, width)
+    lines = [line for line in lines if line]
+    return "\n".join(lines[:_MOST_LINES]) + " ..." * (len(lines) > _MOST_LINES)
 
 
 def single(height: float) -> tuple[Figure, Axes]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from vinn_cli.speech.annotations import elan, textgrid
-from vinn_cli.speech.annotations.tiers import Annotation
+from vinn_cli.speech.annotations.tiers import Annotation, Tier
 
 SUFFIXES = {"textgrid": ".TextGrid", "eaf": ".eaf"}
 
@@ -12,5 +12,22 @@ def is_annotation(path: Path) -> bool:
     return path.suffix.lower() in (".textgrid", ".eaf")
 
 
+def is_elans(path: Path) -> bool:
+    return path.suffix.lower() == ".eaf"
+
+
 def read_annotation(path: Path) -> Annotation:
-    return elan.read(path) if path.suffix.lower() == ".eaf" else textgrid.read(path)
+    """Its labels and times are as the file has them; `in_recording` translates them."""
+    return elan.read(path) if is_elans(path) else textgrid.read(path)
+
+
+def content_for(path: Path, tiers: list[Tier], recording: Path, seconds: float) -> bytes:
+    """Return the bytes of a file that will be saved at this path."""
+    if is_elans(path):
+        return elan.content(tiers, recording, path.parent)
+    return textgrid.content(tiers, seconds)
+
+
+def outline_of(path: Path, content: bytes) -> str:
+    """Return all that a person could change in a file, and nothing that saving it changes."""
+    return elan.outline(content) if is_elans(path) else textgrid.outline(content)

@@ -14,12 +14,18 @@ _PAUSE_LABELS = {"", "sil", "sp", "pau", "<sil>", "[sil]", "<p:>", "<p>", "<eps>
 _LEAST_PAUSE = 0.15  # a longer gap may be speech that nobody has labelled
 _MARGIN = 0.1  # of a pause, on each side of joined labels
 _LONGEST_JOINED = 15
+_BRIEF = 0.25  # an interval that is no longer holds a few phones, and no utterance
 
 
 class Label(NamedTuple):
     start: float
     end: float
     text: str
+
+    def later_by(self, seconds: float) -> "Label":
+        if not seconds:
+            return self
+        return Label(round(self.start + seconds, 3), round(self.end + seconds, 3), self.text)
 
 
 class Tier(NamedTuple):
@@ -28,9 +34,30 @@ class Tier(NamedTuple):
     participant: str = ""
 
 
+class Link(NamedTuple):
+    """A recording that an ELAN file names."""
+
+    places: list[Path]  # where it may be
+    offset: float  # its own time when the file's clock starts
+
+
 class Annotation(NamedTuple):
     tiers: list[Tier]  # a point is a label of no length
-    media: Sequence[Path] = ()  # where it says that its recording may be
+    links: Sequence[Link] = ()
+
+
+def later_by(seconds: float, tier: Tier) -> Tier:
+    """A label that would come before the recording's start is kept, in its first moments."""
+    if not seconds:
+        return tier
+    labels, earliest = [], 0.0
+    for label in tier.labels:
+        start, end, text = label.later_by(seconds)
+        if label.start >= 0 and start < earliest:
+            start, end = earliest, max(end, round(earliest + 0.001, 3))
+            earliest = end
+        labels.append(Label(start, end, text))
+    return tier._replace(labels=labels)
 
 
 def labels_of(intervals: Sequence[tuple[float, float, str]]) -> list[Label]:
@@ -71,7 +98,7 @@ def utterances_in(tier: Tier, seconds: float) -> list[Label]:
     labels = [label for label in tier.labels if label.text.lower() not in _PAUSE_LABELS]
     if any(label.end <= label.start for label in labels):
         raise UserError(f"the tier {tier.name} has points, and its labels need intervals")
-    if sum(" " in label.text for label in labels) > 0.1 * len(labels):
+    if _are_utterances(labels):
         return labels
     runs: list[list[Label]] = []
     for label in labels:
@@ -92,6 +119,15 @@ def utterances_in(tier: Tier, seconds: float) -> list[Label]:
         Label(round(max(first, start - _MARGIN), 6), round(min(last, end + _MARGIN), 6), text)
         for (start, end, text), (first, last) in zip(joined, limits, strict=True)
     ]
+
+
+def _are_utterances(labels: list[Label]) -> bool:
+    """A correction may put two phones in one interval, so most of the time must hold several."""
+    lengths = [(end - start, " " in text) for start, end, text in labels]
+    of_several = sum(
+        seconds for seconds, has_several in lengths if has_several and seconds > _BRIEF
+    )
+    return 2 * of_several > sum(seconds for seconds, _ in lengths)
 
 
 def _short_parts(run: list[Label]) -> list[list[Label]]:

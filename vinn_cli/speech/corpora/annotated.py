@@ -1,21 +1,32 @@
 """A folder of recordings with their TextGrid or ELAN files."""
 
 import logging
-from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from vinn_cli import config
 from vinn_cli.errors import UserError, listed
 from vinn_cli.speech.annotations import is_annotation, read_annotation, seal
+from vinn_cli.speech.annotations.in_recording import in_recording
 from vinn_cli.speech.annotations.tiers import Annotation, Tier, chosen_tiers, utterances_in
 from vinn_cli.speech.audio import duration, unless_whole
 from vinn_cli.speech.audio_names import is_named_as_audio
 from vinn_cli.speech.corpora.disk import contents, walk
 from vinn_cli.speech.corpora.labels import as_typed_phones, gives_labels, labelled
-from vinn_cli.speech.corpora.spelling import look_of
+from vinn_cli.speech.corpora.pairing import Folders, Recordings, speaker_in, speakers_level
 from vinn_cli.speech.corpus import SPLIT_NAMES, Corpus, Source, Span, Utterance
 
 log = logging.getLogger(__name__)
+
+
+class _Checked(NamedTuple):
+    """A file's tiers that a person has made or corrected, on its recording's clock."""
+
+    path: Path
+    recording: Path
+    folders: Folders
+    tiers: list[tuple[Tier, str]]  # each with its speaker, if it tells
+    corrections: list[seal.Corrections]
 
 
 def read_annotated(data: config.Annotations) -> Corpus:
@@ -25,81 +36,74 @@ def read_annotated(data: config.Annotations) -> Corpus:
         raise UserError(
             f"no .TextGrid or .eaf under {data.root}, which holds {contents(data.root)}"
         )
-    recordings = defaultdict(list)
-    for file in filter(is_named_as_audio, files):
-        recordings[_name(file)].append(file)
-    utterances, problems = [], []
+    recordings = Recordings(data.root, list(filter(is_named_as_audio, files)), annotations)
+    checked, problems = [], []
     unedited, empty = list[str](), list[str]()
-    read_from: dict[Path, Path] = {}
     for path in annotations:
         try:
             annotation = read_annotation(path)
-            tiers = _tiers_in(path, annotation, data)
-            if not (checked := [one for one in tiers if _is_checked(one[0], annotation, data)]):
-                (unedited if tiers else empty).append(str(path))
-                continue
-            recording = _recording_of(path, annotation, recordings[_name(path)])
-            found = _utterances(path, recording, checked, data.root)
+            offered, tiers = _tiers_in(path, annotation, data)
+            if tiers:
+                recording = recordings.of(path, annotation)
+                checked.append(_checked(path, annotation, tiers, recording, data.root))
+            else:
+                (unedited if offered else empty).append(str(path))
+        except UserError as error:
+            problems.append(str(error))
+    unnamed = [one.folders for one in checked if not all(speaker for _, speaker in one.tiers)]
+    level = data.speaker_folder or speakers_level(unnamed)
+    utterances, read_from = [], dict[Path, Path]()
+    for one in checked:
+        try:
+            found = _utterances(one, data.root, level)
         except UserError as error:
             problems.append(str(error))
             continue
         if not found:
-            empty.append(str(path))
-        elif (other := read_from.setdefault(recording.resolve(), path)) != path:
-            problems.append(f"{other} and {path} both annotate {recording.name}: keep one")
+            empty.append(str(one.path))
+        elif (other := read_from.setdefault(one.recording.resolve(), one.path)) != one.path:
+            problems.append(f"{other} and {one.path} both annotate {one.recording.name}: keep one")
         utterances += found
     _report_left_out(unedited, empty, has_more=bool(utterances or problems))
+    _report_corrections(checked)
     corpus = Corpus(data.title or data.root.name, utterances, problems)
     return labelled(corpus, data) if gives_labels(data) and utterances else as_typed_phones(corpus)
 
 
-def _name(file: Path) -> str:
-    return look_of(file.stem).casefold()
-
-
 def _tiers_in(
     path: Path, annotation: Annotation, data: config.Annotations
-) -> list[tuple[Tier, str]]:
+) -> tuple[list[tuple[Tier, str]], list[tuple[Tier, str]]]:
+    """Return the tiers that the settings choose, and those of them that are to be read."""
     usual = "words" if data.lexicon or data.units == "characters" else "phones"
     try:
-        return chosen_tiers(seal.without_seal(annotation.tiers), data.tier, [usual])
+        offered = chosen_tiers(seal.without_seal(annotation.tiers), data.tier, [usual])
     except UserError as error:
         raise UserError(f"{path}: {error}. data.tier=NAME chooses one") from None
+    accepted = (None, "aligned") if data.aligned else (None,)
+    try:
+        origins = [seal.origin_of(tier, annotation.tiers) for tier, _ in offered]
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    return offered, [
+        one for one, origin in zip(offered, origins, strict=True) if origin in accepted
+    ]
 
 
-def _is_checked(tier: Tier, annotation: Annotation, data: config.Annotations) -> bool:
-    origin = seal.origin_of(tier, annotation.tiers)
-    return origin is None or (origin == "aligned" and data.aligned)
-
-
-def _recording_of(path: Path, annotation: Annotation, namesakes: list[Path]) -> Path:
-    """The one that it names, or the one of its name: beside it, or else in the likest folder."""
-    if named := next(filter(Path.is_file, annotation.media), None):
-        return named
-
-    def likeness(file: Path) -> tuple[bool, int, bool]:
-        shared = len({*file.parent.parts} & {*path.parent.parts})
-        return file.parent == path.parent, shared, file.suffix.lower() in (".wav", ".flac")
-
-    best = [file for file in namesakes if likeness(file) == max(map(likeness, namesakes))]
-    if len({file.parent for file in best}) > 1:
-        raise UserError(
-            f"{path} could be of {best[0]} or of {best[-1]}: put it beside its recording"
-        )
-    if not best:
-        raise UserError(f"{path}: no recording under data.root is called {path.stem}")
-    return best[0]
-
-
-def _utterances(
-    path: Path, recording: Path, tiers: list[tuple[Tier, str]], root: Path
-) -> list[Utterance]:
-    seconds, utterances = duration(Source(recording)), []
-    inner = path.relative_to(root)
+def _checked(
+    path: Path, annotation: Annotation, tiers: list[tuple[Tier, str]], recording: Path, root: Path
+) -> _Checked:
     where = recording.parent.resolve()
-    folders = where.relative_to(root).parts if where.is_relative_to(root) else inner.parts[:-1]
+    folders = (where if where.is_relative_to(root) else path.parent).relative_to(root).parts
+    edited = [tier for tier, _ in tiers if not seal.origin_of(tier, annotation.tiers)]
+    corrections = [seal.corrections_in(tier, annotation.tiers) for tier in edited]
+    timed = [(in_recording(tier, annotation, path, recording), speaker) for tier, speaker in tiers]
+    return _Checked(path, recording, folders, timed, list(filter(None, corrections)))
+
+
+def _utterances(checked: _Checked, root: Path, speaker_level: int) -> list[Utterance]:
+    path, recording, folders, tiers, _ = checked
+    seconds, utterances = duration(Source(recording)), []
     split = next((SPLIT_NAMES[f.lower()] for f in folders if f.lower() in SPLIT_NAMES), "train")
-    by_folder = next((folder for folder in folders if folder.lower() not in SPLIT_NAMES), "")
     for tier, speaker in tiers:
         try:
             labels = utterances_in(tier, seconds)
@@ -109,12 +113,12 @@ def _utterances(
             place = f"{path}, tier {tier.name}, at {start:g} s"
             if start < 0:
                 raise UserError(f"{place}: that is before the recording starts")
-            name = f"{inner.with_suffix('').as_posix()}@{start:g}"
+            name = f"{path.relative_to(root).with_suffix('').as_posix()}@{start:g}"
             utterances.append(
                 Utterance(
                     id=f"{name}#{tier.name}" if len(tiers) > 1 else name,
                     path=recording,
-                    speaker=speaker or by_folder,
+                    speaker=speaker or speaker_in(folders, speaker_level),
                     phones=tuple(text.split()),
                     split=split,
                     span=unless_whole(recording, Span(start, end)),
@@ -128,9 +132,9 @@ def _report_left_out(unedited: list[str], empty: list[str], has_more: bool) -> N
     reasons = []
     if unedited:
         reasons.append(
-            f"left out {len(unedited)} file(s) that a model wrote and nobody has changed; correct "
-            f"one, or delete its tier {seal.NAME} if it is right. data.aligned=true reads those "
-            f"of `vinn align`:{listed(unedited, most=3)}"
+            f"left out {len(unedited)} file(s) that a model wrote and in which nobody has changed "
+            f"a label; correct one, or delete its tier {seal.NAME} if it is right. "
+            f"data.aligned=true reads those of `vinn align`:{listed(unedited, most=3)}"
         )
     if empty:
         reasons.append(f"left out {len(empty)} file(s) with no labels:{listed(empty, most=3)}")
@@ -138,3 +142,14 @@ def _report_left_out(unedited: list[str], empty: list[str], has_more: bool) -> N
         raise UserError("no annotation is left: " + "\n".join(reasons))
     for reason in reasons:
         log.warning("%s", reason)
+
+
+def _report_corrections(checked: list[_Checked]) -> None:
+    counts = [counts for one in checked for counts in one.corrections]
+    if labels := sum(one.labels for one in counts):
+        changed = sum(one.changed for one in counts)
+        log.info(
+            "In %d corrected tier(s), %d of %d labels (%.1f%%) differ from the model's guess. "
+            "All of them count as a person's.",
+            *(len(counts), changed, labels, 100 * changed / labels),
+        )

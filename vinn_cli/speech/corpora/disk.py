@@ -20,11 +20,14 @@ def contents(root: Path) -> str:
     return ", ".join(names[:8] + ["..."] * (len(names) > 8)) or "nothing"
 
 
-def read_text(path: Path, errors: str = "strict") -> str:
+def decoded(content: bytes, errors: str = "strict") -> str:
     """UTF-8, -16 or -32, with or without a byte order mark."""
+    return content.decode(json.detect_encoding(content), errors)
+
+
+def read_text(path: Path, errors: str = "strict") -> str:
     try:
-        content = path.read_bytes()
-        return content.decode(json.detect_encoding(content), errors)
+        return decoded(content := path.read_bytes(), errors)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

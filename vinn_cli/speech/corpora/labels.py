@@ -111,7 +111,7 @@ def as_looked_up(lexicon: Lexicon) -> Lexicon:
     """Each word under its folded case too, and ARPAbet written as in our own corpora.
 
     The whole lexicon decides that, so that all corpora that use it share their phones. The
-    phones of a tag, and the words of a title, have no say.
+    phones of a tag, and stray words among the phones, have no say.
     """
     ordinary = [
         phones

@@ -2,12 +2,14 @@
 
 import csv
 import re
+from collections import Counter
 from itertools import takewhile
 from pathlib import Path
 
 from vinn_cli.errors import UserError
 from vinn_cli.speech.corpora.disk import read_lines
 from vinn_cli.speech.corpora.spelling import check_question_marks, visible
+from vinn_cli.speech.ipa import has_ipa
 
 TAG = re.compile(r"<[^\s<>]+>|\[[^\s\[\]]+\]")
 ARPABET = re.compile(
@@ -16,6 +18,7 @@ ARPABET = re.compile(
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.I)
 _ENCLOSED = re.compile(r"""[\[(/].*|.*[\])/"]|<.+>|\{.+\}|'.+'""")
 _SAVED_AS_CSV = re.compile(r'"?[^\s,;"]+"?([,;])')
+_SAMPLED_LINES, _LONGEST_TITLE = 200, 5
 
 Lexicon = dict[str, tuple[str, ...]]
 
@@ -33,6 +36,8 @@ def read_lexicon(path: Path) -> Lexicon:
     ]
     commas = [match[1] for match in map(_SAVED_AS_CSV.match, lines) if match]
     comma = commas[0] if 2 * len(commas) > sum(map(bool, lines)) else None
+    lines = _without_title(lines)
+    _check_order_of_columns(path, lines)
     best: dict[str, tuple[float, tuple[str, ...]]] = {}
     questioned = []
     for number, line in enumerate(lines, start=1):
@@ -49,6 +54,55 @@ def read_lexicon(path: Path) -> Lexicon:
     if not best:
         raise UserError(f"data.lexicon: {path} has no line with a word and then its phones")
     return {word: phones for word, (_, phones) in best.items()}
+
+
+def _items_of(line: str) -> list[str]:
+    return re.findall(r'[^\s,;"]+', line)
+
+
+def _is_like_a_phone(item: str) -> bool:
+    has_signs = len(item) < 4 and not (item.isalpha() or item.isdigit())  # as in X-SAMPA
+    return bool(ARPABET.fullmatch(item) or has_ipa(item) or has_signs)
+
+
+def _is_like_a_word(item: str, letters: int) -> bool:
+    """Whether it has so many letters in a row, and no sign of being a phone."""
+    return not _is_like_a_phone(item) and re.search(rf"[^\W\d_]{{{letters}}}", item) is not None
+
+
+def _without_title(lines: list[str]) -> list[str]:
+    """Blank a title or a header: first lines that have words where the others have phones."""
+    filled = [number for number, line in enumerate(lines) if line][:_SAMPLED_LINES]
+
+    def has_words(number: int) -> bool:
+        headword, *rest = _items_of(lines[number]) or [""]
+        words = sum(_is_like_a_word(item, letters=4) for item in rest)
+        phones = sum(map(_is_like_a_phone, rest))
+        is_a_tag = headword[:1] in "<[{!+"
+        return not is_a_tag and words > phones
+
+    title = list(takewhile(lambda n: has_words(n) or len(_items_of(lines[n])) < 2, filled))
+    entries = filled[len(title) :]
+    if len(title) > _LONGEST_TITLE or 10 * sum(map(has_words, entries)) >= len(entries):
+        return lines
+    return ["" if number in title else line for number, line in enumerate(lines)]
+
+
+def _check_order_of_columns(path: Path, lines: list[str]) -> None:
+    rows = [items for items in map(_items_of, lines[:: len(lines) // _SAMPLED_LINES + 1]) if items]
+
+    openings = Counter(items[0] for items in rows)
+
+    def is_swapped(first: str, last: str) -> bool:
+        is_a_phone = ARPABET.fullmatch(first) or has_ipa(first) or openings[first] > 2
+        return bool(is_a_phone) and len(first) < 5 and _is_like_a_word(last, letters=3)
+
+    swapped = [items for items in rows if len(items) > 1 and is_swapped(items[0], items[-1])]
+    if 2 * len(swapped) > len(rows):
+        raise UserError(
+            f"{path} has its phones first and its words last, as in {' '.join(swapped[0])!r}: "
+            "swap its two columns"
+        )
 
 
 def _entry(line: str, comma: str | None) -> tuple[str, float, tuple[str, ...]]:

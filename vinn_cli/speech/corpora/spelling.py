@@ -123,6 +123,12 @@ def _usual_spellings(items: Iterable[str], look: Callable[[str], str], kind: str
         if commonest.setdefault(look(item), item) != item:
             usual[item] = commonest[look(item)]
     if usual:
-        pairs = ", ".join(f"{rare!a} as {common!a}" for rare, common in usual.items())
+        pairs = ", ".join(f"{_with_codes(a, b)} as {_with_codes(b, a)}" for a, b in usual.items())
         log.warning("%s that look alike are read as one: %s", kind, pairs)
     return usual
+
+
+def _with_codes(text: str, alike: str) -> str:
+    """Add the codes of the letters that set it apart from its look-alike."""
+    codes = " ".join(f"U+{ord(letter):04X}" for letter in text if letter not in alike)
+    return f"{text} ({codes})" if codes else text

@@ -40,6 +40,6 @@ def _examined(place: Path, path: Path, size: int, modified: int) -> AudioFile:
         return found
     from vinn_cli.speech.formats import ffmpeg  # most corpora do without this slow import
 
-    if found and ffmpeg.is_all_of_the_mp3(found):
-        return found
-    return ffmpeg.examine(path, parts or (range(size),))
+    if not (found and ffmpeg.is_all_of_the_mp3(found)):
+        found = ffmpeg.examine(path, parts or (range(size),))
+    return found._replace(mp3_lead=ffmpeg.mp3_lead(found))

@@ -19,6 +19,8 @@ class AudioFile(NamedTuple):
     is_lossless: bool
     seeks_exactly: bool
     ffmpeg_parts: tuple[range, ...] = ()  # the bytes of each recording in it, if FFmpeg reads it
+    has_gaps: bool = False  # its sound starts late or lacks packets, where a player is silent
+    mp3_lead: int | None = None  # the samples of an MP3's frames that come before its sound
 
     @property
     def seconds(self) -> float:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from http import HTTPStatus
 from pathlib import Path
 
 from vinn_cli.errors import UserError, first_line
@@ -11,6 +12,7 @@ log = logging.getLogger(__name__)
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 UNNAMED = "unnamed-folder"  # a .vinn file holds this in place of a folder's path
+_LONGEST_WAIT_SECONDS = 5
 
 
 def name_or_folder(model: str) -> str:
@@ -69,6 +71,18 @@ def _on_this_machine(model: str, name: str) -> Path | None:
     return Path(cached) if isinstance(cached, str) else None
 
 
+class _RateLimited(Exception):
+    """Its argument is the seconds that Hugging Face asks us to wait."""
+
+
+def _refuse_a_long_wait(record: logging.LogRecord) -> bool:
+    """The library offers no limit on its waits, but logs each one just before it sleeps."""
+    wait = re.match(r"Rate limited. Waiting ([\d.]+)s", record.getMessage())
+    if wait and float(wait[1]) > _LONGEST_WAIT_SECONDS:
+        raise _RateLimited(float(wait[1]))
+    return False
+
+
 def _download(model: str, name: str) -> Path:
     from huggingface_hub import errors, hf_hub_download
 
@@ -76,6 +90,10 @@ def _download(model: str, name: str) -> Path:
         log.info("Downloading %s from Hugging Face, once", model)
     # It would print a line for each attempt to connect.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    retries = logging.getLogger("huggingface_hub.utils._http")
+    retries.setLevel(logging.WARNING)
+    retries.addFilter(_refuse_a_long_wait)
+    advice = "go online once"
     try:
         return Path(hf_hub_download(model, name))
     except errors.RepositoryNotFoundError:
@@ -84,11 +102,19 @@ def _download(model: str, name: str) -> Path:
         ) from None
     except errors.RemoteEntryNotFoundError:
         raise UserError(f"{model} has no {name}, and no other form of a Whisper is read") from None
+    except _RateLimited as limit:
+        reason = "Hugging Face is limiting the requests from this address"
+        advice = f"try again in {limit.args[0]:.0f} seconds"
+    except errors.HfHubHTTPError as error:
+        reason, advice = first_line(error), "try again later"
+        if error.response.status_code == HTTPStatus.UNAUTHORIZED:
+            reason = "Hugging Face rejects your token"
+            advice = "renew HF_TOKEN or run `hf auth logout`, as an open model needs no token"
     except errors.LocalEntryNotFoundError:
         reason = "Hugging Face is out of reach, or refuses"
     except Exception as error:  # its HTTP library's errors have no base in common with its own
         reason = first_line(error)
     raise UserError(
-        f"cannot download {model} ({reason}): go online once, or put its {CONFIG} and {WEIGHTS} "
+        f"cannot download {model} ({reason}): {advice}, or put its {CONFIG} and {WEIGHTS} "
         "in a folder and add features.model=DIR. The model english-small needs no download"
     )

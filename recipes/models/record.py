@@ -1,0 +1,37 @@
+"""Write again the packaged models' records of the speech that they have met. Their weights stay.
+
+Usage: python -m recipes.models.record [data.root=DIR]
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+from vinn_cli.experiments.provenance import as_trained
+from vinn_cli.files import write_output
+from vinn_cli.heard import Heard
+from vinn_cli.resolving.overrides import amend
+from vinn_cli.runs.exported import ExportedFile, Stored, file_bytes
+from vinn_cli.runs.folder import HEARD, RunFolder, heard_text
+from vinn_cli.runs.packaged import MODELS
+from vinn_cli.speech.prepared import read_without_features
+
+PUBLISHED_COPY = Path("results/minilibri-modern/recogniser.vinn")
+
+
+def record_of(model: Stored, words: list[str]) -> Heard:
+    corpus = as_trained(model, read_without_features(amend(model.read_settings(), words)))
+    if corpus is None:
+        raise SystemExit(f"that is not the corpus that trained {model.path}")
+    return corpus.heard(trains_on_valid=False)
+
+
+def main(words: list[str]) -> None:
+    run, file = RunFolder(MODELS["english"]), ExportedFile(MODELS["english-small"])
+    write_output(run.path / HEARD, heard_text(record_of(run, words)))
+    write_output(file.path, file_bytes(file.contents._replace(heard=record_of(file, words))))
+    shutil.copy(file.path, PUBLISHED_COPY)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

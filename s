@@ -1,0 +1,2 @@
+Read from file: "a.mp3"
+Save as WAV file: "p.wav"
