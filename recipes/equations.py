@@ -7,6 +7,7 @@ import itertools
 import json
 from contextlib import suppress
 
+from vinn_cli import edits
 from vinn_cli.compatibility import check_parts
 from vinn_cli.errors import UserError
 from vinn_cli.resolving.groups import Groups
@@ -26,5 +27,10 @@ def all_trials() -> dict[str, float]:
     return trials
 
 
+def all_digests() -> dict[str, str]:
+    return {file: edits.code_digest(file) for file in edits.FEATURES + edits.TRAINING}
+
+
 if __name__ == "__main__":
     UNEDITED.write_text(json.dumps(all_trials(), indent=1, sort_keys=True) + "\n")
+    edits.UNEDITED.write_text(json.dumps(all_digests(), indent=1, sort_keys=True) + "\n")

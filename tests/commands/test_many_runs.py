@@ -113,6 +113,25 @@ def test_a_saved_ensemble_counts_once_and_ends_with_any_of_its_models(vinn, runs
     assert [line["row"] for line in left] == ["maximum_likelihood"]
 
 
+def test_an_ensemble_has_its_own_line_and_its_members_keep_theirs(vinn, runs):
+    vinn("evaluate", runs, "--save", "clean")
+    before = as_json(vinn, "report", runs, "--scored", "clean")
+    members = of_row(runs, "maximum_likelihood")
+    figures = as_json(vinn, "evaluate", *members, "--ensemble", "--save", "clean")
+    lines = {line["name"]: line for line in as_json(vinn, "report", runs, "--scored", "clean")}
+    assert lines.pop("Maximum likelihood, ensemble of 3")["error"] == figures["error"]
+    assert list(lines.values()) == before
+
+
+def test_an_ensemble_of_two_does_not_depend_on_their_order(vinn, runs):
+    good, poor, _ = of_row(runs, "maximum_likelihood")
+    errors = [
+        as_json(vinn, "evaluate", *pair, "--ensemble")["error"]
+        for pair in [(good, poor), (poor, good)]
+    ]
+    assert errors[0] == errors[1] < read_result(poor)["error"]
+
+
 @pytest.mark.parametrize("metric", ["error", "nll", "ece"])
 def test_each_metric_is_reported_with_its_interval(vinn, runs, metric):
     from vinn_cli.reporting.scored import rates_of

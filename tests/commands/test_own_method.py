@@ -27,7 +27,7 @@ OWN = ["model=conv_gru", "model.size=8", "row=heavy_tails"]
 
 
 def forget_modules():
-    for name in ("lab", "shared_noise", "noisy"):
+    for name in ("lab", "shared_noise", "noisy", "watchful", "notebook"):
         sys.modules.pop(name, None)
 
 
@@ -287,3 +287,43 @@ def test_a_faulty_optimiser_or_augmentation_is_named_before_any_work(
     (lab / file).write_text((lab / file).read_text().replace(old, new))
     outcome = vinn(*words, "optimizer=rmsprop", "augment=noisy", "data.path=absent.tsv")
     assert re.search(message, outcome.err), outcome.err
+
+
+WATCHFUL = """
+from notebook import seen
+from vinn_cli.variational.posteriors import GaussPosterior
+
+class Watchful(GaussPosterior):
+    def draw(self, noise):
+        seen.append(self.training)
+        return super().draw(noise)
+"""
+
+
+@pytest.fixture
+def watchful(lab):
+    (lab / "watchful.py").write_text(WATCHFUL)
+    (lab / "notebook.py").write_text("seen = []\n")
+    (lab / "posterior").mkdir(exist_ok=True)
+    (lab / "posterior/watchful.yaml").write_text("_target_: watchful.Watchful\nsigma: 0.05\n")
+    return ["posterior=watchful", "prior=uniform"]
+
+
+def test_an_edit_to_an_imported_module_makes_a_new_run(vinn, words, watchful, lab, tmp_path):
+    assert vinn(*words, *watchful).status == 0
+    assert "Already finished" in vinn(*words, *watchful).err
+    (lab / "notebook.py").write_text("seen = list()\n")
+    forget_modules()
+    assert "Already finished" not in vinn(*words, *watchful).err
+    assert len(list((tmp_path / "runs").glob("tones*"))) == 2
+
+
+def test_a_posterior_is_in_training_only_while_it_is_updated(vinn, words, watchful, tmp_path):
+    vinn(*words, *watchful)
+    seen = sys.modules["notebook"].seen
+    assert True in seen
+    seen.clear()
+    assert (
+        vinn("evaluate", only_run(tmp_path / "runs"), "--trust-code", "--samples", "2").status == 0
+    )
+    assert seen and not any(seen)

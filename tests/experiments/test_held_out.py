@@ -281,3 +281,29 @@ def test_no_history_puts_trained_speech_into_a_test_figure(
         spans[:] = [*spans[:4], (14, 0.1, 14)]
         write(split="test")
         assert "new.wav@0.1" in evaluate(model)
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_any_span_of_a_converted_recording_is_known_and_a_lossy_one_gives_no_zero(vinn, exported):
+    rows = []
+    for number, split in enumerate(["train", "train", "valid", "test"]):
+        samples = np.int16(32767 * speak("abcdabcd", seed=number))
+        for ending in ("flac", "wav", "mp3"):
+            write_audio(Path(f"{number}.{ending}").absolute(), samples)
+        rows.append(
+            {"path": f"{number}.flac", "start": 0, "end": 1, "phones": "a b", "split": split}
+        )
+    write_rows("own.csv", rows)
+    vinn("train", *small_run("own.csv", "runs"))
+    model = only_run(Path("runs"))
+    if exported:
+        vinn("export", model, "--output", model := "a.vinn")
+
+    def figures(ending):
+        span = {"start": 0.2, "end": 0.9, "phones": "a b", "split": "test"}
+        write_rows("other.csv", [{"path": f"{number}.{ending}"} | span for number in (0, 1, 3)])
+        found = vinn("evaluate", model, "data.path=other.csv", "--format", "json").json()
+        return found["utterances"], found["left_out"], found["trained_on"]
+
+    assert figures("wav") == (1, 2, 0)
+    assert figures("mp3") == (3, 0, None)

@@ -225,3 +225,11 @@ def test_the_packaged_weights_are_the_same_from_a_cache_even_if_damaged(tmp_path
     for content in (whole := kept.read_bytes(), whole[:-1] + b"?"):
         kept.write_bytes(content)
         assert np.array_equal(open_stored("english-small").read_model().values["weights"], decoded)
+
+
+def test_a_file_of_format_2_opens_and_says_when_it_cannot_tell(vinn, manifest):
+    stored = STORED / "format2.vinn"
+    figures = vinn("evaluate", stored, "--format", "json").json()
+    assert figures["trained_on"] == 0 and figures["utterances"] > 40
+    other = vinn("evaluate", stored, "data=manifest", f"data.path={manifest}", "--format", "json")
+    assert "cannot tell" in other.err and other.json()["trained_on"] is None

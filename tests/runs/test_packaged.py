@@ -8,6 +8,7 @@ from helpers import PROMPTS, ROOT, only_run, read_result
 
 import vinn_cli
 from vinn_cli.resolving.overrides import resolve
+from vinn_cli.runs.exported import open_stored
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import Identity
 from vinn_cli.runs.packaged import MODELS
@@ -77,3 +78,9 @@ def test_a_folder_of_runs_may_have_a_models_name(vinn, trained, tmp_path):
     shutil.copytree(trained["delta"], tmp_path / "english/one")
     (line,) = vinn("report", "english", "--no-paper", "--format", "json").json()
     assert line["corpus"] == "tones"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_knows_its_recordings_in_any_lossless_form(name):
+    heard = open_stored(name).read_heard()
+    assert heard.knows_recordings

@@ -15,7 +15,9 @@ from vinn_cli.runs.folder import FORMAT
 from vinn_cli.runs.identity import LIMITS, deciding_settings, short_digest
 
 FOLDER = Path(__file__).parent / "stored"
-STORED = sorted([*FOLDER.glob("format*/*"), *FOLDER.glob("fdc0f3b/*adaptive*")])
+STORED = sorted(
+    [*FOLDER.glob("format*/*"), *FOLDER.glob("fdc0f3b/*adaptive*"), *FOLDER.glob("cdf88a6/*seed0*")]
+)
 # Commands as typed to each release, with the folders and the hashes that it gave them.
 EARLIER, LATEST = (json.loads((FOLDER / f"{n}.json").read_text()) for n in ("4ee801a", "fdc0f3b"))
 
@@ -114,3 +116,10 @@ def test_a_decoded_folder_is_still_a_run(vinn):
     (decoded,) = restored(*LATEST["runs"].values()).glob("decoded/*")
     again = vinn("evaluate", decoded, "--format", "json").json()["error"]
     assert again == pytest.approx(read_result(decoded)["error"], abs=0.3)
+
+
+def test_an_ensemble_that_a_release_saved_over_its_members_is_shown_as_one(vinn):
+    shutil.copytree(FOLDER / "cdf88a6", "runs")
+    (line,) = vinn("report", "runs", "--scored", "clean", "--format", "json").json()
+    assert line["name"] == "Maximum likelihood, ensemble of 2"
+    assert "add --force" in vinn("evaluate", "runs", "--save", "clean").err

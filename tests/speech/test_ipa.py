@@ -22,6 +22,12 @@ from vinn_cli.speech.corpora.english_words import PHONES
         ("t͡sʰã:ŋ˧˥", "t͡sʰ ãː ŋ ˧˥"),
         ("gçɔʏ̯", "ɡ ç ɔʏ̯"),
         ("<unk>", "<unk>"),
+        ("aⁿda", "a ⁿd a"),
+        ("ⁿda", "ⁿd a"),
+        ("ʰta", "ʰt a"),
+        ("áɪ", "áɪ"),
+        ("t̠ʃ", "t̠ʃ"),
+        ("mɔ⁵⁵", "m ɔ ⁵⁵"),
     ],
 )
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
@@ -43,6 +49,10 @@ def test_our_ipa_is_matched_with_arpabet_both_ways():
     assert ipa.matched(PHONES, list(ipa.OF_ARPABET.values())) == ipa.OF_ARPABET
     back = ipa.matched(ipa.OF_ARPABET.values(), PHONES)
     assert [back[ipa.OF_ARPABET[phone]] for phone in PHONES] == list(PHONES)
+
+
+def test_a_hooked_schwa_is_er():
+    assert ipa.matched(ipa.cut("ə˞"), PHONES) == {"ə˞": "er"}
 
 
 def test_other_spellings_match_and_y_does_not():

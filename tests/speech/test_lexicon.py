@@ -77,6 +77,19 @@ def test_one_lexicon_has_one_phone_set(tmp_path):
     assert phones_of(tmp_path, lexicon + many + "THE DH AX\n", "YES") == "y eh s"
 
 
+@pytest.mark.parametrize(
+    "title", ["Lexicon of English, 2020", "word\tphones", "Notes\n\nWord Sounds"]
+)
+def test_a_title_is_passed_over(tmp_path, title):
+    (tmp_path / "lexicon").write_text(f"{title}\nyes\ty eh s\nno\tn ow\n")
+    assert read_lexicon(tmp_path / "lexicon") == {"yes": ("y", "eh", "s"), "no": ("n", "ow")}
+
+
+def test_swapped_columns_are_named(tmp_path):
+    with pytest.raises(UserError, match="phones first and its words last"):
+        phones_of(tmp_path, "y eh s\tyes\nn eh v er\tnever\ng ow\tgo\n", "yes")
+
+
 def test_turkish_capitals(tmp_path):
     lexicon = "iki\ti k i\n\u0131l\u0131k\t\u026f l \u026f k\nit\tx\n"
     assert phones_of(tmp_path, lexicon, "İki ILIK IT") == "i k i \u026f l \u026f k x"

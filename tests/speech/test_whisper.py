@@ -2,12 +2,16 @@
 
 import json
 import shutil
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from helpers import speak, write_audio, write_whisper
+from huggingface_hub import hf_hub_download
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -155,3 +159,28 @@ def test_another_is_downloaded_only_when_asked_for(downloads, model):
     assert not downloads
     fetch_as_asked(model)
     assert features_of(model).digest and len(downloads) == 2
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(429, r"limiting the requests.* in 30\d seconds"), (401, "rejects your token")],
+)
+def test_a_refusal_is_named_at_once(hub, monkeypatch, status, message):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(status)
+            self.send_header("RateLimit", '"resolvers";r=0;t=300')
+            self.send_header("X-Error-Message", "Invalid credentials in Authorization header")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        download = partial(hf_hub_download, endpoint=f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        try:
+            with pytest.raises(UserError, match=message):
+                features_of("openai/whisper-tiny")
+        finally:
+            server.shutdown()

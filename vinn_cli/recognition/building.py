@@ -81,6 +81,7 @@ def _users_posterior(
         raise UserError(f"{name} must be a subclass of vinn_cli.variational.Posterior")
     with blaming(f"{name}({', '.join(['weights', 'prior', *section.options()])})"):
         posterior = build_posterior(kind, weights, shapes, prior, **arguments_of(section))
+    posterior.eval()
     for method, arguments, shape in (
         ("draw", {"noise": Noise()}, weights.shape),
         ("expected_weights", {}, weights.shape),

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vinn_cli import edits
 from vinn_cli.config import ONE_CORE, CustomFeatures, Features, Machine, Whisper
 from vinn_cli.console import progress
 from vinn_cli.cores import in_parallel
@@ -166,6 +167,7 @@ def features_folder(settings: Features) -> Path:
             "custom",
             "".join([*source_of(settings.target), *imported_source_of(settings.target), trial]),
         )
+    code += "".join(edits.edits_to(edits.FEATURES).values())
     kind = json.dumps([_FEATURES_VERSION, values], sort_keys=True) + code
     return cache_root() / "features" / f"{name}-{_digest(kind.encode())[:16]}"
 

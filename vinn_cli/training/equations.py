@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli import config
+from vinn_cli import config, edits
 from vinn_cli.backends.reference.update import Update
 from vinn_cli.backends.self_check import Rehearsal
 from vinn_cli.errors import UserError
@@ -72,11 +72,12 @@ _GUARDS: dict[str, Any] = {
 def digest_of_edits(settings: config.Settings) -> str | None:
     """None if the equations that it uses are the package's own."""
     unedited = json.loads(UNEDITED.read_bytes())
-    edited = {
+    edited: dict[str, object] = {
         name: round(value, 4)
         for name, value in trials_of(settings).items()
         if not abs(value - unedited.get(name, np.inf)) <= _TOLERANCE
     }
+    edited |= edits.edits_to(edits.FEATURES + edits.TRAINING)
     return short_digest(edited) if edited else None
 
 

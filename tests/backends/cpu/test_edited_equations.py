@@ -7,7 +7,8 @@ import pytest
 import torch
 from helpers import ROOT, kernel_follows_equations, only_run, read_history
 
-from recipes.equations import all_trials
+from recipes.equations import all_digests, all_trials
+from vinn_cli import edits
 from vinn_cli.backends.cpu import backend
 from vinn_cli.backends.reference import optimizers
 from vinn_cli.networks import ctc
@@ -110,6 +111,24 @@ def test_the_record_of_the_equations_is_what_they_give():
     """If you have changed one for all users, run `python -m recipes.equations`."""
     recorded = json.loads(equations.UNEDITED.read_bytes())
     assert all_trials() == pytest.approx(recorded, abs=1e-7, rel=0) and len(recorded) > 30
+    assert all_digests() == json.loads(edits.UNEDITED.read_bytes())
+
+
+@pytest.mark.parametrize("file", ["speech/features.py", "training/stopping.py"])
+def test_an_edit_that_no_trial_sees_makes_a_new_run(train, tmp_path, monkeypatch, file):
+    copy = shutil.copytree(
+        ROOT / "vinn_cli", tmp_path / "copy", ignore=shutil.ignore_patterns("*.opus")
+    )
+    monkeypatch.setattr(edits, "_PACKAGE", copy)
+    monkeypatch.setattr(edits, "edits_to", edits.edits_to.__wrapped__)
+    train()
+    original = (copy / file).read_text()
+    (copy / file).write_text(f"# A note.\n{original}")
+    assert "Already finished" in train().err
+    (copy / file).write_text(f"{original}LIMIT = 3\n")
+    again = train().err
+    assert "Already finished" not in again
+    assert ("Computing fbank features" in again) == (file in edits.FEATURES)
 
 
 @pytest.fixture
