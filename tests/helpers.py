@@ -14,7 +14,7 @@ import soundfile
 import torch
 
 ROOT = Path(__file__).parents[1]
-PROMPTS = ROOT / "vinn_cli/speech/corpora/prompts/audio"
+PROMPTS = ROOT / "vinn_cli/assets/prompts/audio"
 TONES = {"a": 300, "b": 900, "c": 1800, "d": 3000}
 VINN = [sys.executable, "-m", "vinn_cli"]
 LAUNCHERS = ["joblib", "submitit_local"] if hasattr(signal, "SIGUSR2") else ["joblib"]
@@ -136,9 +136,14 @@ def slopes(value, posterior):
     return list(torch.autograd.grad(value, parameters, materialize_grads=True))
 
 
+def manual_page(name):
+    (page,) = (ROOT / "docs").rglob(name)
+    return page
+
+
 def listings(page):
     """The files that a page of the manual shows, by name."""
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    text = manual_page(page).read_text(encoding="utf-8")
     return dict(re.findall(r"^`([\w/.]+)`\n\n```\w+\n(.*?)```", text, re.S | re.M))
 
 

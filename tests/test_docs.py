@@ -7,10 +7,10 @@ import tomllib
 
 import pytest
 import yaml
-from helpers import ROOT, listings, save_listings, speak, write_audio
+from helpers import ROOT, listings, manual_page, save_listings, speak, write_audio
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-RECORDING = "vinn_cli/speech/corpora/prompts/audio/vm-tooshort.opus"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+RECORDING = "vinn_cli/assets/prompts/audio/vm-tooshort.opus"
 
 
 def prose(page):
@@ -54,7 +54,7 @@ def test_the_citation_has_the_version():
     ],
 )
 def test_a_page_shows_each_kept_row_as_its_report_does(results, shown_in):
-    page = prose(ROOT / "docs" / shown_in)
+    page = prose(manual_page(shown_in))
     for row in json.loads((ROOT / "results" / results / "table.json").read_bytes()):
         errors = " | ".join(f"{row[name]:.1f}" for name in ("valid_error", "error", "ngram_error"))
         assert f"| {row['name']} | {row['seeds']} | {errors} |" in page
@@ -75,7 +75,7 @@ def test_the_tutorial_runs(vinn, tmp_path, monkeypatch, whisper, hub):
     for name, tones in {"one": "abcd", "two": "bcda", "ten": "cdab"}.items():
         write_audio(tmp_path / f"speech/{name}.wav", speak(tones, rate=16000), rate=16000)
 
-    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/start/tutorial.md").read_text(encoding="utf-8")
     commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines()
     run = None
     for command in commands:

@@ -13,7 +13,7 @@ def test_the_wheel_holds_its_configs_its_models_and_a_small_credited_corpus(tmp_
     assert Path(wheel).stat().st_size < 12_000_000
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
-    prompts = tmp_path / "site/vinn_cli/speech/corpora/prompts"
+    prompts = tmp_path / "site/vinn_cli/assets/prompts"
     assert "Allison Smith" in (prompts / "LICENSE").read_text()
     program = f"""
 from vinn_cli import main, shipped

@@ -1,4 +1,4 @@
-"""The figures of docs/phonetics.md, on the TIMIT sample. They choose nothing.
+"""The figures of docs/recogniser/phonetics.md, on the TIMIT sample. They choose nothing.
 
 Usage: python -m recipes.alignment.measure TIMIT_SAMPLE_DIR >results/alignment/sample.csv
 """

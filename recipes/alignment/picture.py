@@ -1,4 +1,4 @@
-"""Draw an alignment over its spectrogram, for docs/phonetics.md.
+"""Draw an alignment over its spectrogram, for docs/recogniser/phonetics.md.
 
 Usage: python -m recipes.alignment.picture TEST_CLEAN_DIR
 """

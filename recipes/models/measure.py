@@ -1,4 +1,4 @@
-"""The figures of docs/models.md, for one model. They choose nothing.
+"""The figures of docs/recogniser/models.md, for one model. They choose nothing.
 
 Usage: python -m recipes.models.measure MODEL TIMIT_SAMPLE_DIR NOISE_DIR ROOMS_DIR [data.root=DIR]
 """

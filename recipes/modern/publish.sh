@@ -14,6 +14,6 @@ for run in results/runs/minilibri-modern/*-adaptive_weight_noise-seed0-*; do
     grep -qs '"status": "finished"' "$run/result.json" || continue
     cp "$run/model.safetensors" "$output/$(basename "$run")"
     vinn export "$output/$(basename "$run")" "$@" --output "$output/recogniser.vinn" --force
-    cp "$output/recogniser.vinn" vinn_cli/models/english-small.vinn
+    cp "$output/recogniser.vinn" vinn_cli/assets/models/english-small.vinn
     vinn prune "$run" "$@" --format markdown >"$output/pruning.md"
 done

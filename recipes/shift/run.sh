@@ -27,7 +27,7 @@ reuse() {
 root=$*
 # The runs behind english-small and english are kept with their weights, and not trained again.
 reuse minilibri-modern
-reuse minilibri-whisper vinn_cli/models/english
+reuse minilibri-whisper vinn_cli/assets/models/english
 
 table minilibri-modern maximum_likelihood,weight_noise,adaptive_weight_noise,later/dropout "$@"
 table minilibri-whisper 'glob([*,later/*],exclude=later/layer_prior)' features=whisper "$@"

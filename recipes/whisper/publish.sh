@@ -2,7 +2,7 @@
 # Add the finished runs to results/minilibri-whisper. The first seed of adaptive weight noise is `english`.
 # Usage: recipes/whisper/publish.sh, after `make whisper`
 set -eu
-english=vinn_cli/models/english
+english=vinn_cli/assets/models/english
 
 recipes/keep.sh minilibri-whisper --against maximum_likelihood --no-paper
 for run in results/runs/minilibri-whisper/*-adaptive_weight_noise-seed0-*; do

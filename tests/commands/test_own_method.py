@@ -1,4 +1,4 @@
-"""The files of docs/own-method.md and the tutorial, used as the former says."""
+"""The files of docs/methods/own-method.md and the tutorial, used as the former says."""
 
 import re
 import runpy

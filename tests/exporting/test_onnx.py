@@ -8,7 +8,7 @@ from helpers import ROOT, only_run, speak, write_audio
 
 import vinn_cli
 
-PAGE = ROOT / "docs/export.md"
+PAGE = ROOT / "docs/recogniser/export.md"
 
 
 @pytest.mark.parametrize(

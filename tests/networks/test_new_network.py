@@ -1,4 +1,4 @@
-"""The steps of docs/development.md, taken in a copy of the package."""
+"""The steps of docs/development/development.md, taken in a copy of the package."""
 
 import os
 import re
@@ -13,7 +13,10 @@ def test_a_network_needs_its_file_its_yaml_and_its_schema_entry(manifest, tmp_pa
         unneeded = shutil.ignore_patterns("models", "prompts", "*.tsv")
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=unneeded)
     save_listings("development.md", tmp_path)
-    page, schema = (ROOT / "docs/development.md").read_text(), tmp_path / "vinn_cli/config.py"
+    page, schema = (
+        (ROOT / "docs/development/development.md").read_text(),
+        tmp_path / "vinn_cli/config.py",
+    )
     entry = re.search(r"```python\n(class WindowModel.*?)```", page, re.S)[1]
     text = schema.read_text().replace("class Prompts(", f"{entry}\n\nclass Prompts(")
     schema.write_text(text.replace("_Open[SequenceModel", "_Open[WindowModel | SequenceModel"))

@@ -30,7 +30,7 @@ def real_encoder():
 
 def test_english_hears_a_recording_with_draws(vinn, real_encoder):
     shown = vinn("transcribe", "english", PROMPT).out.split("\t")[1]
-    assert shown in (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    assert shown in (ROOT / "docs/start/tutorial.md").read_text(encoding="utf-8")
     _, phones, confidence = vinn("transcribe", "english", PROMPT, "--samples", "4").out.split("\t")
     assert score("", SAID.split(), phones.split()).errors <= 1
     assert 0.5 < float(confidence) <= 1

@@ -20,7 +20,7 @@ POSTERIORS = ["delta", "gauss", "dropout", "spike_slab"]
 
 
 def test_the_documented_example_runs_without_hydra_or_speech():
-    page = (ROOT / "docs" / "python.md").read_text().partition("## Any")[2]
+    page = (ROOT / "docs/recogniser/python.md").read_text().partition("## Any")[2]
     checks = """
 import sys
 assert not {"hydra", "omegaconf", "torchaudio", "soundfile", "vinn_cli.speech"} & set(sys.modules)

@@ -1,4 +1,4 @@
-"""The rules by which a choice brings values of its own. docs/settings.md describes their form."""
+"""The rules by which a choice brings values of its own. docs/reference/settings.md describes their form."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""A .vinn file: all that transcribing needs. docs/export.md describes its bytes.
+"""A .vinn file: all that transcribing needs. docs/recogniser/export.md describes its bytes.
 
 People send these to each other, so nothing in one is trusted, even under a right checksum.
 """

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from vinn_cli.assets import ASSETS_DIR
 from vinn_cli.errors import UserError
 from vinn_cli.runs.folder import RESULT
 
-_FOLDER = Path(__file__).parents[1] / "models"
+_FOLDER = ASSETS_DIR / "models"
 MODELS = {"english": _FOLDER / "english", "english-small": _FOLDER / "english-small.vinn"}
 
 

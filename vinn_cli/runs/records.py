@@ -1,4 +1,4 @@
-"""What a run records: its result, and a line for each epoch. docs/runs.md explains the fields."""
+"""What a run records: its result, and a line for each epoch. docs/reference/runs.md explains the fields."""
 
 import math
 from collections.abc import Mapping

@@ -16,7 +16,7 @@ _RATE = 16000
 STEP_SECONDS = 512 / _RATE  # the detector gives a probability for each
 PIECE_SECONDS = 32  # a whole number of steps, and of samples at any rate
 
-# docs/models.md says how these were chosen.
+# docs/recogniser/models.md says how these were chosen.
 _THRESHOLD = 0.35
 _LEAST_SPEECH, _LEAST_PAUSE = 0.06, 0.6  # in seconds
 _MARGIN_BEFORE, _MARGIN_AFTER = 0.2, 0.2  # for weak sounds at the edges, which the detector misses

@@ -5,7 +5,6 @@ from pocketsphinx's times for minilibri (recipes/alignment/train.py).
 """
 
 import functools
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +12,11 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from vinn_cli.assets import ASSETS_DIR
 from vinn_cli.speech.corpora.english_words import PHONES
 from vinn_cli.speech.samples import resampled
 
-WEIGHTS = Path(__file__).parents[1] / "models" / "phone_edges.safetensors"
+WEIGHTS = ASSETS_DIR / "models" / "phone_edges.safetensors"
 STEP_SECONDS = 0.01  # step k is centred on the time k * STEP_SECONDS
 PAUSE, ANY_PHONE = len(PHONES), len(PHONES) + 1  # the kinds that follow ARPAbet's
 KINDS = len(PHONES) + 2

@@ -10,7 +10,7 @@ from vinn_cli.config import Features, Whisper
 from vinn_cli.speech.audio import Sound, Tape
 from vinn_cli.speech.detection import STEP_SECONDS, Interval, Survey
 
-# All in seconds. docs/models.md says how they were chosen.
+# All in seconds. docs/recogniser/models.md says how they were chosen.
 _LONGEST_UNCUT = 30
 _SHORTEST_CUT, _LONGEST_CUT = 3, 28
 _OVERLAP = 1  # on each side of a cut

@@ -2,7 +2,7 @@ import re
 
 from helpers import ROOT
 
-PAGE = ROOT / "docs/kernels.md"
+PAGE = ROOT / "docs/development/kernels.md"
 
 
 def test_the_worked_example_runs(capsys):

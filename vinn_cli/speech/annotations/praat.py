@@ -4,6 +4,7 @@ import functools
 import re
 from pathlib import Path
 
+from vinn_cli.assets import ASSETS_DIR
 from vinn_cli.speech.formats import examine
 
 # Praat decodes every frame of an MP3, the encoder's header too, and drops so many samples.
@@ -20,7 +21,7 @@ def with_unicode(text: str) -> str:
 @functools.cache
 def _trigraphs() -> dict[str, str]:
     """Those of Praat 6.3. A line has a trigraph, and then its code points."""
-    lines = Path(__file__).with_name("trigraphs.tsv").read_text().splitlines()
+    lines = (ASSETS_DIR / "trigraphs.tsv").read_text().splitlines()
     return {
         code: "".join(chr(int(point, 16)) for point in points)
         for code, *points in map(str.split, lines)

@@ -2,9 +2,10 @@
 
 import functools
 import lzma
-from pathlib import Path
 
-FILE = Path(__file__).parent / "cmudict" / "cmudict.tsv.xz"
+from vinn_cli.assets import ASSETS_DIR
+
+FILE = ASSETS_DIR / "cmudict" / "cmudict.tsv.xz"
 NAME = "the CMU Pronouncing Dictionary"
 PHONES = (
     *("aa", "ae", "ah", "ao", "aw", "ay", "b", "ch", "d", "dh", "eh", "er", "ey", "f", "g", "hh"),

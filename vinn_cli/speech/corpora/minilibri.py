@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from vinn_cli.assets import ASSETS_DIR
 from vinn_cli.errors import UserError, listed
 from vinn_cli.files import cache_root
 from vinn_cli.speech.corpora.download import Archive, subset_of
@@ -13,7 +14,7 @@ from vinn_cli.speech.corpora.librispeech import read_transcripts
 from vinn_cli.speech.corpora.timit_protocol import with_graves_validation
 from vinn_cli.speech.corpus import Corpus, Span, Utterance
 
-TABLES = Path(__file__).parent / "minilibri_cuts"
+TABLES = ASSETS_DIR / "minilibri_cuts"
 SUBSET = "train-clean-5"
 ARCHIVE = Archive(
     f"https://www.openslr.org/resources/31/{SUBSET}.tar.gz",

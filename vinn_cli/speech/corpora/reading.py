@@ -1,8 +1,7 @@
 """From a corpus's settings to its reader."""
 
-from pathlib import Path
-
 from vinn_cli import config
+from vinn_cli.assets import ASSETS_DIR
 from vinn_cli.shipped import shipped
 from vinn_cli.speech.corpora.an4 import read_an4
 from vinn_cli.speech.corpora.annotated import read_annotated
@@ -16,7 +15,7 @@ from vinn_cli.speech.corpora.timit import read_timit
 from vinn_cli.speech.corpus import Corpus
 from vinn_cli.speech.oddities import warn_of_shared_speakers
 
-PROMPTS = Path(__file__).parent / "prompts" / "manifest.tsv"
+PROMPTS = ASSETS_DIR / "prompts" / "manifest.tsv"
 
 
 def read_corpus(data: config.Data) -> Corpus:

@@ -4,6 +4,7 @@ import csv
 import hashlib
 from pathlib import Path
 
+from vinn_cli.assets import ASSETS_DIR
 from vinn_cli.errors import UserError, listed
 from vinn_cli.speech.corpora import english_words
 from vinn_cli.speech.corpora.download import Archive, subset_of
@@ -11,7 +12,7 @@ from vinn_cli.speech.corpora.labels import pronounced
 from vinn_cli.speech.corpora.librispeech import read_transcripts
 from vinn_cli.speech.corpus import Corpus, Utterance
 
-CHAPTERS = Path(__file__).with_name("test_clean.tsv")
+CHAPTERS = ASSETS_DIR / "test_clean.tsv"
 SUBSET = "test-clean"
 ARCHIVE = Archive(
     f"https://www.openslr.org/resources/12/{SUBSET}.tar.gz",
