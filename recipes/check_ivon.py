@@ -7,10 +7,10 @@ import torch
 from ivon import IVON
 from torch import Tensor
 
-from vinn_cli import config
 from vinn_cli.backends.base import Batch, Pass
 from vinn_cli.backends.reference.optimizers import Ivon
 from vinn_cli.backends.reference.update import Objective, Update
+from vinn_cli.config.optimizer import IvonConfig
 from vinn_cli.variational import GaussPrior, Noise
 from vinn_cli.variational.posteriors import GaussPosterior
 
@@ -28,7 +28,7 @@ class Quartic:
 def main() -> None:
     start, problem, delta = torch.zeros(SIZE), Quartic(), 1 / (ESS * VARIANCE)
     posterior = GaussPosterior(start, GaussPrior(0, VARIANCE), init_sigma=SIGMA)
-    settings = config.Ivon(name="ivon", lr=RATE, momentum=0.9, curvature_rate=1 - BETA2)
+    settings = IvonConfig(name="ivon", lr=RATE, momentum=0.9, curvature_rate=1 - BETA2)
     update = Update(Objective(problem, posterior, ESS, 1), Ivon(posterior, settings, None, SIGMA))
     update.begin(Noise(), 1)
     mean = start.clone().requires_grad_()

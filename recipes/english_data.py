@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pocketsphinx
 
-from vinn_cli.speech.corpora import english_words, test_clean
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.data.corpora import test_clean
+from vinn_cli.phones import cmudict
+from vinn_cli.utils.spreadsheet import table_text
 
 
 def write_dictionary() -> None:
@@ -21,7 +22,7 @@ def write_dictionary() -> None:
         headword, phones = line.split(maxsplit=1)
         entries[headword.partition("(")[0]].append(phones)  # a later one is entered as word(2)
     text = "".join("\t".join([word, *phones]) + "\n" for word, phones in entries.items())
-    english_words.FILE.write_bytes(lzma.compress(text.encode()))
+    cmudict.FILE.write_bytes(lzma.compress(text.encode()))
 
 
 def write_digests(folder: Path) -> None:

@@ -7,12 +7,12 @@ import itertools
 import json
 from contextlib import suppress
 
-from vinn_cli import edits
-from vinn_cli.compatibility import check_parts
-from vinn_cli.errors import UserError
-from vinn_cli.resolving.groups import Groups
-from vinn_cli.resolving.overrides import resolve
+from vinn_cli.compose.groups import Groups
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.config.compatibility import check_parts
 from vinn_cli.training.equations import FORMS, UNEDITED, trials_of
+from vinn_cli.utils import source_edits
+from vinn_cli.utils.errors import UserError
 
 
 def all_trials() -> dict[str, float]:
@@ -28,9 +28,12 @@ def all_trials() -> dict[str, float]:
 
 
 def all_digests() -> dict[str, str]:
-    return {file: edits.code_digest(file) for file in edits.FEATURES + edits.TRAINING}
+    return {
+        file: source_edits.code_digest(file)
+        for file in source_edits.FEATURES + source_edits.TRAINING
+    }
 
 
 if __name__ == "__main__":
     UNEDITED.write_text(json.dumps(all_trials(), indent=1, sort_keys=True) + "\n")
-    edits.UNEDITED.write_text(json.dumps(all_digests(), indent=1, sort_keys=True) + "\n")
+    source_edits.UNEDITED.write_text(json.dumps(all_digests(), indent=1, sort_keys=True) + "\n")

@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 
 from vinn_cli.reporting.statistics import crossed_interval, unit_rates
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.utils.spreadsheet import table_text
 
 SEEDS = [(1, 1), (1, 2), (1, 3), (2, 2), (2, 3), (3, 3)]
 # In points: how a method's effect varies between speakers, and between seeds.

@@ -6,7 +6,7 @@ from typing import Any
 
 from vinn_cli.reporting.loading import Run, load_runs
 from vinn_cli.runs.folder import HISTORY
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.utils.spreadsheet import table_text
 
 FIELDS = (
     *("corpus", "row", "posterior", "prior", "seed", "id", "complexity_weight", "valid_error"),

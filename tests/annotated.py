@@ -4,8 +4,8 @@ import numpy as np
 from helpers import write_audio
 from praatio import textgrid as praatio
 
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech.prepared import checked_corpus
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.data.prepared import checked_corpus
 
 
 def write_grid(path, tiers, form="long_textgrid", encoding="utf-8", seconds=3):

@@ -179,10 +179,10 @@ def rate_for(method, rate=0.0514):
 
 def kernel_follows_equations(settings, is_pruned):
     from vinn_cli.backends.cpu.update import FusedUpdate
-    from vinn_cli.backends.self_check import Rehearsal
-    from vinn_cli.recognition.building import posterior_of
+    from vinn_cli.backends.self_check import SelfCheck
+    from vinn_cli.model.building import posterior_of
 
-    return Rehearsal(settings, posterior_of).follows_equations(FusedUpdate, is_pruned)
+    return SelfCheck(settings, posterior_of).follows_equations(FusedUpdate, is_pruned)
 
 
 def mean_gradient(model):

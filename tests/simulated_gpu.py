@@ -158,7 +158,7 @@ def simulate(monkeypatch):
     }.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
     for module in ("backends.choice", "experiments.memory"):
-        monkeypatch.setattr(f"vinn_cli.{module}.card_or_cpu", lambda asked: CPU)
+        monkeypatch.setattr(f"vinn_cli.{module}.gpu_or_cpu", lambda asked: CPU)
     monkeypatch.setattr(InterpretedFunction, "run", as_one_kernel(InterpretedFunction.run))
     monkeypatch.setattr("vinn_cli.backends.cuda.graphs._forget_capture", lambda *given: None)
     # These take another branch for a tensor on the CPU.

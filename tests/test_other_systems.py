@@ -13,12 +13,12 @@ from torch import distributions
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import vinn_cli
-from vinn_cli import files
 from vinn_cli.backends.cpu.jit import compiler
-from vinn_cli.cores import usable_threads
 from vinn_cli.experiments import memory
-from vinn_cli.recognition.runtime import computing
+from vinn_cli.model.runtime import computing
 from vinn_cli.runs import weight_code
+from vinn_cli.utils import files
+from vinn_cli.utils.cores import usable_threads
 from vinn_cli.variational import GaussPrior, LaplacePrior, UniformPrior, Variational, priors
 from vinn_cli.variational.density import Density
 

@@ -9,8 +9,8 @@ from helpers import ROOT
 from recipes.models import clips
 from recipes.modern import tune
 from recipes.whisper import tune as whisper_tune
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.resolving.words import expand
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.compose.words import expand
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-    from vinn_cli.recognition.trained import Trained
+    from vinn_cli.api import Trained
 
 __all__ = ["load", "results"]
 
@@ -23,16 +23,16 @@ def load(
     `trust_code` lets it import the classes that it names. `encoder` is as `features.model`.
     """
     # Imported here, because torch takes seconds.
-    from vinn_cli.recognition import storage
-    from vinn_cli.recognition.runtime import computing
-    from vinn_cli.recognition.trained import Trained
-    from vinn_cli.runs.exported import open_stored
-    from vinn_cli.speech.whisper.hub import fetch_as_asked, name_or_folder
+    from vinn_cli.api import Trained
+    from vinn_cli.features.whisper.hub import fetch_as_asked, name_or_folder
+    from vinn_cli.model import storage
+    from vinn_cli.model.runtime import computing
+    from vinn_cli.runs.vinn_file import open_stored
 
     source = open_stored(run)
     source.corpus_digest()  # refuses a run that has not finished
     settings = source.read_settings().with_trainer(device="cpu", threads=1)
-    if encoder and settings.features.name == "whisper":
+    if encoder and settings.features.encoder:
         fetch_as_asked(model := name_or_folder(os.fspath(encoder)))
         settings = settings.with_encoder_in(model)
     with computing(threads=1):

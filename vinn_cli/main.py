@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from vinn_cli.console import printable, set_up_logging
-from vinn_cli.errors import UserError, explain
+from vinn_cli.utils.console import printable, set_up_logging
+from vinn_cli.utils.errors import UserError, explain
 
 COMMANDS = {
     "train": "train one run, or with -m a sweep of them",

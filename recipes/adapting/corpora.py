@@ -7,12 +7,12 @@ import re
 import sys
 from pathlib import Path
 
-from vinn_cli.config import Flat
-from vinn_cli.files import replace_file
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech.ipa import OF_ARPABET
-from vinn_cli.speech.prepared import prepare
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.config.base import Flat
+from vinn_cli.data.prepared import prepare
+from vinn_cli.phones.ipa import OF_ARPABET
+from vinn_cli.utils.files import replace_file
+from vinn_cli.utils.spreadsheet import table_text
 
 Row = dict[str, str]
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import soundfile
 
 from recipes.models.clips import peak_megabytes
-from vinn_cli.speech.audio import read_audio
-from vinn_cli.speech.corpora.test_clean import read_test_clean
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.audio.reading import read_audio
+from vinn_cli.data.corpora.test_clean import read_test_clean
+from vinn_cli.utils.spreadsheet import table_text
 
 RATE = 16000
 

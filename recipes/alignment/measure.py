@@ -18,12 +18,12 @@ from scipy.stats import mannwhitneyu
 import vinn_cli
 from recipes.alignment import sphinx
 from recipes.models.clips import placed_in_timit
-from vinn_cli.recognition.aligning import Alignment
-from vinn_cli.recognition.trained import Trained
-from vinn_cli.speech import ipa
-from vinn_cli.speech.audio import read_audio
-from vinn_cli.speech.corpus import Source
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.alignment.aligner import Alignment
+from vinn_cli.api import Trained
+from vinn_cli.audio.reading import read_audio
+from vinn_cli.audio.source import Source
+from vinn_cli.phones import ipa
+from vinn_cli.utils.spreadsheet import table_text
 
 RATE, REPLACED_SHARE = 16000, 0.05
 

@@ -10,11 +10,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import vinn_cli
-from vinn_cli.recognition.aligning import Alignment
+from vinn_cli.alignment.aligner import Alignment
+from vinn_cli.audio.reading import read_audio
+from vinn_cli.data.corpora.test_clean import read_test_clean
+from vinn_cli.phones.ipa import OF_ARPABET
 from vinn_cli.reporting.figures.style import COLOURS, Gallery
-from vinn_cli.speech.audio import read_audio
-from vinn_cli.speech.corpora.test_clean import read_test_clean
-from vinn_cli.speech.ipa import OF_ARPABET
 
 UTTERANCE = "1089-134686-0003"
 WINDOW = np.pad(np.hanning(112), 200)  # of 7 ms, which shows formants and not harmonics

@@ -9,12 +9,12 @@ import joblib
 import numpy as np
 import pocketsphinx
 
-from vinn_cli.files import write_output
-from vinn_cli.speech.audio import read_audio
-from vinn_cli.speech.corpora import english_words
-from vinn_cli.speech.corpora.librispeech import read_transcripts
-from vinn_cli.speech.corpora.minilibri import read_minilibri
-from vinn_cli.speech.corpus import Source
+from vinn_cli.audio.reading import read_audio
+from vinn_cli.audio.source import Source
+from vinn_cli.data.corpora.librispeech import read_transcripts
+from vinn_cli.data.corpora.minilibri import read_minilibri
+from vinn_cli.phones import cmudict
+from vinn_cli.utils.files import write_output
 
 CACHE = Path("results/runs/alignment")
 # It counts time from where a window starts. Two windows' centres meet this much later.
@@ -61,7 +61,7 @@ def aligned(samples: np.ndarray, words: list[str]) -> list[Timed]:
         Timed(phone.name.lower(), *(frame / 100 + CENTRING_SECONDS for frame in frames))
         for phone in decoder.get_alignment().phones()
         for frames in [(phone.start, phone.start + phone.duration)]
-        if phone.name.lower() in english_words.PHONES
+        if phone.name.lower() in cmudict.PHONES
     ]
 
 
@@ -78,6 +78,6 @@ def minilibri_times(root: Path | None, split: str) -> dict[Path, list[Timed]]:
 
 def _times_in(path: Path) -> list[Timed]:
     words = read_transcripts(next(path.parent.glob("*.trans.txt")))[path]
-    if not all(map(english_words.pronunciations, words)):
+    if not all(map(cmudict.pronunciations, words)):
         return []
     return aligned(read_audio(Source(path)).samples, [word.lower() for word in words])

@@ -15,13 +15,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from recipes.alignment.sphinx import Timed, minilibri_times
-from vinn_cli.resolving.scoring import scoring_words
-from vinn_cli.speech import phone_edges
-from vinn_cli.speech.audio import read_audio
-from vinn_cli.speech.conditions import Distortion
-from vinn_cli.speech.corpora.english_words import PHONES
-from vinn_cli.speech.corpus import Source
-from vinn_cli.speech.phone_edges import ANY_PHONE, KINDS, PAUSE, STEP_SECONDS
+from vinn_cli.alignment import phone_edges
+from vinn_cli.alignment.phone_edges import ANY_PHONE, KINDS, PAUSE, STEP_SECONDS
+from vinn_cli.audio.degradations import Degradation
+from vinn_cli.audio.reading import read_audio
+from vinn_cli.audio.source import Source
+from vinn_cli.compose.evaluation_overrides import scoring_words
+from vinn_cli.phones.cmudict import PHONES
 
 EPOCHS, RATE = 16, 0.003
 REACH = 12  # steps on each side of a boundary, among which it must be found
@@ -45,7 +45,7 @@ class Lesson(NamedTuple):
 def lesson_of(path: Path, phones: list[Timed], random: np.random.Generator) -> Lesson:
     sound, versions = read_audio(Source(path)), []
     for words in random.choice(CONDITIONS, 3, replace=False):
-        samples = Distortion(scoring_words(words.split()).condition)(sound, path.stem)
+        samples = Degradation(scoring_words(words.split()).condition)(sound, path.stem)
         versions.append(phone_edges.band_levels(samples, sound.rate).half())
     is_pause, segments = torch.ones(versions[0].shape[1]), [(0.0, PAUSE)]
     for (phone, start, end), following in zip(phones, [*phones[1:], None], strict=True):

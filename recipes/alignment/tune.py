@@ -15,11 +15,11 @@ import numpy as np
 
 import vinn_cli
 from recipes.alignment.sphinx import Timed, minilibri_times
-from vinn_cli.speech import boundaries
-from vinn_cli.speech.audio import read_audio
-from vinn_cli.speech.corpus import Source
-from vinn_cli.speech.windows import WindowReader
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.alignment import boundaries
+from vinn_cli.audio.reading import read_audio
+from vinn_cli.audio.source import Source
+from vinn_cli.inference.windows import WindowReader
+from vinn_cli.utils.spreadsheet import table_text
 
 TRIALS = {
     "_SPREAD": (0.02, 0.03, 0.045, 0.06),
@@ -40,7 +40,7 @@ def cases_of(name: str, times: dict[Path, list[Timed]]) -> list[Case]:
     """The model hears each recording once, and the trials start from its spikes."""
     model, cases = vinn_cli.load(name), []
     for path, truth in times.items():
-        with mock.patch("vinn_cli.recognition.listening.phone_times") as placing:
+        with mock.patch("vinn_cli.inference.outputs.phone_times") as placing:
             placing.side_effect = boundaries.phone_times
             model.align(path, phones=[one.phone for one in truth])
         cases.append(Case(path, truth, *placing.call_args.args[:2]))

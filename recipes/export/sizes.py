@@ -12,17 +12,17 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from vinn_cli.experiments.stored_run import StoredRun
-from vinn_cli.exporting.compact import compact_bytes
-from vinn_cli.exporting.quantising import quantise
-from vinn_cli.heard import NOTHING
-from vinn_cli.recognition.evaluation import evaluate
+from vinn_cli.audio.seen_audio import NO_AUDIO
+from vinn_cli.compose.overrides import amend
+from vinn_cli.data.prepared import prepare
+from vinn_cli.decoding.error_rate import error_rate
+from vinn_cli.evaluation.stored_run import StoredRun
+from vinn_cli.export.compact import compact_bytes
+from vinn_cli.export.quantising import quantise
+from vinn_cli.model.scoring import evaluate
 from vinn_cli.reporting.figures import style
 from vinn_cli.reporting.paper import ROWS
-from vinn_cli.resolving.overrides import amend
 from vinn_cli.runs.folder import RunFolder
-from vinn_cli.speech.prepared import prepare
-from vinn_cli.speech.scoring import error_rate
 
 COARSENESSES = (0.7, 1, 1.4, 2, 2.8, 4, 5.6, 8)
 MOST_DRAWN = 6  # points above the run's own error
@@ -35,7 +35,7 @@ def points(folder: RunFolder, words: list[str]) -> Iterator[dict[str, Any]]:
         test = prepare(settings.data, settings.features).splits["test"]
         for coarseness in COARSENESSES:
             quantised = quantise(learner, coarseness)
-            content = compact_bytes(model, folder, NOTHING, quantised)
+            content = compact_bytes(model, folder, NO_AUDIO, quantised)
             error = error_rate(evaluate(replace(model, weights=quantised.weights), test))
             yield {
                 "protocol": result.protocol,

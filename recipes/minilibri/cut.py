@@ -14,10 +14,10 @@ from typing import NamedTuple
 import soundfile
 
 from recipes.minilibri.align import Word, align
-from vinn_cli.speech.corpora import minilibri
-from vinn_cli.speech.corpora.librispeech import read_transcripts
-from vinn_cli.speech.corpus import shuffled
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.data.corpora import minilibri
+from vinn_cli.data.corpora.librispeech import read_transcripts
+from vinn_cli.data.corpus import shuffled
+from vinn_cli.utils.spreadsheet import table_text
 
 HELD_OUT = {
     **dict.fromkeys(["19", "1867", "1970", "3664", "5789", "7312"], "test"),

@@ -11,13 +11,14 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 from scipy.signal import fftconvolve
 
-from vinn_cli.config import Flat
-from vinn_cli.recognition.trained import Trained
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech.audio import read_audio
-from vinn_cli.speech.corpus import Source, Utterance
-from vinn_cli.speech.prepared import prepare
-from vinn_cli.speech.scoring import error_rate, score
+from vinn_cli.api import Trained
+from vinn_cli.audio.reading import read_audio
+from vinn_cli.audio.source import Source
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.config.base import Flat
+from vinn_cli.data.corpus import Utterance
+from vinn_cli.data.prepared import prepare
+from vinn_cli.decoding.error_rate import error_rate, score
 
 _PAUSE_SECONDS = 3
 _FAINT_DECIBELS = -40  # against the speech

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import vinn_cli
 from recipes.models import clips
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.utils.spreadsheet import table_text
 
 
 def main(*runs: str) -> None:

@@ -16,11 +16,11 @@ import soundfile
 import vinn_cli
 from recipes.models import clips
 from recipes.models.clips import Clip, error_on
-from vinn_cli.recognition.trained import Trained
-from vinn_cli.resolving.words import expand
-from vinn_cli.speech.audio import read_audio
-from vinn_cli.speech.corpus import Source
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.api import Trained
+from vinn_cli.audio.reading import read_audio
+from vinn_cli.audio.source import Source
+from vinn_cli.compose.words import expand
+from vinn_cli.utils.spreadsheet import table_text
 
 Figures = Iterator[tuple[str, float]]
 

@@ -7,29 +7,29 @@ import shutil
 import sys
 from pathlib import Path
 
-from vinn_cli.experiments.provenance import as_trained
-from vinn_cli.files import write_output
-from vinn_cli.heard import Heard
-from vinn_cli.resolving.overrides import amend
-from vinn_cli.runs.exported import ExportedFile, Stored, file_bytes
+from vinn_cli.audio.seen_audio import SeenAudio
+from vinn_cli.compose.overrides import amend
+from vinn_cli.data.prepared import read_without_features
+from vinn_cli.evaluation.provenance import as_trained
 from vinn_cli.runs.folder import HEARD, RunFolder, heard_text
 from vinn_cli.runs.packaged import MODELS
-from vinn_cli.speech.prepared import read_without_features
+from vinn_cli.runs.vinn_file import ExportedFile, Stored, file_bytes
+from vinn_cli.utils.files import write_output
 
 PUBLISHED_COPY = Path("results/minilibri-modern/recogniser.vinn")
 
 
-def record_of(model: Stored, words: list[str]) -> Heard:
+def record_of(model: Stored, words: list[str]) -> SeenAudio:
     corpus = as_trained(model, read_without_features(amend(model.read_settings(), words)))
     if corpus is None:
         raise SystemExit(f"that is not the corpus that trained {model.path}")
-    return corpus.heard(trains_on_valid=False)
+    return corpus.seen_audio(trains_on_valid=False)
 
 
 def main(words: list[str]) -> None:
     run, file = RunFolder(MODELS["english"]), ExportedFile(MODELS["english-small"])
     write_output(run.path / HEARD, heard_text(record_of(run, words)))
-    write_output(file.path, file_bytes(file.contents._replace(heard=record_of(file, words))))
+    write_output(file.path, file_bytes(file.contents._replace(seen_audio=record_of(file, words))))
     shutil.copy(file.path, PUBLISHED_COPY)
 
 

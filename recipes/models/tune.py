@@ -11,8 +11,8 @@ from unittest import mock
 import vinn_cli
 from recipes.models import clips
 from recipes.models.clips import Clip
-from vinn_cli.speech import detection, windows
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.inference import vad, windows
+from vinn_cli.utils.spreadsheet import table_text
 
 _LONGEST_WORD = 6  # phones; AN4's longer utterances are spelt or counted
 
@@ -59,7 +59,7 @@ def main(an4: str, librispeech: str, speechocean: str) -> None:
         model = vinn_cli.load(name)
         with ExitStack() as changes:
             for constant, value in constants.items():
-                module = detection if hasattr(detection, constant) else windows
+                module = vad if hasattr(vad, constant) else windows
                 changes.enter_context(mock.patch.object(module, constant, value))
             errors = {one: round(clips.error_on(model, sets[one]), 2) for one in wanted}
         label = " ".join(f"{key.strip('_').lower()}={value}" for key, value in constants.items())

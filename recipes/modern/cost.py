@@ -13,13 +13,13 @@ from functools import partial
 
 import torch
 
-from vinn_cli.config import Flat
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.compose.words import expand
+from vinn_cli.config.base import Flat
+from vinn_cli.data.prepared import count_hours, prepare
 from vinn_cli.experiments.results import score_test_set
-from vinn_cli.recognition.evaluation import sampled_error_loss
-from vinn_cli.recognition.runtime import computing
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.resolving.words import expand
-from vinn_cli.speech.prepared import count_hours, prepare
+from vinn_cli.model.runtime import computing
+from vinn_cli.model.scoring import sampled_error_loss
 from vinn_cli.training.dataset import build_dataset, new_learner
 from vinn_cli.training.loop import Training
 from vinn_cli.training.sizing import sized

@@ -13,11 +13,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from vinn_cli.files import locked
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.resolving.words import expand
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.compose.words import expand
 from vinn_cli.sweeps.jobs import Job
+from vinn_cli.utils.files import locked
+from vinn_cli.utils.spreadsheet import table_text
 
 OUTPUT, RUNS_DIR = Path("results/modern-tuning.csv"), Path("results/runs/modern-pilot")
 COMMON = {"protocol": "modern", "runs_dir": str(RUNS_DIR), "decoding.lm_beside": False}

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from vinn_cli.experiments.stored_run import StoredRun
-from vinn_cli.recognition.learner import DESCRIPTION
-from vinn_cli.resolving.overrides import amend
+from vinn_cli.compose.overrides import amend
+from vinn_cli.data.prepared import prepare
+from vinn_cli.evaluation.stored_run import StoredRun
+from vinn_cli.model.learner import DESCRIPTION
 from vinn_cli.runs.folder import RunFolder
-from vinn_cli.speech.prepared import prepare
-from vinn_cli.spreadsheet import table_text
 from vinn_cli.training.dataset import build_dataset
+from vinn_cli.utils.spreadsheet import table_text
 
 LIMITS = np.array([10, 30, 100])
 

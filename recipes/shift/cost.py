@@ -14,14 +14,14 @@ from pathlib import Path
 
 import psutil
 
-from vinn_cli.experiments.held_out import choose_examples
-from vinn_cli.experiments.stored_run import StoredRun
-from vinn_cli.resolving.overrides import amend
-from vinn_cli.resolving.scoring import scoring_words
+from vinn_cli.audio.degradations import Degradation
+from vinn_cli.compose.evaluation_overrides import scoring_words
+from vinn_cli.compose.overrides import amend
+from vinn_cli.data.prepared import read_without_features
+from vinn_cli.evaluation.degraded_features import DegradedFeatures
+from vinn_cli.evaluation.held_out import choose_examples
+from vinn_cli.evaluation.stored_run import StoredRun
 from vinn_cli.runs.folder import RunFolder
-from vinn_cli.speech.conditions import Distortion
-from vinn_cli.speech.features_under import FeaturesUnder
-from vinn_cli.speech.prepared import read_without_features
 
 RUNS, WORDS = 30, ["condition=noise", "trainer.threads=1"]
 
@@ -46,7 +46,7 @@ def bare_seconds(folder: RunFolder, words: list[str]) -> float:
     with StoredRun(folder, settings, trusted=False).loaded() as (model, _):
         chosen = choose_examples(folder, settings, read_without_features(settings), None)
         started = time.perf_counter()
-        examples = FeaturesUnder(Distortion(condition)).added_to(chosen.examples, settings)
+        examples = DegradedFeatures(Degradation(condition)).added_to(chosen.examples, settings)
         features, decode = [recording.features for _, recording in examples], model.decoder()
         for _ in range(RUNS):
             list(map(decode, model.logits(features)))

@@ -16,7 +16,7 @@ from recipes.shift.score import SCORINGS
 from vinn_cli.reporting.loading import Run, load_runs, saved_scorings
 from vinn_cli.reporting.scored import METRICS, rates_of
 from vinn_cli.reporting.statistics import crossed_interval
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.utils.spreadsheet import table_text
 
 SUFFIXES = {"mean": "", "draws": "-draws", "ensemble": "-ensemble"}
 CONTRASTS = [("draws", "mean"), ("ensemble", "mean"), ("draws", "ensemble")]

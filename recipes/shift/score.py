@@ -10,12 +10,12 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from vinn_cli.console import set_up_logging
-from vinn_cli.experiments.scorer import Scorer
-from vinn_cli.experiments.stored_run import StoredRun
+from vinn_cli.compose.evaluation_overrides import scoring_words
+from vinn_cli.compose.overrides import amend
+from vinn_cli.evaluation.scorer import Scorer
+from vinn_cli.evaluation.stored_run import StoredRun
 from vinn_cli.reporting.loading import Run, load_runs
-from vinn_cli.resolving.overrides import amend
-from vinn_cli.resolving.scoring import scoring_words
+from vinn_cli.utils.console import set_up_logging
 
 SCORINGS = {
     "clean": "",

@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 from recipes.speed import cases, peak
 from recipes.speed.steps import CLASSES
 from vinn_cli.experiments.results import processor_name
+from vinn_cli.model.runtime import computing
 from vinn_cli.networks.sequence import SequenceNetwork
-from vinn_cli.recognition.runtime import computing
 
 SIZED = [
     f"{name} step{size}" for name in ("deep", "paper") for size in ("", ", ten times the frames")

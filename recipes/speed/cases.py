@@ -12,7 +12,7 @@ from typing import Any
 from recipes.speed import peak, steps
 from recipes.speed.steps import Batch, Step, vinn_step
 from vinn_cli.backends.cpu.jit import compiler
-from vinn_cli.recognition.runtime import computing
+from vinn_cli.model.runtime import computing
 
 TURN_SECONDS = 0.1
 # A network of the size of `protocol=modern`'s.

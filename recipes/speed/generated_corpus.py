@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from vinn_cli.speech.corpora.english_words import PHONES
-from vinn_cli.speech.corpora.minilibri import TABLES
+from vinn_cli.data.corpora.minilibri import TABLES
+from vinn_cli.phones.cmudict import PHONES
 
 _RATE, _PHONES_A_SECOND = 16000, 12
 _HELD_OUT = {"valid": 184, "test": 192}  # the paper's sizes

@@ -25,9 +25,9 @@ from vinn_cli.backends.base import Batch, Batches, TrainingSet
 from vinn_cli.backends.cuda import ctc
 from vinn_cli.backends.cuda.padded import PaddedBatch, described, padded
 from vinn_cli.backends.reference.update import Update
-from vinn_cli.devices import card_or_cpu, uploaded
 from vinn_cli.experiments.results import processor_name
-from vinn_cli.recognition.runtime import computing
+from vinn_cli.model.runtime import computing
+from vinn_cli.utils.devices import gpu_or_cpu, uploaded
 
 VINN = [sys.executable, "-m", "vinn_cli"]
 ALL_ROWS, ONE_ROW = "glob(*)", "adaptive_weight_noise"
@@ -151,7 +151,7 @@ def stock_step_in_a_graph(batch: Batch, device: torch.device) -> Step:
 @computing(threads=1)
 def deep_step() -> dict[str, float]:
     """Milliseconds. All get the same ragged batch."""
-    batch, device = cases.deep_batch(), card_or_cpu("cuda")
+    batch, device = cases.deep_batch(), gpu_or_cpu("cuda")
     plain = steps.plain_step(batch, cases.CELLS, cases.LAYERS, False, str(device))
     peers = {"nn.LSTM": plain, "nn.LSTM in a graph": stock_step_in_a_graph(batch, device)}
     on_gpu = cases.DEEP | {"trainer.device": "cuda"}

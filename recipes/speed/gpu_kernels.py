@@ -21,8 +21,8 @@ from vinn_cli.backends.cuda import ctc
 from vinn_cli.backends.cuda.engine import CudaEngine
 from vinn_cli.backends.cuda.mdlstm import PaddedMdlstm
 from vinn_cli.backends.cuda.padded import PaddedBatch, described
+from vinn_cli.compose.overrides import resolve
 from vinn_cli.networks.mdlstm import MdlstmNetwork
-from vinn_cli.resolving.overrides import resolve
 
 Launch = tuple[Any, tuple[Any, ...], dict[str, Any]]
 

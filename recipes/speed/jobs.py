@@ -21,11 +21,11 @@ import soundfile
 import torch
 
 import vinn_cli
+from vinn_cli.audio.reading import read_audio
+from vinn_cli.audio.resampling import resampled
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.data.reading import read_corpus
 from vinn_cli.experiments.results import processor_name
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech.audio import read_audio
-from vinn_cli.speech.corpora.reading import read_corpus
-from vinn_cli.speech.samples import resampled
 
 RATE = 16000
 VINN = [sys.executable, "-m", "vinn_cli"]

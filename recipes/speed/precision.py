@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from vinn_cli.reporting.loading import load_runs
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.utils.spreadsheet import table_text
 
 
 def main(runs_dir: str) -> None:

@@ -10,16 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from vinn_cli.audio.seen_audio import NO_AUDIO
 from vinn_cli.backends.base import Batch
 from vinn_cli.backends.reference.update import Update
-from vinn_cli.config import Settings
-from vinn_cli.heard import NOTHING
-from vinn_cli.recognition.learner import Learner
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech.cache import Recording
-from vinn_cli.speech.corpus import Utterance
-from vinn_cli.speech.features import feature_width
-from vinn_cli.speech.prepared import Example, prepare
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.config.settings import Settings
+from vinn_cli.data.corpus import Utterance
+from vinn_cli.data.prepared import Example, prepare
+from vinn_cli.features.cache import Recording
+from vinn_cli.features.extractor import extractor_of
+from vinn_cli.model.learner import Learner
 from vinn_cli.training.dataset import Dataset, build_dataset, new_learner
 from vinn_cli.training.loop import Training
 
@@ -61,12 +61,12 @@ def vinn_step(batch: Batch, model: str = "lstm", changes: dict[str, Any] | None 
 def vinn_update(batch: Batch, model: str, changes: dict[str, Any] | None) -> Update:
     """The trainer's own update, for adaptive weight noise unless `changes` say otherwise."""
     settings = _settings(model, {"trainer.batch_size": len(batch.labels)} | (changes or {}))
-    standardiser = np.ones((2, feature_width(settings.features)), np.float32)
+    standardiser = np.ones((2, extractor_of(settings.features).width), np.float32)
     learner = Learner(settings, [str(phone) for phone in range(1, CLASSES)], standardiser)
     example = Example(
         Utterance("", Path(), "", ("1",), "train"), Recording(batch.features[0], "", 0, "", 0, None)
     )
-    dataset = Dataset([example] * TRAINING_SET, [], [], 0, 1.0, NOTHING)
+    dataset = Dataset([example] * TRAINING_SET, [], [], 0, 1.0, NO_AUDIO)
     update = Training(learner, dataset).build_update()
     update.begin(learner.noise(0), RATE / settings.optimizer.options()["lr"])
     return update

@@ -17,12 +17,12 @@ import joblib
 
 from recipes.adapting.corpora import shortened
 from recipes.modern.tune import Search
-from vinn_cli.config import Flat
-from vinn_cli.files import locked, replace_file
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.resolving.words import expand
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.compose.words import expand
+from vinn_cli.config.base import Flat
 from vinn_cli.sweeps.jobs import Job
+from vinn_cli.utils.files import locked, replace_file
+from vinn_cli.utils.spreadsheet import table_text
 
 OUTPUT, RUNS_DIR = Path("results/whisper-tuning.csv"), Path("results/runs/whisper-tuning")
 ROWS = LIKELIHOOD, NOISE = "maximum_likelihood", "adaptive_weight_noise"

@@ -5,7 +5,7 @@ import torch
 
 from vinn_cli.backends.base import Batch
 from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
-from vinn_cli.resolving.overrides import resolve
+from vinn_cli.compose.overrides import resolve
 from vinn_cli.variational import GaussPrior, Noise
 from vinn_cli.variational.posteriors import GaussPosterior
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from vinn_cli import config
 from vinn_cli.backends.base import Batch
 from vinn_cli.backends.reference.engine import PlainEngine
 from vinn_cli.backends.reference.optimizers import Adam, Ivon, Sgd
 from vinn_cli.backends.reference.update import Objective, Update
+from vinn_cli.config.optimizer import AdamConfig, IvonConfig, SgdConfig
 from vinn_cli.networks.sequence import SequenceNetwork
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.pairing import PRIORS, build_posterior
@@ -17,8 +17,8 @@ DATA = Batch(
     [RANDOM.standard_normal((n, 3), np.float32) for n in (9, 4, 7, 12, 5, 6)],
     [RANDOM.integers(1, 4, 2) for _ in range(6)],
 )
-ADAM = config.Adam(name="adam", lr=0.01, sigma_lr=0.03, sigma_space="log")
-SGD = config.Sgd(name="sgd", lr=0.01, sigma_lr=0.03, sigma_space="linear", momentum=0.9)
+ADAM = AdamConfig(name="adam", lr=0.01, sigma_lr=0.03, sigma_space="log")
+SGD = SgdConfig(name="sgd", lr=0.01, sigma_lr=0.03, sigma_space="linear", momentum=0.9)
 PAIRINGS = [
     *((q, p, {}) for q in ("delta", "gauss") for p in ("uniform", "gauss", "laplace")),
     ("gauss", "gauss", {"estimator": "fisher"}),
@@ -144,7 +144,7 @@ def test_ivon_takes_the_steps_of_its_papers_algorithm():
     delta = 1 / (ess * variance)
     mean = 0.3 * torch.randn(NETWORK.layout.size, dtype=torch.float64)
     posterior = build_posterior("gauss", mean, [], PRIORS["gauss"](0, variance), init_sigma=sigma)
-    settings = config.Ivon(name="ivon", lr=rate, momentum=beta1, curvature_rate=1 - beta2)
+    settings = IvonConfig(name="ivon", lr=rate, momentum=beta1, curvature_rate=1 - beta2)
     engine = PlainEngine(NETWORK)
     update = Update(
         Objective(engine, posterior, size, weight), Ivon(posterior, settings, None, sigma)

@@ -10,8 +10,8 @@ import pytest
 from helpers import only_run, small_run, snapshot, speak, write_audio, write_corpus
 
 import vinn_cli
-from vinn_cli import files
-from vinn_cli.runs import exported
+from vinn_cli.runs import vinn_file
+from vinn_cli.utils import files
 
 SECRET = "hf_s3cret"
 LAB = """
@@ -28,7 +28,7 @@ class Frames:
 
 
 def unpacked(path):
-    return lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=exported._LZMA).decompress(
+    return lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=vinn_file._LZMA).decompress(
         path.read_bytes()[13:]
     )
 
@@ -99,11 +99,11 @@ def test_a_stored_run_cannot_show_or_send_the_environment(vinn, trained, tmp_pat
 
 
 def test_features_whose_weights_have_changed_are_computed_again_for_a_new_run(vinn, lab, tmp_path):
-    from vinn_cli.speech import own_features
+    from vinn_cli.features import custom
 
     for gain, is_computed in (("1.5", True), ("1.5", False), ("3", True)):
         (tmp_path / "lab/gain.txt").write_text(gain)
-        own_features._built.cache_clear()  # as in another process
+        custom._built.cache_clear()  # as in another process
         err = vinn("train", *lab, "model.size=4", "trainer.max_epochs=1").err
         assert ("Computing" in err) == ("Already finished" not in err) == is_computed
 

@@ -12,11 +12,11 @@ import soundfile
 from helpers import PROMPTS, only_run, snapshot, write_audio
 
 import vinn_cli
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech import ipa
-from vinn_cli.speech.annotations import read_annotation
-from vinn_cli.speech.corpora.reading import PROMPTS as MANIFEST
-from vinn_cli.speech.corpora.reading import read_corpus
+from vinn_cli.annotations import read_annotation
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.data.reading import PROMPTS as MANIFEST
+from vinn_cli.data.reading import read_corpus
+from vinn_cli.phones import ipa
 
 SAID = {"something-terribly-wrong": "Something is terribly wrong.", "vm-goodbye": "Goodbye!"}
 WRONG = "s ah m th ih ng ih z t eh r ah b l iy r ao ng"

@@ -12,11 +12,11 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from praatio import textgrid as praatio
 
+from vinn_cli.annotations import SUFFIXES, read_annotation
 from vinn_cli.commands.annotation_files import AnnotationFiles
-from vinn_cli.files import cache_root
-from vinn_cli.speech.annotations import SUFFIXES, read_annotation
+from vinn_cli.utils.files import cache_root
 
-RELEASED = ROOT / "tests/speech/stored/cdf88a6"
+RELEASED = ROOT / "tests/annotations/stored/cdf88a6"
 KEPT = "that a person has made or edited"
 
 

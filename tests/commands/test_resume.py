@@ -8,11 +8,11 @@ import sys
 import pytest
 from helpers import VINN, fingerprint, only_run, read_result, small_run, snapshot
 
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.compose.words import expand
 from vinn_cli.experiments.experiment import run_experiment
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.resolving.words import expand
-from vinn_cli.signals import signals_deferred
 from vinn_cli.training.loop import Training
+from vinn_cli.utils.signals import signals_deferred
 
 # Runs `vinn`, and sends it a real signal at the given call of a function. Before a kill in fsync
 # it cuts the file in half, as if the kill had come during the write.
@@ -50,8 +50,8 @@ def whole(train, tmp_path):
         ("os.fsync", 3, SIGKILL, None),
         ("os.fsync", 5, SIGKILL, 1),
         ("os.fsync", 11, SIGKILL, 3),
-        ("vinn_cli.recognition.model.Batch", 15, SIGKILL, 2),
-        ("vinn_cli.recognition.model.Batch", 9, signal.SIGTERM, 1),
+        ("vinn_cli.model.model.Batch", 15, SIGKILL, 2),
+        ("vinn_cli.model.model.Batch", 9, signal.SIGTERM, 1),
         ("os.fsync", 7, signal.SIGINT, 2),
     ],
 )
@@ -230,7 +230,7 @@ def test_an_interruption_inside_a_library_is_raised_after_it():
 @needs_signals
 def test_a_run_killed_under_augmentation_ends_with_the_same_bits(train, manifest, tmp_path):
     words = ["augment=speech", "features.normalise=utterance", "trainer.complexity_warmup=3"]
-    place = ["vinn_cli.recognition.model.Batch", "9", str(SIGKILL)]
+    place = ["vinn_cli.model.model.Batch", "9", str(SIGKILL)]
     command = [sys.executable, "-c", SIGNALLED, *place, "train"]
     killed = subprocess.run([*command, *small_run(manifest, tmp_path / "runs"), *words])
     assert killed.returncode == -SIGKILL

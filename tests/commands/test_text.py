@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from helpers import only_run, small_run, speak, write_audio, write_corpus
 
+from vinn_cli.data import look_alikes
 from vinn_cli.reporting.figures.style import wrapped
-from vinn_cli.speech.corpora import spelling
 
 
 def rows_of(outcome):
@@ -54,5 +54,5 @@ def test_a_long_setting_breaks_between_its_words():
 
 def test_look_alikes_are_shown_as_letters_and_then_codes(caplog):
     with caplog.at_level(logging.WARNING):
-        spelling._usual_spellings(["k\u02bc", "k\u02bc", "k\u2019"], lambda _: "", "labels")
+        look_alikes._usual_spellings(["k\u02bc", "k\u02bc", "k\u2019"], lambda _: "", "labels")
     assert "k\u2019 (U+2019) as k\u02bc (U+02BC)" in caplog.text

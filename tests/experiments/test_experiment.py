@@ -15,10 +15,10 @@ from helpers import (
     write_corpus,
 )
 
+from vinn_cli.compose.overrides import resolve
 from vinn_cli.experiments import results
-from vinn_cli.recognition.learner import Learner
-from vinn_cli.recognition.storage import load
-from vinn_cli.resolving.overrides import resolve
+from vinn_cli.model.learner import Learner
+from vinn_cli.model.storage import load
 from vinn_cli.runs.folder import MODEL, RunFolder
 
 TINY_PAPER = ["protocol=paper", "model.cells=[1,2,2]", "model.tanh_sizes=[2,2]"]

@@ -8,11 +8,11 @@ import pytest
 from helpers import VINN, small_run
 
 from vinn_cli.backends.cpu.jit import compiler
-from vinn_cli.errors import Infeasible
+from vinn_cli.compose.overrides import resolve
 from vinn_cli.experiments import memory
+from vinn_cli.features import cache
 from vinn_cli.networks.sequence import SequenceNetwork
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech import cache
+from vinn_cli.utils.errors import Infeasible
 
 WIDE = "features=spectrogram features.window=8192 features.hop=128 features.stack=128"
 

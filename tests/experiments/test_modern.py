@@ -4,10 +4,10 @@ import pytest
 from helpers import fingerprint, only_run, rate_for, read_history, read_result
 
 from vinn_cli.backends.reference.update import Objective
+from vinn_cli.compose.groups import Groups
+from vinn_cli.compose.overrides import resolve
 from vinn_cli.experiments import experiment
-from vinn_cli.resolving.groups import Groups
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech.augmentation import Augmenter
+from vinn_cli.features.augmentation import Augmenter
 from vinn_cli.training.sizing import sized
 
 MODERN = ["protocol=modern", "model.layers=1"]

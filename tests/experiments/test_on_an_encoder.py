@@ -8,10 +8,10 @@ from helpers import only_run, read_result, small_run, speak, write_audio, write_
 
 import vinn_cli
 from recipes.whisper.tune import SEARCHES
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.compose.words import expand
 from vinn_cli.main import main
-from vinn_cli.recognition.building import untrained
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.resolving.words import expand
+from vinn_cli.model.building import untrained
 from vinn_cli.training.sizing import provisionally_sized
 
 

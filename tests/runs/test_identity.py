@@ -1,6 +1,6 @@
 import pytest
 
-from vinn_cli.resolving.overrides import resolve
+from vinn_cli.compose.overrides import resolve
 from vinn_cli.runs.identity import Identity
 
 BASE = Identity.of(resolve({}), "corpus")

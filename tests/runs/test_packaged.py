@@ -7,13 +7,13 @@ import pytest
 from helpers import PROMPTS, ROOT, only_run, read_result
 
 import vinn_cli
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.runs.exported import open_stored
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.decoding.error_rate import score
+from vinn_cli.features.whisper import hub
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import Identity
 from vinn_cli.runs.packaged import MODELS
-from vinn_cli.speech.scoring import score
-from vinn_cli.speech.whisper import hub
+from vinn_cli.runs.vinn_file import open_stored
 from vinn_cli.training.sizing import sized
 
 PROMPT = PROMPTS / "vm-tooshort.opus"
@@ -82,5 +82,5 @@ def test_a_folder_of_runs_may_have_a_models_name(vinn, trained, tmp_path):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_each_knows_its_recordings_in_any_lossless_form(name):
-    heard = open_stored(name).read_heard()
+    heard = open_stored(name).read_seen_audio()
     assert heard.knows_recordings

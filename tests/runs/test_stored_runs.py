@@ -8,8 +8,8 @@ import pytest
 import yaml
 from helpers import rate_for, read_history, read_result, snapshot
 
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.resolving.words import expand
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.compose.words import expand
 from vinn_cli.runs import migrate
 from vinn_cli.runs.folder import FORMAT
 from vinn_cli.runs.identity import LIMITS, deciding_settings, short_digest

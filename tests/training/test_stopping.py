@@ -1,6 +1,6 @@
 import pytest
 
-from vinn_cli.resolving.overrides import resolve
+from vinn_cli.compose.overrides import resolve
 from vinn_cli.runs.records import Epoch
 from vinn_cli.training.schedule import Schedule
 from vinn_cli.training.stopping import best, end

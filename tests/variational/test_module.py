@@ -13,7 +13,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import vinn_cli.variational
-from vinn_cli.resolving.overrides import resolve
+from vinn_cli.compose.overrides import resolve
 from vinn_cli.variational import GaussPrior, LaplacePrior, SpikeSlabPrior, UniformPrior, Variational
 
 POSTERIORS = ["delta", "gauss", "dropout", "spike_slab"]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.config import Precision
+from vinn_cli.config.base import Precision
 from vinn_cli.networks.network import Network
 from vinn_cli.variational.noise import Noise
 

@@ -8,11 +8,11 @@ import torch
 from vinn_cli.backends.base import Backend
 from vinn_cli.backends.cpu.backend import CpuBackend
 from vinn_cli.backends.reference.backend import ReferenceBackend
-from vinn_cli.backends.self_check import Rehearsal
-from vinn_cli.config import Machine
-from vinn_cli.cores import usable_threads
-from vinn_cli.devices import card_or_cpu
+from vinn_cli.backends.self_check import SelfCheck
+from vinn_cli.config.trainer import Machine
 from vinn_cli.networks.network import Network
+from vinn_cli.utils.cores import usable_threads
+from vinn_cli.utils.devices import gpu_or_cpu
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +20,11 @@ log = logging.getLogger(__name__)
 def device_of(machine: Machine, network: Network) -> torch.device:
     """`auto` stays on the CPU wherever a kernel serves the network there."""
     stays = machine.device == "auto" and CpuBackend(machine).serves(network)
-    return card_or_cpu("cpu" if stays else machine.device)
+    return gpu_or_cpu("cpu" if stays else machine.device)
 
 
 def choose_backend(
-    machine: Machine, network: Network, rehearsal: Rehearsal | None = None
+    machine: Machine, network: Network, self_check: SelfCheck | None = None
 ) -> Backend:
     """A model that will not be trained needs no rehearsal of its update."""
     device, threads = device_of(machine, network), usable_threads(machine.threads)
@@ -35,7 +35,7 @@ def choose_backend(
     # Where `auto` takes a GPU it runs the plain code: the GPU's kernels have yet to be timed.
     if device.type == "cuda":
         return ReferenceBackend(device, threads)
-    return CpuBackend(machine, rehearsal)
+    return CpuBackend(machine, self_check)
 
 
 def _cuda_backend(device: torch.device, threads: int) -> Backend:

@@ -13,7 +13,7 @@ from vinn_cli.backends.base import Batch, Differentiator, Pass
 from vinn_cli.backends.reference.engine import PlainEngine
 from vinn_cli.backends.reference.optimizers import Optimizer
 from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
-from vinn_cli.config import Settings
+from vinn_cli.config.settings import Settings
 from vinn_cli.networks.network import Network
 from vinn_cli.networks.sequence import SequenceNetwork
 from vinn_cli.variational.base import Posterior
@@ -73,7 +73,7 @@ class _ScriptedEngine:
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class SelfCheck:
     """A run's update, tried on a few weights and with scripted gradients."""
 
     settings: Settings

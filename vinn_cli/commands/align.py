@@ -15,30 +15,30 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vinn_cli.commands import annotating
-from vinn_cli.commands.align_output import Aligned, Printer, tiers_of
-from vinn_cli.commands.annotation_files import AnnotationFiles
-from vinn_cli.commands.arguments import add_run, open_on_free_cores
-from vinn_cli.config import ModelSettings
-from vinn_cli.console import progress, silenced
-from vinn_cli.errors import UserError, explain, listed
-from vinn_cli.files import absolute, file_digest
-from vinn_cli.speech.annotations import SUFFIXES
-from vinn_cli.speech.annotations.seal import Part, digest_of
-from vinn_cli.speech.audio import SpanReader, duration
-from vinn_cli.speech.corpora.lexicon import read_lexicon
-from vinn_cli.speech.corpus import Source
-from vinn_cli.speech.passages import (
+from vinn_cli.alignment.passages import (
     Neighbours,
     Passage,
     below_their_folder,
     passages_beside,
     passages_of_corpus,
 )
-from vinn_cli.speech.transcript import TranscriptReader
+from vinn_cli.alignment.transcript import TranscriptReader
+from vinn_cli.annotations import SUFFIXES
+from vinn_cli.annotations.seal import Part, digest_of
+from vinn_cli.audio.reading import SpanReader, duration
+from vinn_cli.audio.source import Source
+from vinn_cli.commands import annotating
+from vinn_cli.commands.align_output import Aligned, Printer, tiers_of
+from vinn_cli.commands.annotation_files import AnnotationFiles
+from vinn_cli.commands.arguments import add_run, open_on_free_cores
+from vinn_cli.config.settings import ModelSettings
+from vinn_cli.phones.lexicon import read_lexicon
+from vinn_cli.utils.console import progress, silenced
+from vinn_cli.utils.errors import UserError, explain, listed
+from vinn_cli.utils.files import absolute, file_digest
 
 if TYPE_CHECKING:
-    from vinn_cli.recognition.storage import Loaded
+    from vinn_cli.model.storage import Loaded
 
 log = logging.getLogger(__name__)
 
@@ -179,20 +179,20 @@ class _Aligner:
         return aligned
 
     def _align(self, passage: Passage, read: SpanReader) -> Aligned:
-        from vinn_cli.recognition.aligning import align, describe_misfits
-        from vinn_cli.recognition.listening import Listening
+        from vinn_cli.alignment.aligner import align, describe_misfits
+        from vinn_cli.inference.outputs import RecordingOutputs
 
         source, transcript = passage.source, self._reader.read(passage.text, passage.kind)
         options = self._samples, self._whole
         if source.span:
             samples, rate, _ = read(source)
             with nullcontext() if source.path != self._last_path else silenced():  # warn once
-                listening = Listening(self._loaded, samples, rate, *options, name=str(source))
+                outputs = RecordingOutputs(self._loaded, samples, rate, *options, name=str(source))
             self._last_path = source.path
         else:
             channel = None if source.channel is None else source.channel + 1
-            listening = Listening(self._loaded, source.path, None, *options, channel)
-        alignment = align(listening, transcript).later_by(source.start)
+            outputs = RecordingOutputs(self._loaded, source.path, None, *options, channel)
+        alignment = align(outputs, transcript).later_by(source.start)
         if alignment.misfits:
             log.warning("%s: %s", source.path, describe_misfits(alignment.misfits))
         if self._shown and not transcript.is_in_ipa:

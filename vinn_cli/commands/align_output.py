@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from vinn_cli.alignment.passages import Passage
+from vinn_cli.annotations.tiers import Label, Tier
 from vinn_cli.commands.annotating import ctm_line, ctm_names
-from vinn_cli.speech.annotations.tiers import Label, Tier
-from vinn_cli.speech.passages import Passage
-from vinn_cli.spreadsheet import line_text
+from vinn_cli.utils.spreadsheet import line_text
 
 if TYPE_CHECKING:
-    from vinn_cli.recognition.aligning import AlignedPhone, Alignment
+    from vinn_cli.alignment.aligner import AlignedPhone, Alignment
 
 _DOUBTFUL = 0.5  # below this score, a tier shows the rival too
 

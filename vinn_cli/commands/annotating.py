@@ -10,16 +10,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vinn_cli import annotations
+from vinn_cli.annotations.seal import digest_of
+from vinn_cli.audio.file_names import recordings_at
 from vinn_cli.commands.arguments import add_force, add_samples, number
-from vinn_cli.console import printable
-from vinn_cli.errors import UserError
-from vinn_cli.files import is_folder
-from vinn_cli.speech import annotations, ipa
-from vinn_cli.speech.annotations.seal import digest_of
-from vinn_cli.speech.audio_names import recordings_at
+from vinn_cli.phones import ipa
+from vinn_cli.utils.console import printable
+from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.files import is_folder
 
 if TYPE_CHECKING:
-    from vinn_cli.recognition.storage import Loaded
+    from vinn_cli.model.storage import Loaded
 
 
 def add_hearing(parser: argparse.ArgumentParser, formats: str) -> None:

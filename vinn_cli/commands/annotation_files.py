@@ -8,18 +8,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from vinn_cli.console import printable
-from vinn_cli.errors import UserError, listed
-from vinn_cli.files import absolute, file_digest, write_output
-from vinn_cli.replacing import Found, reason_to_keep
-from vinn_cli.speech import annotations
-from vinn_cli.speech.annotations import praat, seal
-from vinn_cli.speech.annotations.released_seal import has_released_seal, is_untouched_guess
-from vinn_cli.speech.annotations.seal import Part, Seal, SealedTier
-from vinn_cli.speech.annotations.tiers import Tier, later_by
-from vinn_cli.speech.audio import duration, read_in_turn
-from vinn_cli.speech.corpus import Source
-from vinn_cli.spreadsheet import line_text
+from vinn_cli import annotations
+from vinn_cli.annotations import praat, seal
+from vinn_cli.annotations.released_seal import has_released_seal, is_untouched_guess
+from vinn_cli.annotations.seal import Part, Seal, SealedTier
+from vinn_cli.annotations.tiers import Tier, later_by
+from vinn_cli.audio.reading import duration, read_in_turn
+from vinn_cli.audio.source import Source
+from vinn_cli.utils.console import printable
+from vinn_cli.utils.errors import UserError, listed
+from vinn_cli.utils.files import absolute, file_digest, write_output
+from vinn_cli.utils.replacing import Found, reason_to_keep
+from vinn_cli.utils.spreadsheet import line_text
 
 log = logging.getLogger(__name__)
 

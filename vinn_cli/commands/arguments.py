@@ -4,19 +4,23 @@ import argparse
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vinn_cli.config import MOST_DRAWS, Whisper
-from vinn_cli.cores import free_cores
-from vinn_cli.experiments.stored_run import StoredRun
-from vinn_cli.files import absolute
+from vinn_cli.compose.groups import Groups
+from vinn_cli.compose.overrides import Kind, amend
+from vinn_cli.compose.words import key_and_text
+from vinn_cli.config.base import MOST_DRAWS
+from vinn_cli.evaluation.stored_run import StoredRun
+from vinn_cli.features.whisper.hub import fetch_as_asked
 from vinn_cli.reporting.printing import FORMATS
-from vinn_cli.resolving.groups import Groups
-from vinn_cli.resolving.overrides import Kind, amend
-from vinn_cli.resolving.words import key_and_text
-from vinn_cli.runs.exported import open_stored
+from vinn_cli.runs.folder import is_a_runs_file
 from vinn_cli.runs.identity import short_digest
-from vinn_cli.speech.whisper.hub import fetch_as_asked
+from vinn_cli.runs.vinn_file import Stored, open_stored
+from vinn_cli.utils.cores import free_cores
+from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.files import absolute
+from vinn_cli.utils.replacing import Found, check_replaceable
 
 if TYPE_CHECKING:
     from vinn_cli.reporting.figures.style import Gallery
@@ -113,9 +117,16 @@ def open_named(name: str, overrides: Sequence[str], groups: Groups, trusted: boo
     source = open_stored(name)
     source.corpus_digest()  # refuses a run that has not finished
     settings = amend(source.read_settings(), overrides, groups)
-    encoder = settings.features
-    if isinstance(encoder, Whisper) and any(
-        key_and_text(word)[0] == "features.model" for word in overrides
-    ):
-        fetch_as_asked(encoder.model)
+    is_typed = any(key_and_text(word)[0] == "features.model" for word in overrides)
+    if is_typed and settings.features.encoder:
+        fetch_as_asked(settings.features.encoder)
     return StoredRun(source, settings, trusted)
+
+
+def check_output(path: Path, source: Stored, examine: Callable[[Path], Found], force: bool) -> None:
+    """A corpus's files are of another kind, so of the inputs only the model needs asking about."""
+    if is_a_runs_file(path):
+        raise UserError(f"--output names {path}, which is a run's own file: choose another name")
+    if path.exists() and path.samefile(source.path):
+        raise UserError(f"--output names {path}, which is being read: choose another name")
+    check_replaceable(path, examine, force)

@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from vinn_cli.commands.arguments import add_format
-from vinn_cli.files import cache_root, is_lock, locked
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
+from vinn_cli.utils.files import cache_root, is_lock, locked
 
 # VINN_CACHE_DIR may hold other things too, so only folders with our own names are touched.
 _OURS = {

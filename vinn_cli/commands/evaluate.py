@@ -24,29 +24,29 @@ from vinn_cli.commands.arguments import (
     add_plots,
     add_samples,
     add_trust,
+    check_output,
     gallery_for,
     groups_of,
     on_free_cores,
     open_named,
 )
 from vinn_cli.commands.evaluate_output import caption_of, print_many, print_one
-from vinn_cli.commands.outputs import check_output
-from vinn_cli.console import progress
-from vinn_cli.errors import UserError, explain, listed
-from vinn_cli.experiments.stored_run import StoredRun
-from vinn_cli.files import absolute
-from vinn_cli.replacing import Found, on_record, write_on_record
-from vinn_cli.resolving.groups import Groups
-from vinn_cli.resolving.scoring import ScoringWords, scoring_words
+from vinn_cli.compose.evaluation_overrides import ScoringWords, scoring_words
+from vinn_cli.compose.groups import Groups
+from vinn_cli.data.corpus import SPLITS
+from vinn_cli.evaluation.stored_run import StoredRun
 from vinn_cli.runs.folder import RunFolder, is_a_run, run_folders
 from vinn_cli.runs.identity import short_digest
 from vinn_cli.runs.packaged import MODELS, packaged_model
 from vinn_cli.runs.scorings import checked_name
-from vinn_cli.speech.corpus import SPLITS
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.utils.console import progress
+from vinn_cli.utils.errors import UserError, explain, listed
+from vinn_cli.utils.files import absolute
+from vinn_cli.utils.replacing import Found, on_record, write_on_record
+from vinn_cli.utils.spreadsheet import table_text
 
 if TYPE_CHECKING:
-    from vinn_cli.experiments.scorer import Scorer
+    from vinn_cli.evaluation.scorer import Scorer
 
 log = logging.getLogger(__name__)
 
@@ -122,8 +122,8 @@ def _opened(
 
 
 def _scorer(arguments: argparse.Namespace, words: ScoringWords) -> "Scorer":
-    from vinn_cli.experiments.scorer import Scorer
-    from vinn_cli.speech.corpora.phone_map import PhoneTable
+    from vinn_cli.evaluation.scorer import Scorer
+    from vinn_cli.phones.phone_map import PhoneTable
 
     table = PhoneTable(words.phone_table) if words.phone_table else None
     return Scorer(words.condition, arguments.split, table, arguments.force)

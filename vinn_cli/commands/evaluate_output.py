@@ -11,7 +11,7 @@ from vinn_cli.reporting.table import Column, Table
 from vinn_cli.runs.scorings import Scoring
 
 if TYPE_CHECKING:
-    from vinn_cli.experiments.scorer import Answer
+    from vinn_cli.evaluation.scorer import EvalResult
 
 _COLUMNS = [
     Column("utterances", "Utterances", "d"),
@@ -40,7 +40,7 @@ def caption_of(scoring: Scoring) -> str:
     return caption
 
 
-def print_one(answer: "Answer", runs: int, format_name: str) -> None:
+def print_one(answer: "EvalResult", runs: int, format_name: str) -> None:
     record, caption = _record(answer.scoring), caption_of(answer.scoring)
     if runs > 1:
         record, caption = record | {"ensemble": runs}, f"{caption}, an ensemble of {runs}"
@@ -50,7 +50,7 @@ def print_one(answer: "Answer", runs: int, format_name: str) -> None:
         print_records([Table(caption, _columns([record]), [record])], format_name)
 
 
-def print_many(answers: dict[str, "Answer"], format_name: str) -> None:
+def print_many(answers: dict[str, "EvalResult"], format_name: str) -> None:
     by_caption = defaultdict(list)
     for name, answer in answers.items():
         run = name if format_name in ("csv", "json") else Path(name).name
@@ -72,7 +72,7 @@ def _record(scoring: Scoring) -> dict[str, Any]:
     return record | {"condition": question.condition["name"]}
 
 
-def _details(answer: "Answer") -> dict[str, Any]:
+def _details(answer: "EvalResult") -> dict[str, Any]:
     return {"reliability": answer.scoring.reliability, "unpronounced": answer.unpronounced}
 
 

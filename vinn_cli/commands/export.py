@@ -19,20 +19,20 @@ from vinn_cli.commands.arguments import (
     add_format,
     add_overrides,
     add_run,
+    check_output,
     number,
     open_run,
 )
-from vinn_cli.commands.outputs import check_output
-from vinn_cli.config import SequenceModel
-from vinn_cli.console import silenced
-from vinn_cli.errors import UserError, explain
-from vinn_cli.experiments.stored_run import StoredRun
-from vinn_cli.files import absolute, write_output
-from vinn_cli.replacing import Found, on_record, write_on_record
+from vinn_cli.compose.words import key_and_text
+from vinn_cli.config.model import SequenceModelConfig
+from vinn_cli.evaluation.stored_run import StoredRun
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
-from vinn_cli.resolving.words import key_and_text
-from vinn_cli.runs.exported import SUFFIX, ExportedFile, folder_for
+from vinn_cli.runs.vinn_file import SUFFIX, ExportedFile, folder_for
+from vinn_cli.utils.console import silenced
+from vinn_cli.utils.errors import UserError, explain
+from vinn_cli.utils.files import absolute, write_output
+from vinn_cli.utils.replacing import Found, on_record, write_on_record
 
 log = logging.getLogger(__name__)
 
@@ -87,8 +87,8 @@ def _write_compact(
         return Found.SAME_INPUT if is_its_own else Found.OTHER_INPUT
 
     check_output(output, folder, examine, arguments.force)
-    from vinn_cli.experiments.provenance import heard_by, own_corpus
-    from vinn_cli.exporting.compact import choose, compact_bytes
+    from vinn_cli.evaluation.provenance import audio_seen_by, own_corpus
+    from vinn_cli.export.compact import choose, compact_bytes
     from vinn_cli.training.dataset import build_dataset
 
     result, dataset = folder.read_result(), None
@@ -104,12 +104,12 @@ def _write_compact(
                 raise UserError(f"--tolerance needs the run's corpus ({reason})") from None
             log.warning("without the corpus (%s), a safe default is used", reason)
         choice = choose(learner, dataset, arguments.tolerance)
-        heard = dataset.heard if dataset else heard_by(folder, None)
+        seen_audio = dataset.seen_audio if dataset else audio_seen_by(folder, None)
         without_ngram = replace(loaded.model, language_model=None)
         model = without_ngram if arguments.no_ngram else loaded.model
-        content = compact_bytes(model, folder, heard, choice.quantised)
+        content = compact_bytes(model, folder, seen_audio, choice.quantised)
         with silenced():
-            bare = compact_bytes(without_ngram, folder, heard, choice.quantised)
+            bare = compact_bytes(without_ngram, folder, seen_audio, choice.quantised)
     write_output(output, content)
     nats = result.complexity_nats if result.ratio is not None else None
     return {
@@ -131,14 +131,14 @@ def _write_onnx(stored: StoredRun, output: Path, arguments: argparse.Namespace) 
             "leave out --tolerance, --no-ngram and decoding.*"
         )
     model, features = stored.settings.model, stored.settings.features
-    if not isinstance(model, SequenceModel) or features.name != "fbank":
+    if not isinstance(model, SequenceModelConfig) or features.name != "fbank":
         raise UserError(
             "ONNX is for model=lstm or rnn on features=fbank, and this run has "
             f"model={model.name} on features={features.name}"
         )
     if not find_spec("onnx"):
         raise UserError('ONNX needs an extra: pip install ".[onnx]" in a clone')
-    from vinn_cli.exporting.onnx_graph import onnx_bytes, run_id_in
+    from vinn_cli.export.onnx_graph import onnx_bytes, run_id_in
 
     run_id = stored.source.run_id()
 

@@ -16,13 +16,12 @@ from vinn_cli.commands.arguments import (
     groups_of,
     on_free_cores,
 )
-from vinn_cli.config import Whisper
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.compose.words import expand
+from vinn_cli.data.corpus import Utterance
+from vinn_cli.features.whisper.hub import fetch_as_asked
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.resolving.words import expand
-from vinn_cli.speech.corpus import Utterance
-from vinn_cli.speech.whisper.hub import fetch_as_asked
 
 log = logging.getLogger(__name__)
 
@@ -38,24 +37,24 @@ def run(arguments: argparse.Namespace) -> None:
     settings = resolve(expand(arguments.overrides, groups=groups)[0], groups)
     settings = on_free_cores(settings, arguments.overrides)
 
-    from vinn_cli.experiments.provenance import split_for
-    from vinn_cli.recognition.own_code import import_targets
-    from vinn_cli.recognition.runtime import computing
-    from vinn_cli.speech.prepared import (
+    from vinn_cli.data.prepared import (
         count_hours,
         count_phones,
         read_examples,
         warn_of_unknown_phones,
     )
-    from vinn_cli.speech.whisper.checkpoint import pinned
+    from vinn_cli.evaluation.provenance import split_for
+    from vinn_cli.features.extractor import extractor_of
+    from vinn_cli.model.custom_code import import_targets
+    from vinn_cli.model.runtime import computing
 
     with computing(settings.trainer.threads):
         if "features" in settings.customs:
             import_targets(settings)
         features = settings.features
-        if isinstance(features, Whisper):
-            fetch_as_asked(features.model)
-            features = pinned(features)
+        if features.encoder:
+            fetch_as_asked(features.encoder)
+            features = extractor_of(features).pinned()
         prepared = split_for(settings, read_examples(settings.data, features, settings.trainer))
     alphabet = prepared.alphabet(prepared.splits["train"])
     records = []

@@ -22,12 +22,12 @@ from vinn_cli.commands.arguments import (
     number,
     open_run,
 )
-from vinn_cli.errors import UserError
-from vinn_cli.files import absolute, is_litter
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
-from vinn_cli.runs.exported import folder_for
 from vinn_cli.runs.folder import RunFolder
+from vinn_cli.runs.vinn_file import folder_for
+from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.files import absolute, is_litter
 
 log = logging.getLogger(__name__)
 

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vinn_cli.commands.arguments import add_force, add_format, add_plots, gallery_for
-from vinn_cli.errors import UserError
-from vinn_cli.files import absolute
+from vinn_cli.config.defaults import shipped
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.runs.scorings import checked_name
-from vinn_cli.shipped import shipped
+from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.files import absolute
 
 if TYPE_CHECKING:
     from vinn_cli.reporting.comparison import Comparison

@@ -23,20 +23,20 @@ from typing import TYPE_CHECKING, Any
 from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, Sweep
 
 from vinn_cli.commands.arguments import add_config_dir, add_format, add_overrides, groups_of, number
-from vinn_cli.config import Flat
-from vinn_cli.errors import UserError
+from vinn_cli.compose import words
+from vinn_cli.compose.groups import Groups
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.config.base import Flat
 from vinn_cli.reporting.naming import value_text
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
-from vinn_cli.resolving import words
-from vinn_cli.resolving.groups import Groups
-from vinn_cli.resolving.overrides import resolve
 from vinn_cli.sweeps.jobs import Job, Outcome
 from vinn_cli.sweeps.launching import Launcher, is_for_hydra
 from vinn_cli.sweeps.watching import Watch
+from vinn_cli.utils.errors import UserError
 
 if TYPE_CHECKING:
-    from vinn_cli.experiments.search import Search, Space
+    from vinn_cli.sweeps.search import Search, Space
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if not find_spec("optuna"):
         raise UserError('`vinn search` needs an extra: pip install ".[search]" in a clone')
-    from vinn_cli.experiments.search import Search
+    from vinn_cli.sweeps.search import Search
 
     groups, submission = groups_of(arguments), uuid.uuid4().hex
     launcher = Launcher([word for word in arguments.overrides if is_for_hydra(word)])
@@ -121,7 +121,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
     """The ranges, and the other words."""
-    from vinn_cli.experiments.search import Interval
+    from vinn_cli.sweeps.search import Interval
 
     space: Space = {}
     rest = []

@@ -16,16 +16,16 @@ import textwrap
 import uuid
 
 from vinn_cli.commands.arguments import add_config_dir, add_overrides, groups_of
-from vinn_cli.console import printable
-from vinn_cli.errors import UserError, listed
-from vinn_cli.resolving.groups import GROUPS, Groups
-from vinn_cli.resolving.origins import commented
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.resolving.words import PATH_KEYS, expand, labels_of
+from vinn_cli.compose.groups import GROUPS, Groups
+from vinn_cli.compose.origins import commented
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.compose.words import PATH_KEYS, expand, labels_of
 from vinn_cli.runs.records import Result
 from vinn_cli.sweeps.jobs import Job
 from vinn_cli.sweeps.launching import Launcher, is_for_hydra
 from vinn_cli.sweeps.watching import Watch
+from vinn_cli.utils.console import printable
+from vinn_cli.utils.errors import UserError, listed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,17 +11,17 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
+from vinn_cli.annotations import SUFFIXES
+from vinn_cli.annotations.seal import Part, digest_of
+from vinn_cli.annotations.tiers import Label, Tier
 from vinn_cli.commands import annotating
 from vinn_cli.commands.annotation_files import AnnotationFiles
 from vinn_cli.commands.arguments import add_run, open_on_free_cores
-from vinn_cli.errors import UserError, explain, listed
-from vinn_cli.speech.annotations import SUFFIXES
-from vinn_cli.speech.annotations.seal import Part, digest_of
-from vinn_cli.speech.annotations.tiers import Label, Tier
-from vinn_cli.spreadsheet import line_text
+from vinn_cli.utils.errors import UserError, explain, listed
+from vinn_cli.utils.spreadsheet import line_text
 
 if TYPE_CHECKING:
-    from vinn_cli.recognition.transcribing import Phone
+    from vinn_cli.inference.transcription import Phone
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,9 +45,10 @@ def run(arguments: argparse.Namespace) -> None:
         files = AnnotationFiles(form, arguments.output, recordings, arguments.force)
     stored, ctm_names = open_on_free_cores(arguments, overrides), annotating.ctm_names(recordings)
 
-    from vinn_cli.recognition.listening import Listening
-    from vinn_cli.recognition.transcribing import recognised, with_boundaries
-    from vinn_cli.speech.formats.audio_file import BadAudio
+    from vinn_cli.alignment.timing import with_boundaries
+    from vinn_cli.audio.formats.audio_file import BadAudio
+    from vinn_cli.inference.outputs import RecordingOutputs
+    from vinn_cli.inference.transcription import recognised
 
     problems, records = [], []
     with stored.loaded() as loaded:
@@ -58,14 +59,14 @@ def run(arguments: argparse.Namespace) -> None:
             try:
                 if files and not (target := files.target(name, part, f"channel{part.channel}")):
                     continue
-                listening = Listening(
+                outputs = RecordingOutputs(
                     loaded, name, None, arguments.samples, arguments.whole, arguments.channel
                 )
-                heard = recognised(listening, decode)
-                heard = heard if form == "text" else with_boundaries(listening, heard)
+                heard = recognised(outputs, decode)
+                heard = heard if form == "text" else with_boundaries(outputs, heard)
                 phones = [p._replace(phone=shown.get(p.phone, p.phone)) for p in heard.phones]
                 if files and target:
-                    files.write(target, _tiers(phones), listening.survey.seconds)
+                    files.write(target, _tiers(phones), outputs.survey.seconds)
                     continue
             except BrokenPipeError:
                 raise
@@ -78,7 +79,7 @@ def run(arguments: argparse.Namespace) -> None:
                         "path": name,
                         "confidence": heard.confidence,
                         "phones": [phone._asdict() for phone in phones],
-                        "speech": [interval._asdict() for interval in listening.survey.speech],
+                        "speech": [interval._asdict() for interval in outputs.survey.speech],
                     }
                 )
             elif form == "ctm":

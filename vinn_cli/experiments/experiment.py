@@ -7,35 +7,31 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
-from vinn_cli import config
-from vinn_cli.console import details, logging_to
-from vinn_cli.cores import free_cores
-from vinn_cli.errors import UserError
+from vinn_cli.config.data import DataConfig
+from vinn_cli.config.features import FeaturesConfig
+from vinn_cli.config.settings import Settings
+from vinn_cli.config.trainer import Machine
+from vinn_cli.data.prepared import PreparedCorpus, UnsplitCorpus, count_hours, read_examples
+from vinn_cli.evaluation.provenance import split_for
+from vinn_cli.evaluation.scorer import by_decoder_of
 from vinn_cli.experiments.memory import room_for
-from vinn_cli.experiments.provenance import split_for
+from vinn_cli.experiments.preflight import checked_start
 from vinn_cli.experiments.results import opening_result, publish_finished
-from vinn_cli.experiments.scorer import by_decoder_of
-from vinn_cli.experiments.start import checked_start
-from vinn_cli.files import locked
-from vinn_cli.recognition.building import network_of
-from vinn_cli.recognition.runtime import computing
-from vinn_cli.recognition.storage import as_arrays
-from vinn_cli.runs.folder import (
-    CHECKPOINT,
-    LOG,
-    RESULT,
-    TENSORBOARD,
-    NewerFormat,
-    RunFolder,
-)
+from vinn_cli.features.extractor import extractor_of
+from vinn_cli.model.building import network_of
+from vinn_cli.model.runtime import computing
+from vinn_cli.model.storage import as_arrays
+from vinn_cli.runs.folder import CHECKPOINT, LOG, RESULT, TENSORBOARD, NewerFormat, RunFolder
 from vinn_cli.runs.identity import LIMITS, Identity, find_run
 from vinn_cli.runs.records import Epoch, Result
-from vinn_cli.speech.features import feature_width, features_trial
-from vinn_cli.speech.prepared import PreparedCorpus, UnsplitCorpus, count_hours, read_examples
 from vinn_cli.training.dataset import alphabet_of, build_dataset, new_learner
 from vinn_cli.training.loop import Diverged, Training
 from vinn_cli.training.sizing import sized
-from vinn_cli.turns import stepping_aside
+from vinn_cli.utils.console import details, logging_to
+from vinn_cli.utils.cores import free_cores
+from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.files import locked
+from vinn_cli.utils.turns import stepping_aside
 from vinn_cli.variational.posteriors import UNIFORM_SIGMA_CAP
 
 log = logging.getLogger(__name__)
@@ -44,12 +40,12 @@ Watcher = Callable[[Epoch], object]
 
 
 def run_experiment(
-    settings: config.Settings,
+    settings: Settings,
     typed: tuple[str, ...],
     submission: str,
     force: bool,
     watch: Watcher,
-    on_sized: Callable[[config.Settings], object] = lambda settings: None,
+    on_sized: Callable[[Settings], object] = lambda settings: None,
     is_alone: bool = False,
 ) -> tuple[RunFolder, Result]:
     """`submission` is the same for all jobs of one command, and when one of them is requeued."""
@@ -63,10 +59,10 @@ def run_experiment(
         asked = _for_corpus(settings, corpus)
         asked = start.for_phones(asked, alphabet_of(asked, corpus)) if start else asked
         on_sized(asked)
-        identity = Identity.of(asked, corpus.digest, features_trial(asked.features))
+        identity = Identity.of(asked, corpus.digest, extractor_of(asked.features).probe())
         folder, run_id = find_run(asked, corpus.corpus.name, identity)
         lengths = [len(recording.features) for _, recording in corpus.splits["train"]]
-        network, width = network_of(asked, outputs=2), feature_width(asked.features)
+        network, width = network_of(asked, outputs=2), extractor_of(asked.features).width
         stack.enter_context(room_for(asked, network, width, lengths))
         if start:
             learner = start.learner(asked, alphabet_of(asked, corpus))
@@ -85,7 +81,7 @@ def run_experiment(
             return folder, result
 
 
-def _for_corpus(settings: config.Settings, corpus: PreparedCorpus) -> config.Settings:
+def _for_corpus(settings: Settings, corpus: PreparedCorpus) -> Settings:
     train = corpus.splits["train"]
     hours = count_hours(train)
     if settings.protocol.name == "quick" and hours > 1:
@@ -97,7 +93,7 @@ def _for_corpus(settings: config.Settings, corpus: PreparedCorpus) -> config.Set
 
 @functools.lru_cache(maxsize=1)
 def _read_once(
-    submission: str, data: config.Data, features: config.Features, machine: config.Machine
+    submission: str, data: DataConfig, features: FeaturesConfig, machine: Machine
 ) -> UnsplitCorpus:
     return read_examples(data, features, machine)
 
@@ -229,7 +225,7 @@ class _Run:
         if not self.training.learner.settings.trainer.tensorboard:
             yield lambda line: None
             return
-        from vinn_cli.experiments.curves import tensorboard_curves
+        from vinn_cli.experiments.tensorboard_log import tensorboard_curves
 
         with tensorboard_curves(self.folder.path / TENSORBOARD, self.training.history) as draw:
             yield draw

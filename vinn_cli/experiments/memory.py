@@ -10,11 +10,12 @@ from typing import NamedTuple
 import psutil
 
 from vinn_cli.backends.cpu.backend import CpuBackend
-from vinn_cli.budget import Budget
-from vinn_cli.config import Settings, as_number
-from vinn_cli.devices import card_or_cpu, gpu_budget
-from vinn_cli.errors import Infeasible
+from vinn_cli.config.base import as_number
+from vinn_cli.config.settings import Settings
 from vinn_cli.networks.network import Network
+from vinn_cli.utils.devices import gpu_budget, gpu_or_cpu
+from vinn_cli.utils.errors import Infeasible
+from vinn_cli.utils.memory_budget import Budget
 
 # Saving a checkpoint holds each array of the state in several copies at once.
 _COPIES_OF_THE_STATE, _WORKING_VECTORS = 4, 4
@@ -64,7 +65,7 @@ def room_for(
     if not settings.trainer.device.startswith("cuda"):
         yield
         return
-    gpu = gpu_budget(card_or_cpu(settings.trainer.device))
+    gpu = gpu_budget(gpu_or_cpu(settings.trainer.device))
     need.check(gpu.total, "the GPU")
     on_gpu = need.for_weights + _BATCHES_IN_GRAPHS * need.for_batch + _BESIDES
     with gpu.reserved(on_gpu), _host_budget().reserved(need.for_weights + _BESIDES):

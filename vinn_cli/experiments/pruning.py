@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from vinn_cli.errors import UserError
-from vinn_cli.experiments.provenance import own_corpus
+from vinn_cli.decoding.error_rate import error_rate
+from vinn_cli.evaluation.provenance import own_corpus
 from vinn_cli.experiments.results import publish_finished
-from vinn_cli.files import locked
-from vinn_cli.recognition.evaluation import evaluate, monitor
-from vinn_cli.recognition.learner import Learner
-from vinn_cli.recognition.model import Model
-from vinn_cli.recognition.storage import as_arrays
+from vinn_cli.model.learner import Learner
+from vinn_cli.model.model import Model
+from vinn_cli.model.scoring import evaluate, monitor
+from vinn_cli.model.storage import as_arrays
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import deciding_settings, short_digest
 from vinn_cli.runs.records import History
-from vinn_cli.speech.scoring import error_rate
 from vinn_cli.training.dataset import build_dataset
 from vinn_cli.training.loop import Diverged, Training
+from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.files import locked
 
 log = logging.getLogger(__name__)
 

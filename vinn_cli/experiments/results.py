@@ -10,21 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from vinn_cli.experiments.language_model import fit_language_model
-from vinn_cli.recognition.evaluation import (
-    complexity_loss,
-    evaluate,
-    sampled_error_loss,
-    utterance_rows,
-)
-from vinn_cli.recognition.learner import Learner
-from vinn_cli.recognition.storage import as_arrays
+from vinn_cli.data.prepared import PreparedCorpus, count_phones
+from vinn_cli.decoding.error_rate import Scored, error_rate, totals
+from vinn_cli.evaluation.language_model import fit_language_model
+from vinn_cli.features.extractor import extractor_of
+from vinn_cli.model.learner import Learner
+from vinn_cli.model.scoring import complexity_loss, evaluate, sampled_error_loss, utterance_rows
+from vinn_cli.model.storage import as_arrays
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import METHOD_VERSION, deciding_settings
 from vinn_cli.runs.records import Histogram, History, Result
-from vinn_cli.speech.features import features_trial
-from vinn_cli.speech.prepared import PreparedCorpus, count_phones
-from vinn_cli.speech.scoring import Scored, error_rate, totals
 from vinn_cli.training.dataset import Dataset
 from vinn_cli.variational.base import BY_MAGNITUDE, Posterior
 
@@ -76,7 +71,7 @@ def opening_result(
         held_out_by=corpus.held_out_by,
         changed=sorted(typed),
         departures=dict(sorted(settings.departures.items())),
-        features_trial=features_trial(settings.features),
+        features_trial=extractor_of(settings.features).probe(),
         folder=folder.path.name,
     )
 
@@ -113,10 +108,10 @@ def publish_finished(
         ratio=(error_nats + complexity_nats) / uniform_code if has_ratio else None,
         groups_off=posterior.summary().get("groups_off"),
         snr_histogram=_snr_histogram(posterior),
-        heard_lines=len(dataset.heard.entries),
+        heard_lines=len(dataset.seen_audio.entries),
     )
     model, test = as_arrays(learner), utterance_rows(scores)
-    folder.publish(learner.settings, result, history, model, test, dataset.heard)
+    folder.publish(learner.settings, result, history, model, test, dataset.seen_audio)
     return result
 
 

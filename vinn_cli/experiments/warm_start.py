@@ -9,18 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli import config
-from vinn_cli.config import Settings, flattened
-from vinn_cli.errors import UserError
-from vinn_cli.recognition import building
-from vinn_cli.recognition.learner import NETWORK, Learner, buffers_in
-from vinn_cli.recognition.storage import from_arrays, load
-from vinn_cli.runs.exported import folder_for, open_stored
+from vinn_cli.config.base import flattened
+from vinn_cli.config.posterior import GaussPosteriorConfig, IvonPosteriorConfig
+from vinn_cli.config.prior import PreviousPriorConfig
+from vinn_cli.config.settings import Settings
+from vinn_cli.model import building
+from vinn_cli.model.learner import NETWORK, Learner, buffers_in
+from vinn_cli.model.storage import from_arrays, load
+from vinn_cli.phones.ipa import matched
+from vinn_cli.phones.spelling import spelt_as
 from vinn_cli.runs.folder import Arrays, RunFolder
 from vinn_cli.runs.identity import short_digest
 from vinn_cli.runs.records import Result
-from vinn_cli.speech.corpora.spelling import spelt_as
-from vinn_cli.speech.ipa import matched
+from vinn_cli.runs.vinn_file import folder_for, open_stored
+from vinn_cli.utils.errors import UserError
 from vinn_cli.variational.posteriors import GaussPosterior
 from vinn_cli.variational.previous import PreviousPrior
 
@@ -89,7 +91,7 @@ def warm_start(path: Path, settings: Settings) -> WarmStart:
     arrays = Arrays(
         {k: v for k, v in values.items() if k.startswith(used)}, {"alphabet": notes["alphabet"]}
     )
-    if isinstance(settings.prior, config.PreviousPrior):
+    if isinstance(settings.prior, PreviousPriorConfig):
         arrays.values["sigma"] = _sigma(
             folder_for("prior=previous", source).read_settings(), values
         )
@@ -100,7 +102,7 @@ def warm_start(path: Path, settings: Settings) -> WarmStart:
 
 def _sigma(theirs: Settings, values: dict[str, np.ndarray]) -> np.ndarray:
     """Zero for a weight that was pruned."""
-    if not isinstance(theirs.posterior, config.GaussPosterior | config.IvonPosterior):
+    if not isinstance(theirs.posterior, GaussPosteriorConfig | IvonPosteriorConfig):
         raise UserError(
             "prior=previous needs a Gaussian posterior, and trainer.init_from names a run with "
             f"posterior={theirs.posterior.name}"

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vinn_cli.config import MdlstmModel
-from vinn_cli.layout import Layout
+from vinn_cli.config.model import MdlstmModelConfig
+from vinn_cli.networks.layout import Layout
 from vinn_cli.networks.network import FLOATS_A_CELL, Network
 
 # The grid axes that each scan direction reverses: 0 is time, 1 is frequency.
@@ -32,7 +32,7 @@ class MdlstmNetwork(Network):
     gradient_clip: float | None = None
 
     @classmethod
-    def of(cls, section: MdlstmModel, inputs: int, outputs: int) -> Self:
+    def of(cls, section: MdlstmModelConfig, inputs: int, outputs: int) -> Self:
         return cls(
             outputs, section.cells, section.tanh_sizes, section.windows, section.gradient_clip
         )

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from vinn_cli import targets
-from vinn_cli.config import Custom
-from vinn_cli.errors import UserError, blaming, described
-from vinn_cli.flat_module import FlatModule, check_supported
-from vinn_cli.layout import Layout
+from vinn_cli.config import targets
+from vinn_cli.config.base import CustomConfig
+from vinn_cli.networks.flat_module import FlatModule, check_supported
+from vinn_cli.networks.layout import Layout
 from vinn_cli.networks.network import Network
-from vinn_cli.randomness import shared_generators_restored
+from vinn_cli.utils.errors import UserError, blaming, described
+from vinn_cli.utils.random_state import shared_generators_restored
 
 
 class ModuleNetwork(Network):
@@ -29,7 +29,7 @@ class ModuleNetwork(Network):
         self._output_frames: dict[int, int] = {}
 
     @classmethod
-    def of(cls, section: Custom, inputs: int, outputs: int) -> Self:
+    def of(cls, section: CustomConfig, inputs: int, outputs: int) -> Self:
         module = targets.built(section, inputs=inputs, outputs=outputs)
         if not isinstance(module, nn.Module):
             raise UserError(f"{section.target} gave a {described(module)}; expected an nn.Module")
@@ -39,7 +39,7 @@ class ModuleNetwork(Network):
     def layout(self) -> Layout:
         return self.flat.layout
 
-    def first_weights(self, section: Custom, generator: torch.Generator) -> Tensor:
+    def first_weights(self, section: CustomConfig, generator: torch.Generator) -> Tensor:
         return self.flat.first_weights()
 
     def held_at_zero(self) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from vinn_cli.layout import Layout
+from vinn_cli.networks.layout import Layout
 
 FLOATS_A_CELL = 12  # its gates, its state and its output, and their gradients
 

@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from vinn_cli.config import SequenceModel, as_number
-from vinn_cli.layout import Layout
+from vinn_cli.config.base import as_number
+from vinn_cli.config.model import SequenceModelConfig
+from vinn_cli.networks.layout import Layout
 from vinn_cli.networks.network import FLOATS_A_CELL, Network
 
 PARTS = ("input", "recurrent", "bias")  # of a layer in one direction
@@ -27,7 +28,7 @@ class SequenceNetwork(Network):
     bidirectional: bool
 
     @classmethod
-    def of(cls, section: SequenceModel, inputs: int, outputs: int) -> Self:
+    def of(cls, section: SequenceModelConfig, inputs: int, outputs: int) -> Self:
         size, layers = as_number(section.size), as_number(section.layers)
         return cls(section.name, inputs, outputs, size, layers, section.bidirectional)
 
@@ -50,7 +51,7 @@ class SequenceNetwork(Network):
         shapes["output.bias"] = (self.outputs,)
         return Layout(shapes)
 
-    def first_weights(self, section: SequenceModel, generator: torch.Generator) -> Tensor:
+    def first_weights(self, section: SequenceModelConfig, generator: torch.Generator) -> Tensor:
         weights = super().first_weights(section, generator)
         self.layout.split(weights)["output.bias"][0] += section.init_blank
         return weights

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from itertools import groupby
 
-from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Comparison, Line
 from vinn_cli.reporting.naming import LATER_METHODS
+from vinn_cli.utils.errors import UserError
 
 
 def against(comparisons: list[Comparison], row: str) -> list[Comparison]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from vinn_cli.config import Flat, flattened
+from vinn_cli.config.base import Flat, flattened
 from vinn_cli.reporting import naming
 from vinn_cli.reporting.loading import Run, frame_of
 from vinn_cli.reporting.paper import BASELINE, ROWS

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Comparison, Line
 from vinn_cli.reporting.statistics import crossed_interval, unit_rates
 from vinn_cli.runs.scorings import LEAST_SPEAKERS
+from vinn_cli.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from vinn_cli.config import flattened
-from vinn_cli.errors import UserError
+from vinn_cli.config.base import flattened
 from vinn_cli.runs.folder import RunFolder, run_folders
 from vinn_cli.runs.records import Result
 from vinn_cli.runs.scorings import Scoring, read_scoring, scoring_names, scoring_paths
+from vinn_cli.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 

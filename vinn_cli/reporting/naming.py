@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from vinn_cli.reporting.paper import ROWS
 from vinn_cli.runs.records import Result
 from vinn_cli.runs.rows import pattern_of, row_like
-from vinn_cli.runs.scorings import Question
+from vinn_cli.runs.scorings import EvalSpec
 
 _TITLES = {"spike_slab": "Spike and slab", "ivon": "IVON"}
 _SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
@@ -70,7 +70,7 @@ def value_text(value: Any) -> str:
     return {None: "null"}.get(value, str(value).lower() if isinstance(value, bool) else str(value))
 
 
-def question_text(question: Question) -> str:
+def question_text(question: EvalSpec) -> str:
     """A scoring's corpus, and whatever else is not as usual."""
     parts, condition = [question.corpus, f"{question.split} set"], question.condition
     origin = "recorded" if "recordings" in condition else "generated"

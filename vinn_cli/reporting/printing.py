@@ -14,7 +14,7 @@ from rich.text import Text
 
 from vinn_cli.reporting.latex import latex_text
 from vinn_cli.reporting.table import Table, as_frame, one_line
-from vinn_cli.spreadsheet import guarded
+from vinn_cli.utils.spreadsheet import guarded
 
 FORMATS = ("table", "markdown", "csv", "latex", "json")
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Comparison, Line
 from vinn_cli.reporting.differences import baseline_of, interval_figures, is_comparable
 from vinn_cli.reporting.loading import Run, saved_scorings
 from vinn_cli.reporting.statistics import seed_interval, unit_rates
 from vinn_cli.reporting.summary import Record, about_line
-from vinn_cli.runs.scorings import Question, Scoring, Unit, scoring_names, stamp_of
+from vinn_cli.runs.scorings import EvalSpec, Scoring, Unit, scoring_names, stamp_of
+from vinn_cli.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Scored(NamedTuple):
     """All that one comparison's runs have saved under one name."""
 
     name: str
-    question: Question
+    question: EvalSpec
     by_line: dict[Line, list[Scoring]]  # one for each seed, or for each ensemble of a size
 
 
@@ -86,7 +86,7 @@ def names_in(comparison: Comparison, all_scored: list[Scored]) -> list[str]:
     return list(dict.fromkeys(line.name for line in lines))
 
 
-def _check_same_question(name: str, *pair: tuple[Run, Question]) -> None:
+def _check_same_question(name: str, *pair: tuple[Run, EvalSpec]) -> None:
     (run, question), (other_run, other) = pair
     if keys := [key for key, value in question if value != getattr(other, key) and key != "corpus"]:
         raise UserError(

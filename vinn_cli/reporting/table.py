@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vinn_cli.console import printable
+from vinn_cli.utils.console import printable
 
 if TYPE_CHECKING:
     import pandas as pd

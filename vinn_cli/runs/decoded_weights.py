@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from vinn_cli.files import cache_root, write_output
+from vinn_cli.utils.files import cache_root, write_output
 
 
 def remembered(code: np.ndarray, decode: Callable[[], np.ndarray]) -> np.ndarray:

@@ -16,14 +16,14 @@ import safetensors.numpy
 import yaml
 from pydantic import ValidationError
 
-from vinn_cli.config import Settings
-from vinn_cli.errors import UserError, first_line
-from vinn_cli.files import replace_file, replace_files, walk
-from vinn_cli.heard import Heard, Mark
+from vinn_cli.audio.seen_audio import AudioFingerprint, SeenAudio
+from vinn_cli.config.settings import Settings
+from vinn_cli.config.validation import parse_settings
 from vinn_cli.runs import migrate
 from vinn_cli.runs.records import FORMAT, History, Result
-from vinn_cli.spreadsheet import as_typed, table_text
-from vinn_cli.validation import parse_settings
+from vinn_cli.utils.errors import UserError, first_line
+from vinn_cli.utils.files import replace_file, replace_files, walk
+from vinn_cli.utils.spreadsheet import as_typed, table_text
 
 RESULT = "result.json"
 CONFIG = "config.yaml"
@@ -76,7 +76,7 @@ class RunFolder:
         history: History | None = None,
         model: Arrays | None = None,
         test: Sequence[Mapping[str, Any]] = (),
-        heard: Heard | None = None,
+        seen_audio: SeenAudio | None = None,
     ) -> None:
         """Together, and the result last."""
         fields = result.model_dump(exclude=set() if result.pruned_from else {"pruned_from"})
@@ -85,7 +85,7 @@ class RunFolder:
             HISTORY: _history_text(history) if history else None,
             MODEL: _array_bytes(model) if model else None,
             TEST: table_text(test, "\t") if test else None,
-            HEARD: heard_text(heard) if heard else None,
+            HEARD: heard_text(seen_audio) if seen_audio else None,
             RESULT: json.dumps(fields, indent=1, ensure_ascii=False) + "\n",
         }
         replace_files({self.path / name: data for name, data in contents.items() if data})
@@ -125,7 +125,7 @@ class RunFolder:
     def run_id(self) -> str:
         return self.finished_result().id
 
-    def read_heard(self) -> Heard | None:
+    def read_seen_audio(self) -> SeenAudio | None:
         if not self.has(HEARD):
             return None
         columns, expected = self.read_columns(HEARD), self.read_result().heard_lines
@@ -133,10 +133,12 @@ class RunFolder:
             channels = [int(channel) - 1 if channel else None for channel in columns["channel"]]
             times = (map(float, columns[edge]) for edge in ("start", "end"))
             recordings = columns.get("recording", [""] * len(channels))
-            marks = map(Mark, columns["samples"], columns["file"], channels, *times, recordings)
+            fingerprints = map(
+                AudioFingerprint, columns["samples"], columns["file"], channels, *times, recordings
+            )
             if expected not in (None, len(channels)):
                 raise ValueError(f"it has {len(channels)} of {expected} lines")
-            return Heard(zip(columns["split"], marks, strict=True))
+            return SeenAudio(zip(columns["split"], fingerprints, strict=True))
 
     def heard_digest(self) -> str | None:
         if not self.has(HEARD):
@@ -189,7 +191,7 @@ class RunFolder:
         try:
             self.read_settings()
             self.read_arrays(MODEL)
-            if result.heard_lines and not self.read_heard():
+            if result.heard_lines and not self.read_seen_audio():
                 return False
             lines = len(self.read_columns(HISTORY)["epoch"]), len(self.read_test_errors().names)
             texts = [(self.path / name).read_bytes() for name in (HISTORY, TEST)]
@@ -202,15 +204,15 @@ class RunFolder:
 
     def clear_once(self, submission: str) -> None:
         """Remove what a run writes, unless this submission has: a requeued job must go on."""
-        mark = self.path / _CLEARED_BY
-        if mark.is_file() and mark.read_text(errors="replace") == submission:
+        fingerprint = self.path / _CLEARED_BY
+        if fingerprint.is_file() and fingerprint.read_text(errors="replace") == submission:
             return
         # The result goes first, so that no step looks finished.
         for name in _FILES:
             (self.path / name).unlink(missing_ok=True)
         self.remove_folders(TENSORBOARD)
         self.remove_scorings()
-        replace_file(mark, submission)
+        replace_file(fingerprint, submission)
 
     def remove_scorings(self) -> None:
         self.remove_folders(SCORINGS, *migrate.OTHER_SCORINGS)
@@ -253,11 +255,11 @@ def is_a_runs_file(path: Path) -> bool:
     return is_a_scoring or (is_in_a_run and path.name.lower() in _FILES)
 
 
-def heard_text(heard: Heard) -> str:
+def heard_text(seen_audio: SeenAudio) -> str:
     rows = []
-    for split, mark in heard.entries:
-        channel = None if mark.channel is None else mark.channel + 1
-        rows.append({"split": split} | mark._asdict() | {"channel": channel})
+    for split, fingerprint in seen_audio.entries:
+        channel = None if fingerprint.channel is None else fingerprint.channel + 1
+        rows.append({"split": split} | fingerprint._asdict() | {"channel": channel})
     return table_text(rows, "\t")
 
 

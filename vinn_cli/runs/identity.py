@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vinn_cli.config import Settings, Whisper, flattened, in_usual_order
-from vinn_cli.errors import UserError
+from vinn_cli.config.base import flattened, in_usual_order
+from vinn_cli.config.settings import Settings
 from vinn_cli.runs.folder import NewerFormat, RunFolder
 from vinn_cli.runs.records import Result
+from vinn_cli.utils.errors import UserError
 
 # Raise it when a fix changes results, so that no stored run is resumed, or averaged with new.
 METHOD_VERSION = 1
@@ -28,9 +29,9 @@ _UNDECIDING: dict[str, Any] = {
 def deciding_settings(settings: Settings) -> dict[str, Any]:
     """All that bears on a result. A corpus, a first model and code enter by their content."""
     values = in_usual_order(settings.model_dump(mode="json", exclude=_UNDECIDING))
-    if isinstance(features := settings.features, Whisper):
-        folder = Path(features.model)
-        label = folder.name if folder.is_absolute() else features.model
+    if encoder := settings.features.encoder:
+        folder = Path(encoder)
+        label = folder.name if folder.is_absolute() else encoder
         values["features"]["model"] = settings.references.get("features.model", label)
     return values | {"protocol": settings.protocol.name}
 
@@ -56,7 +57,7 @@ def _of_training(deciding: dict[str, Any]) -> dict[str, Any]:
     values = flattened({key: value for key, value in deciding.items() if key != "decoding"})
     for limit in LIMITS:
         values.pop(f"trainer.{limit}", None)
-    if values.get("features") == "whisper":
+    if "features.digest" in values and "features._target_" not in values:  # a pretrained encoder
         del values["features.model"]  # a label for reports; the digest decides
     return values
 

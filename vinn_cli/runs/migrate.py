@@ -6,7 +6,8 @@ Nothing else knows that there were other forms. Each function leaves today's for
 import re
 from typing import Any
 
-from vinn_cli.config import ModelSettings, flattened
+from vinn_cli.config.base import flattened
+from vinn_cli.config.settings import ModelSettings
 from vinn_cli.runs.records import FORMAT
 from vinn_cli.runs.rows import row_definitions
 

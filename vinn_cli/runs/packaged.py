@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from vinn_cli.assets import ASSETS_DIR
-from vinn_cli.errors import UserError
 from vinn_cli.runs.folder import RESULT
+from vinn_cli.utils.errors import UserError
 
 _FOLDER = ASSETS_DIR / "models"
 MODELS = {"english": _FOLDER / "english", "english-small": _FOLDER / "english-small.vinn"}

@@ -1,4 +1,4 @@
-"""What a run records: its result, and a line for each epoch. docs/reference/runs.md explains the fields."""
+"""A run's result and its history of epochs. docs/reference/runs.md explains the fields."""
 
 import math
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from vinn_cli.heard import HeldOutBy
+from vinn_cli.audio.seen_audio import HeldOutBy
 
 FORMAT = 2
 

@@ -3,8 +3,9 @@
 import functools
 from typing import Any
 
-from vinn_cli.config import Settings, fraction
-from vinn_cli.shipped import CONF_DIR, shipped
+from vinn_cli.config.base import fraction
+from vinn_cli.config.defaults import CONF_DIR, shipped
+from vinn_cli.config.settings import Settings
 
 Pairing = dict[str, dict[str, Any]]  # a posterior and a prior: a name, and what is fixed
 

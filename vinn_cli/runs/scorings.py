@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from vinn_cli.errors import UserError
-from vinn_cli.files import locked, replace_files
 from vinn_cli.runs.folder import SCORINGS, RunFolder
 from vinn_cli.runs.identity import short_digest
 from vinn_cli.runs.records import FORMAT, Result
-from vinn_cli.spreadsheet import table_text
+from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.files import locked, replace_files
+from vinn_cli.utils.spreadsheet import table_text
 
 LEAST_SPEAKERS = 3  # with fewer, utterances are the units of an interval
 
@@ -38,7 +38,7 @@ class Unit(_Record):
     miscalibration: float
 
 
-class Question(_Record):
+class EvalSpec(_Record):
     """What was asked. Scorings with the same question can be compared."""
 
     corpus: str
@@ -53,7 +53,7 @@ class Question(_Record):
 class Scoring(_Record):
     format: int = FORMAT
     models: list[str]  # which training of the run it scored; an ensemble has several
-    question: Question
+    question: EvalSpec
     figures: dict[str, Any]
     reliability: list[dict[str, Any]]
     units: list[Unit] = Field(min_length=1)

@@ -10,10 +10,10 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.context import SpawnProcess
 from typing import cast
 
-from vinn_cli.console import handlers_restored
 from vinn_cli.sweeps.jobs import Job, Outcome
 from vinn_cli.sweeps.workers import GO_ON, Task, die_with, run_task
-from vinn_cli.turns import in_turns, keeping
+from vinn_cli.utils.console import handlers_restored
+from vinn_cli.utils.turns import in_turns, keeping
 
 
 def gpus_for(jobs: Sequence[Job]) -> list[str]:
@@ -76,9 +76,9 @@ def _work(tasks: list[Task], at_once: int | None, outcomes: Connection, parent: 
 
 def run_together(tasks: Sequence[Task], at_once: int | None) -> Iterator[tuple[int, Outcome]]:
     """Run the jobs in this process, on any device. Each gives what it would give alone."""
-    from vinn_cli.devices import MOST_RUNS_ON_A_GPU
-    from vinn_cli.randomness import shared_generators_restored
-    from vinn_cli.recognition.runtime import computing
+    from vinn_cli.model.runtime import computing
+    from vinn_cli.utils.devices import MOST_RUNS_ON_A_GPU
+    from vinn_cli.utils.random_state import shared_generators_restored
 
     def run(task: Task) -> tuple[int, Outcome]:
         with ExitStack() as stack:

@@ -10,13 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from vinn_cli.config import Settings, as_number
-from vinn_cli.console import diverting_to, set_up_logging
-from vinn_cli.errors import Infeasible, UserError, explain
-from vinn_cli.files import replace_file
+from vinn_cli.config.base import as_number
+from vinn_cli.config.settings import Settings
 from vinn_cli.reporting.paper import ROWS
 from vinn_cli.runs.records import Epoch, Result
 from vinn_cli.training.sizing import provisionally_sized
+from vinn_cli.utils.console import diverting_to, set_up_logging
+from vinn_cli.utils.errors import Infeasible, UserError, explain
+from vinn_cli.utils.files import replace_file
 
 _OPEN_ENDED_EPOCHS = 400  # a guess, for the order of the jobs and the time to go
 # In torch's words: on Linux and macOS, on Windows, and on a GPU.

@@ -20,12 +20,12 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from vinn_cli.errors import UserError, first_line
-from vinn_cli.resolving.groups import composed
+from vinn_cli.compose.groups import composed
 from vinn_cli.sweeps.gpus import gpus_for, on_gpus
 from vinn_cli.sweeps.jobs import Job, Outcome
 from vinn_cli.sweeps.watching import Watch
 from vinn_cli.sweeps.workers import GO_ON, Task, die_with, run_task
+from vinn_cli.utils.errors import UserError, first_line
 
 log = logging.getLogger(__name__)
 

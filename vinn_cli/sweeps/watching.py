@@ -14,9 +14,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from vinn_cli.config import Data
-from vinn_cli.console import printable
+from vinn_cli.config.data import DataConfig
 from vinn_cli.sweeps.jobs import Job, Outcome, Status
+from vinn_cli.utils.console import printable
 
 _POLL_SECONDS = 0.5
 
@@ -36,7 +36,7 @@ class Watch:
         self._lock = threading.RLock()
         self._at_once = 1
         self._seconds_for_work: float | None = None
-        self._auto_epochs: dict[Data, int] = {}
+        self._auto_epochs: dict[DataConfig, int] = {}
 
     @contextmanager
     def following(self, jobs: Sequence[Job], folder: Path) -> Iterator[None]:

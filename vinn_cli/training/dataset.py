@@ -4,18 +4,13 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vinn_cli.config import Settings
-from vinn_cli.errors import Infeasible
-from vinn_cli.heard import Heard
-from vinn_cli.recognition.evaluation import warn_of_failures
-from vinn_cli.recognition.learner import Learner
-from vinn_cli.speech.inputs import InputStage
-from vinn_cli.speech.prepared import (
-    Example,
-    PreparedCorpus,
-    count_phones,
-    warn_of_unknown_phones,
-)
+from vinn_cli.audio.seen_audio import SeenAudio
+from vinn_cli.config.settings import Settings
+from vinn_cli.data.prepared import Example, PreparedCorpus, count_phones, warn_of_unknown_phones
+from vinn_cli.features.normalisation import InputStage
+from vinn_cli.model.learner import Learner
+from vinn_cli.model.scoring import warn_of_failures
+from vinn_cli.utils.errors import Infeasible
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +25,7 @@ class Dataset:
     test: list[Example]
     skipped: int
     complexity_weight: float
-    heard: Heard
+    seen_audio: SeenAudio
 
 
 def alphabet_of(settings: Settings, corpus: PreparedCorpus) -> Sequence[str]:
@@ -64,8 +59,8 @@ def build_dataset(learner: Learner, corpus: PreparedCorpus) -> Dataset:
     warn_of_unknown_phones(learner.alphabet, "valid", valid)
     warn_of_unknown_phones(learner.alphabet, "test", corpus.splits["test"])
     weight = _complexity_weight(learner, count_phones(train))
-    heard = corpus.heard(learner.settings.trains_on_valid)
-    return Dataset(train, valid, corpus.splits["test"], skipped, weight, heard)
+    seen_audio = corpus.seen_audio(learner.settings.trains_on_valid)
+    return Dataset(train, valid, corpus.splits["test"], skipped, weight, seen_audio)
 
 
 def _complexity_weight(learner: Learner, phones: int) -> float:

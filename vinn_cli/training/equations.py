@@ -16,15 +16,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli import config, edits
 from vinn_cli.backends.reference.update import Update
-from vinn_cli.backends.self_check import Rehearsal
-from vinn_cli.errors import UserError
+from vinn_cli.backends.self_check import SelfCheck
+from vinn_cli.config.model import NetworkConfig
+from vinn_cli.config.optimizer import AdamConfig, IvonConfig, SgdConfig
+from vinn_cli.config.posterior import (
+    DeltaConfig,
+    DropoutConfig,
+    GaussPosteriorConfig,
+    IvonPosteriorConfig,
+    SpikeSlabPosteriorConfig,
+)
+from vinn_cli.config.prior import (
+    GaussPriorConfig,
+    LaplacePriorConfig,
+    PreviousPriorConfig,
+    SpikeSlabPriorConfig,
+    UniformConfig,
+)
+from vinn_cli.config.settings import Settings
+from vinn_cli.config.targets import find
+from vinn_cli.config.trainer import TrainerConfig
+from vinn_cli.model.building import posterior_of
 from vinn_cli.networks.ctc import ctc_loss
-from vinn_cli.recognition.building import posterior_of
 from vinn_cli.runs.identity import short_digest
-from vinn_cli.targets import find
 from vinn_cli.training.schedule import Schedule
+from vinn_cli.utils import source_edits
+from vinn_cli.utils.errors import UserError
 from vinn_cli.variational.noise import Noise
 
 UNEDITED = Path(__file__).with_name("equations.json")
@@ -32,32 +50,32 @@ _TOLERANCE = 1e-5
 
 # The forms of each choice, which between them reach its branches. The first of each group
 # stands in for a class of the user's, whose source has a digest of its own.
-_GAUSS = config.GaussPosterior(name="gauss", sigma=None, init_sigma=0.07, estimator="reparam")
+_GAUSS = GaussPosteriorConfig(name="gauss", sigma=None, init_sigma=0.07, estimator="reparam")
 FORMS: dict[str, list[Any]] = {
     "posterior": [
-        config.Delta(name="delta"),
+        DeltaConfig(name="delta"),
         _GAUSS,
         _GAUSS.model_copy(update={"estimator": "fisher"}),
         _GAUSS.model_copy(update={"sigma": 0.07}),
-        config.Dropout(name="dropout", p=0.25),
-        config.IvonPosterior(name="ivon", init_sigma=0.07),
-        config.SpikeSlabPosterior(
+        DropoutConfig(name="dropout", p=0.25),
+        IvonPosteriorConfig(name="ivon", init_sigma=0.07),
+        SpikeSlabPosteriorConfig(
             name="spike_slab", groups="rows", sigma_lr_share=0.5, init_sigma=None
         ),
     ],
     "prior": [
-        config.Uniform(name="uniform"),
-        config.GaussPrior(name="gauss", mean=None, var=None, scope="global"),
-        config.GaussPrior(name="gauss", mean=None, var=None, scope="layer"),
-        config.LaplacePrior(name="laplace", mean=None, b=None, scope="global"),
-        config.LaplacePrior(name="laplace", mean=0, b=0.125, scope="global"),
-        config.PreviousPrior(name="previous"),
-        config.SpikeSlabPrior(name="spike_slab", f=0.25, l=3),
+        UniformConfig(name="uniform"),
+        GaussPriorConfig(name="gauss", mean=None, var=None, scope="global"),
+        GaussPriorConfig(name="gauss", mean=None, var=None, scope="layer"),
+        LaplacePriorConfig(name="laplace", mean=None, b=None, scope="global"),
+        LaplacePriorConfig(name="laplace", mean=0, b=0.125, scope="global"),
+        PreviousPriorConfig(name="previous"),
+        SpikeSlabPriorConfig(name="spike_slab", f=0.25, l=3),
     ],
     "optimizer": [
-        config.Sgd(name="sgd", lr=0.01, sigma_lr=0.01, sigma_space="linear", momentum=0.9),
-        config.Adam(name="adam", lr=0.01, sigma_lr=0.01, sigma_space="log"),
-        config.Ivon(name="ivon", lr=0.01, momentum=0.9, curvature_rate=0.1),
+        SgdConfig(name="sgd", lr=0.01, sigma_lr=0.01, sigma_space="linear", momentum=0.9),
+        AdamConfig(name="adam", lr=0.01, sigma_lr=0.01, sigma_space="log"),
+        IvonConfig(name="ivon", lr=0.01, momentum=0.9, curvature_rate=0.1),
     ],
 }
 _GUARDS: dict[str, Any] = {
@@ -69,7 +87,7 @@ _GUARDS: dict[str, Any] = {
 }
 
 
-def digest_of_edits(settings: config.Settings) -> str | None:
+def digest_of_edits(settings: Settings) -> str | None:
     """None if the equations that it uses are the package's own."""
     unedited = json.loads(UNEDITED.read_bytes())
     edited: dict[str, object] = {
@@ -77,11 +95,11 @@ def digest_of_edits(settings: config.Settings) -> str | None:
         for name, value in trials_of(settings).items()
         if not abs(value - unedited.get(name, np.inf)) <= _TOLERANCE
     }
-    edited |= edits.edits_to(edits.FEATURES + edits.TRAINING)
+    edited |= source_edits.edits_to(source_edits.FEATURES + source_edits.TRAINING)
     return short_digest(edited) if edited else None
 
 
-def trials_of(settings: config.Settings) -> dict[str, float]:
+def trials_of(settings: Settings) -> dict[str, float]:
     chosen = {group: getattr(settings, group).name for group in FORMS}
     chosen |= {group: FORMS[group][0].name for group in FORMS.keys() & settings.customs}
     method = tuple(chosen.values())
@@ -119,7 +137,7 @@ def _loss() -> list[Tensor]:
     return [loss, *torch.autograd.grad(loss, logits)]
 
 
-def _network(kind: type[config.NetworkSection], name: str) -> list[Tensor]:
+def _network(kind: type[NetworkConfig], name: str) -> list[Tensor]:
     network, noise = find(kind.network).of(kind(name=name, **kind.small), 8, 4), _FixedNoise()
     weights = (0.5 * noise.normal(torch.empty(network.layout.size))).requires_grad_()
     logits = network.logits(weights, [noise.normal(torch.empty(frames, 8)) for frames in (9, 4, 6)])
@@ -131,12 +149,12 @@ def _method(*names: str) -> list[Tensor]:
     schedule = Schedule(length=6, warmup=3)
     seen = [torch.tensor([schedule.rate_share(n), schedule.weight_share(n)]) for n in range(1, 8)]
     forms = [[f for f in FORMS[g] if f.name == name] for g, name in zip(FORMS, names, strict=True)]
-    trainer = config.Trainer.model_construct(**_GUARDS)
+    trainer = TrainerConfig.model_construct(**_GUARDS)
     for posterior, prior, optimizer in itertools.product(*forms):
-        settings = config.Settings.model_construct(
+        settings = Settings.model_construct(
             posterior=posterior, prior=prior, optimizer=optimizer, trainer=trainer
         )
         with suppress(UserError):  # these two forms do not pair
-            rehearsal = Rehearsal(settings, posterior_of)
-            seen += rehearsal.run(Update, False, _FixedNoise(), torch.float64)
+            self_check = SelfCheck(settings, posterior_of)
+            seen += self_check.run(Update, False, _FixedNoise(), torch.float64)
     return seen

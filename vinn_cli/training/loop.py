@@ -9,20 +9,20 @@ import torch
 
 from vinn_cli.backends.base import Batches, TrainingSet
 from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
-from vinn_cli.config import as_number
-from vinn_cli.recognition.evaluation import complexity_loss, features_of, monitor, score_all
-from vinn_cli.recognition.learner import AUGMENTATION, EPOCH, Learner
-from vinn_cli.recognition.runtime import working_clock
-from vinn_cli.recognition.storage import from_arrays, to_arrays
+from vinn_cli.config.base import as_number
+from vinn_cli.decoding.ctc import collapsed
+from vinn_cli.decoding.error_rate import Scored, error_rate
+from vinn_cli.features.augmentation import augment_of
+from vinn_cli.model.learner import AUGMENTATION, EPOCH, Learner
+from vinn_cli.model.runtime import working_clock
+from vinn_cli.model.scoring import complexity_loss, features_of, monitor, score_all
+from vinn_cli.model.storage import from_arrays, to_arrays
 from vinn_cli.runs.folder import Arrays
 from vinn_cli.runs.records import Epoch, History
-from vinn_cli.speech.augmentation import augment_of
-from vinn_cli.speech.decoding import collapsed
-from vinn_cli.speech.scoring import Scored, error_rate
 from vinn_cli.training import stopping
 from vinn_cli.training.dataset import Dataset
 from vinn_cli.training.schedule import Schedule
-from vinn_cli.turns import give_way
+from vinn_cli.utils.turns import give_way
 
 _SCORED_IN_A_TURN = 256  # so that other jobs can keep their GPU busy meanwhile
 

@@ -2,7 +2,7 @@
 
 import math
 
-from vinn_cli.config import Settings, Whisper
+from vinn_cli.config.settings import Settings
 
 _LARGEST_BATCH, _LEAST_UPDATES_AN_EPOCH = 8, 100
 _EPOCHS_ON_THREE_HOURS, _EPOCHS_ON_AN_ENCODER, _MOST_EPOCHS = 60, 20, 200
@@ -13,8 +13,7 @@ def sized(settings: Settings, utterances: int, hours: float) -> Settings:
     trainer, chosen = settings.trainer, {}
     if trainer.batch_size == "auto":
         chosen["batch_size"] = max(1, min(_LARGEST_BATCH, utterances // _LEAST_UPDATES_AN_EPOCH))
-    has_encoder = isinstance(settings.features, Whisper)
-    on_three_hours = _EPOCHS_ON_AN_ENCODER if has_encoder else _EPOCHS_ON_THREE_HOURS
+    on_three_hours = _EPOCHS_ON_AN_ENCODER if settings.features.encoder else _EPOCHS_ON_THREE_HOURS
     # A tenth of the speech gets twice the epochs.
     epochs = on_three_hours * 2 ** math.log10(3 / hours)
     epochs = max(10, min(_MOST_EPOCHS, 10 * round(epochs / 10)))

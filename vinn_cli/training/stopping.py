@@ -3,7 +3,7 @@
 import math
 from typing import Literal, NamedTuple
 
-from vinn_cli.config import Trainer
+from vinn_cli.config.trainer import TrainerConfig
 from vinn_cli.runs.records import Epoch, History
 
 
@@ -19,13 +19,13 @@ def _loss_and_error(line: Epoch) -> tuple[float, float]:
     return line.valid_loss, line.valid_error or 0
 
 
-def best(history: History, trainer: Trainer) -> Epoch:
+def best(history: History, trainer: TrainerConfig) -> Epoch:
     """CTC starts with many epochs at 100% error, so the loss breaks ties in the error."""
     order = -1 if trainer.select == "error" else 1
     return min(history, key=lambda line: _loss_and_error(line)[::order])
 
 
-def end(history: History, trainer: Trainer) -> End | None:
+def end(history: History, trainer: TrainerConfig) -> End | None:
     """The first epoch of this history at which training ends, and why."""
     records: dict[int, float] = {}
     improved = 0

@@ -6,7 +6,7 @@ from typing import Any, Self
 from torch import Tensor, nn
 from torch.distributions import Distribution, Transform
 
-from vinn_cli.errors import UserError, blaming, described
+from vinn_cli.utils.errors import UserError, blaming, described
 from vinn_cli.variational.priors import Prior
 
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from vinn_cli.shipped import shipped
+from vinn_cli.config.defaults import shipped
 from vinn_cli.variational.base import BY_MAGNITUDE, Posterior, PruningRule
 from vinn_cli.variational.groups import Shapes, group_of_each_weight
 from vinn_cli.variational.noise import Noise

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor, nn
 
-from vinn_cli.flat_module import FlatModule, check_supported
+from vinn_cli.networks.flat_module import FlatModule, check_supported
 from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.density import Density
 from vinn_cli.variational.noise import Noise

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from vinn_cli.compatibility import check_pairing
+from vinn_cli.config.compatibility import check_pairing
 from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.dropout import DropoutPosterior
 from vinn_cli.variational.groups import Shapes

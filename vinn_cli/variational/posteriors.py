@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vinn_cli.shipped import shipped
+from vinn_cli.config.defaults import shipped
 from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.priors import Prior, require, total

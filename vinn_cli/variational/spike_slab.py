@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, softplus
 
-from vinn_cli.shipped import shipped
+from vinn_cli.config.defaults import shipped
 from vinn_cli.variational.base import Posterior, PruningRule
 from vinn_cli.variational.groups import Shapes, group_of_each_weight
 from vinn_cli.variational.noise import Noise

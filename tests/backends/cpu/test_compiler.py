@@ -8,7 +8,7 @@ from vinn_cli.backends.cpu.jit.compiler import Kernel
 from vinn_cli.backends.cpu.jit.ir import Floats, Value, when
 from vinn_cli.backends.cpu.jit.matrices import vectors
 from vinn_cli.backends.cpu.jit.programs import Program, run
-from vinn_cli.recognition.runtime import working_clock
+from vinn_cli.model.runtime import working_clock
 
 
 def elementwise(sizes, values: Floats):

@@ -8,13 +8,13 @@ import torch
 from helpers import ROOT, kernel_follows_equations, only_run, read_history
 
 from recipes.equations import all_digests, all_trials
-from vinn_cli import edits
 from vinn_cli.backends.cpu import backend
 from vinn_cli.backends.reference import optimizers
+from vinn_cli.compose.overrides import resolve
 from vinn_cli.networks import ctc
 from vinn_cli.networks.sequence import SequenceNetwork
-from vinn_cli.resolving.overrides import resolve
 from vinn_cli.training import equations
+from vinn_cli.utils import source_edits
 from vinn_cli.variational import GaussPrior, LaplacePrior, Noise
 from vinn_cli.variational.dropout import DropoutPosterior
 from vinn_cli.variational.posteriors import GaussPosterior
@@ -111,16 +111,16 @@ def test_the_record_of_the_equations_is_what_they_give():
     """If you have changed one for all users, run `python -m recipes.equations`."""
     recorded = json.loads(equations.UNEDITED.read_bytes())
     assert all_trials() == pytest.approx(recorded, abs=1e-7, rel=0) and len(recorded) > 30
-    assert all_digests() == json.loads(edits.UNEDITED.read_bytes())
+    assert all_digests() == json.loads(source_edits.UNEDITED.read_bytes())
 
 
-@pytest.mark.parametrize("file", ["speech/features.py", "training/stopping.py"])
+@pytest.mark.parametrize("file", ["features/spectral.py", "training/stopping.py"])
 def test_an_edit_that_no_trial_sees_makes_a_new_run(train, tmp_path, monkeypatch, file):
     copy = shutil.copytree(
         ROOT / "vinn_cli", tmp_path / "copy", ignore=shutil.ignore_patterns("*.opus")
     )
-    monkeypatch.setattr(edits, "_PACKAGE", copy)
-    monkeypatch.setattr(edits, "edits_to", edits.edits_to.__wrapped__)
+    monkeypatch.setattr(source_edits, "_PACKAGE", copy)
+    monkeypatch.setattr(source_edits, "edits_to", source_edits.edits_to.__wrapped__)
     train()
     original = (copy / file).read_text()
     (copy / file).write_text(f"# A note.\n{original}")
@@ -128,7 +128,7 @@ def test_an_edit_that_no_trial_sees_makes_a_new_run(train, tmp_path, monkeypatch
     (copy / file).write_text(f"{original}LIMIT = 3\n")
     again = train().err
     assert "Already finished" not in again
-    assert ("Computing fbank features" in again) == (file in edits.FEATURES)
+    assert ("Computing fbank features" in again) == (file in source_edits.FEATURES)
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from torch.nn import functional
 from vinn_cli.backends.cpu.jit.matrices import rounded_up
 from vinn_cli.backends.cpu.jit.programs import run
 from vinn_cli.backends.cpu.kernels import attention, encoder
-from vinn_cli.resolving.overrides import resolve
-from vinn_cli.speech.whisper.checkpoint import checkpoint_of
-from vinn_cli.speech.whisper.encoder import Encoder
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.features.whisper.checkpoint import checkpoint_of
+from vinn_cli.features.whisper.encoder import Encoder
 
 
 def near(found, exact, share=2e-3):

@@ -16,8 +16,8 @@ from vinn_cli.backends.cpu.fused_step import FusedStep
 from vinn_cli.backends.cpu.kernels import laplace
 from vinn_cli.backends.cpu.update import FusedUpdate
 from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
-from vinn_cli.recognition.building import posterior_of, untrained
-from vinn_cli.resolving.overrides import resolve
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.model.building import posterior_of, untrained
 from vinn_cli.runs.rows import row_definitions
 from vinn_cli.variational import Noise
 

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from vinn_cli import devices
-from vinn_cli.recognition.runtime import computing
+from vinn_cli.model.runtime import computing
+from vinn_cli.utils import devices
 
 collect_ignore_glob = [] if find_spec("triton") else ["test_*.py"]
 
@@ -22,7 +22,7 @@ def gpu(monkeypatch):
 
         simulate(monkeypatch)
     with computing(threads=1):
-        yield devices.card_or_cpu("cuda" if is_real else "cpu")
+        yield devices.gpu_or_cpu("cuda" if is_real else "cpu")
     torch.set_deterministic_debug_mode("default")
     for cached in (streams.free_streams, devices.gpu_budget):
         cached.cache_clear()

@@ -14,14 +14,14 @@ from vinn_cli.backends.cuda.backend import CudaBackend
 from vinn_cli.backends.cuda.tracing import Trace
 from vinn_cli.backends.reference.engine import PlainEngine
 from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
-from vinn_cli.config import Custom
-from vinn_cli.console import diverting_to
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.config.base import CustomConfig
+from vinn_cli.config.defaults import CONF_DIR
+from vinn_cli.model.building import posterior_of
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
-from vinn_cli.recognition.building import posterior_of
-from vinn_cli.resolving.overrides import resolve
 from vinn_cli.runs.rows import row_definitions
-from vinn_cli.shipped import CONF_DIR
+from vinn_cli.utils.console import diverting_to
 from vinn_cli.variational import GaussPrior, Noise, Prior
 from vinn_cli.variational.posteriors import GaussPosterior
 
@@ -162,7 +162,7 @@ def test_runs_share_a_resident_corpus_until_the_last_ends(quick_gpu):
 
 
 def with_own(group, target, **keys):
-    section = Custom(name="own", _target_=target, **keys)
+    section = CustomConfig(name="own", _target_=target, **keys)
     return resolve({}).model_copy(update={group: section})
 
 

@@ -21,12 +21,12 @@ from helpers import (
 
 from vinn_cli.backends.base import Batch
 from vinn_cli.backends.reference.engine import PlainEngine
-from vinn_cli.config import ONE_CORE
-from vinn_cli.recognition.building import untrained
-from vinn_cli.recognition.runtime import computing
-from vinn_cli.resolving.overrides import resolve
+from vinn_cli.compose.overrides import resolve
+from vinn_cli.config.trainer import ONE_CORE
+from vinn_cli.features.extractor import compute_features, extractor_of
+from vinn_cli.model.building import untrained
+from vinn_cli.model.runtime import computing
 from vinn_cli.runs.rows import row_definitions
-from vinn_cli.speech.features import compute_features, feature_width
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -37,7 +37,7 @@ GPU = "trainer.device=cuda"
 def test_a_network_has_the_same_loss_and_gradient(model):
     settings, random = resolve({"model": model}), np.random.default_rng(0)
     network, weights = untrained(settings, outputs=5)
-    width = feature_width(settings.features)
+    width = extractor_of(settings.features).width
     features = [random.standard_normal((frames, width), np.float32) for frames in (40, 25)]
     batch = Batch(features, [np.array([1, 1, 4]), np.array([2])])
     with computing(1):

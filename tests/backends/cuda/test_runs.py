@@ -12,11 +12,11 @@ from vinn_cli.backends.cuda import ctc, streams
 from vinn_cli.backends.cuda.backend import CudaBackend
 from vinn_cli.backends.reference.backend import ReferenceBackend
 from vinn_cli.backends.reference.engine import PlainEngine
-from vinn_cli.console import diverting_to
-from vinn_cli.devices import MOST_RUNS_ON_A_GPU
+from vinn_cli.compose.overrides import resolve
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
-from vinn_cli.resolving.overrides import resolve
+from vinn_cli.utils.console import diverting_to
+from vinn_cli.utils.devices import MOST_RUNS_ON_A_GPU
 
 GPU = "trainer.device=cuda"
 
@@ -100,7 +100,7 @@ def test_a_run_too_large_for_the_gpu_is_refused_before_it_starts(gpu, train, mon
 
 def test_auto_stays_on_the_cpus_kernels_and_cuda_does_without_triton(monkeypatch):
     monkeypatch.setattr(
-        choice, "card_or_cpu", lambda asked: torch.device(asked.replace("auto", "cuda"))
+        choice, "gpu_or_cpu", lambda asked: torch.device(asked.replace("auto", "cuda"))
     )
     monkeypatch.setattr(choice, "find_spec", lambda name: None)
     chosen = [

@@ -15,12 +15,13 @@ from vinn_cli.backends.base import Engine
 from vinn_cli.backends.reference.backend import ReferenceBackend
 from vinn_cli.backends.reference.optimizers import Optimizer
 from vinn_cli.backends.reference.update import Objective, Update
-from vinn_cli.backends.self_check import Rehearsal, agree, follows_network, warn_of_kernel
-from vinn_cli.config import Machine, Precision, Trainer, as_number
-from vinn_cli.cores import usable_threads
+from vinn_cli.backends.self_check import SelfCheck, agree, follows_network, warn_of_kernel
+from vinn_cli.config.base import Precision, as_number
+from vinn_cli.config.trainer import Machine, TrainerConfig
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.network import Network
 from vinn_cli.networks.sequence import SequenceNetwork
+from vinn_cli.utils.cores import usable_threads
 from vinn_cli.variational.noise import Noise
 
 _CPU = torch.device("cpu")
@@ -31,11 +32,11 @@ _MOST_PADDING = 256
 
 
 class CpuBackend(ReferenceBackend):
-    def __init__(self, machine: Machine, rehearsal: Rehearsal | None = None) -> None:
+    def __init__(self, machine: Machine, self_check: SelfCheck | None = None) -> None:
         """Without a rehearsal to check it by, the update has no kernel."""
         super().__init__(_CPU, usable_threads(machine.threads))
-        self._rehearsal, self._batch_size, self._wants_bfloat16 = rehearsal, 1, False
-        if isinstance(machine, Trainer):
+        self._rehearsal, self._batch_size, self._wants_bfloat16 = self_check, 1, False
+        if isinstance(machine, TrainerConfig):
             self._batch_size = as_number(machine.batch_size)
             self._wants_bfloat16 = machine.precision == "bfloat16"
 
@@ -82,7 +83,7 @@ class CpuBackend(ReferenceBackend):
         return _compiled_noise()(generator)
 
 
-def encoder_twin(
+def compiled_encoder(
     weights: Mapping[str, Tensor], heads: int, layers: int, plain: Callable[[Tensor], Tensor]
 ) -> Callable[[Tensor], Tensor] | None:
     """From log-mel frames to the last layer's, if a kernel gives what `plain` does, and faster."""

@@ -15,11 +15,11 @@ from vinn_cli.backends.reference.backend import ReferenceBackend
 from vinn_cli.backends.reference.optimizers import Optimizer
 from vinn_cli.backends.reference.update import Objective, Update
 from vinn_cli.backends.self_check import follows_network
-from vinn_cli.config import Precision
-from vinn_cli.errors import first_line
+from vinn_cli.config.base import Precision
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.network import Network
 from vinn_cli.networks.sequence import SequenceNetwork
+from vinn_cli.utils.errors import first_line
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from vinn_cli.backends.cuda import ctc
 from vinn_cli.backends.cuda.padded import PaddedBatch, PaddedNetwork, described, padded
 from vinn_cli.backends.cuda.streams import mark, wait_for
 from vinn_cli.backends.reference.engine import PlainEngine
-from vinn_cli.devices import uploaded
 from vinn_cli.networks.network import Network
+from vinn_cli.utils.devices import uploaded
 
 _ALWAYS_TOGETHER = 1024  # frames
 

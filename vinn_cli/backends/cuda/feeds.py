@@ -11,7 +11,7 @@ from torch import Tensor
 from vinn_cli.backends.base import Batches
 from vinn_cli.backends.cuda.engine import CudaEngine
 from vinn_cli.backends.cuda.padded import PaddedBatch, described, padded
-from vinn_cli.devices import gpu_budget, uploaded
+from vinn_cli.utils.devices import gpu_budget, uploaded
 
 _UPLOADED_TOGETHER = 64  # utterances
 _MOST_OF_THE_GPU = 0.5  # for one corpus, so that runs fit beside it

@@ -15,8 +15,8 @@ import torch
 
 from vinn_cli.backends.cuda.snapshot import Snapshot
 from vinn_cli.backends.cuda.tracing import Trace
-from vinn_cli.errors import first_line
-from vinn_cli.randomness import shared_generators_state
+from vinn_cli.utils.errors import first_line
+from vinn_cli.utils.random_state import shared_generators_state
 
 log = logging.getLogger(__name__)
 

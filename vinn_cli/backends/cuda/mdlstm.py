@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from vinn_cli.backends.cuda import mdlstm_scan
-from vinn_cli.layout import Layout
+from vinn_cli.networks.layout import Layout
 from vinn_cli.networks.mdlstm import PARTS, REVERSED_AXES, MdlstmNetwork, windowed
 
 _DIRECTIONS = len(REVERSED_AXES)

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import torch
 
-from vinn_cli.devices import MOST_RUNS_ON_A_GPU
-from vinn_cli.turns import stepping_aside
+from vinn_cli.utils.devices import MOST_RUNS_ON_A_GPU
+from vinn_cli.utils.turns import stepping_aside
 
 Result = TypeVar("Result")
 

@@ -24,8 +24,8 @@ from vinn_cli.backends.cuda.snapshot import Snapshot
 from vinn_cli.backends.cuda.streams import free_streams, mark, wait_for
 from vinn_cli.backends.reference.optimizers import Optimizer, StepSizes
 from vinn_cli.backends.reference.update import EpochOutput, Objective, StepNumbers, Update
-from vinn_cli.console import progress
-from vinn_cli.devices import uploaded
+from vinn_cli.utils.console import progress
+from vinn_cli.utils.devices import uploaded
 from vinn_cli.variational.noise import Noise
 
 # A run queues so many steps in a turn, and stays at most two turns ahead of the GPU. A stream's

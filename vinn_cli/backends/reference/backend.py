@@ -6,7 +6,7 @@ from vinn_cli.backends.base import Engine
 from vinn_cli.backends.reference.engine import PlainEngine
 from vinn_cli.backends.reference.optimizers import Optimizer
 from vinn_cli.backends.reference.update import Objective, Update
-from vinn_cli.config import Precision
+from vinn_cli.config.base import Precision
 from vinn_cli.networks.network import Network
 from vinn_cli.variational.noise import Noise
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from vinn_cli.backends.base import Batch, Pass
-from vinn_cli.devices import uploaded
 from vinn_cli.networks.ctc import ctc_loss
 from vinn_cli.networks.network import Network
+from vinn_cli.utils.devices import uploaded
 
 
 class PlainEngine:

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from vinn_cli import config
+from vinn_cli.config.base import Section
+from vinn_cli.config.optimizer import IvonConfig
 from vinn_cli.variational.base import Posterior
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
@@ -46,7 +47,7 @@ class Optimizer:
     effective_size = math.inf  # the training utterances over the complexity weight
 
     def __init__(
-        self, parameters: Sequence[Tensor], settings: config.Section, max_norm: float | None
+        self, parameters: Sequence[Tensor], settings: Section, max_norm: float | None
     ) -> None:
         """`max_norm` is for each example, so it means the same at any batch size."""
         self._parameters = [parameter.detach() for parameter in parameters]
@@ -130,7 +131,7 @@ class Ivon(Optimizer):
     kind = "ivon"
 
     def __init__(
-        self, posterior: Posterior, settings: config.Ivon, max_norm: float | None, init_sigma: float
+        self, posterior: Posterior, settings: IvonConfig, max_norm: float | None, init_sigma: float
     ) -> None:
         super().__init__(list(posterior.parameters()), settings, max_norm)
         self._posterior, self._first_variance = posterior, init_sigma**2

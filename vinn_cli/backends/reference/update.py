@@ -9,13 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli import config
 from vinn_cli.backends.base import Batch, Batches, Differentiator
+from vinn_cli.backends.reference.custom_optimizer import CustomOptimizer
 from vinn_cli.backends.reference.optimizers import Adam, Ivon, Number, Optimizer, Sgd, StepSizes
-from vinn_cli.backends.reference.own_optimizer import OwnOptimizer
-from vinn_cli.console import progress
-from vinn_cli.layout import Layout
-from vinn_cli.turns import give_way
+from vinn_cli.config.base import CustomConfig
+from vinn_cli.config.optimizer import IvonConfig, SgdConfig
+from vinn_cli.config.posterior import SpikeSlabPosteriorConfig
+from vinn_cli.config.settings import Settings
+from vinn_cli.networks.layout import Layout
+from vinn_cli.utils.console import progress
+from vinn_cli.utils.turns import give_way
 from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.noise import Noise
 
@@ -127,14 +130,14 @@ class Update:
         return output
 
 
-def build_optimizer(settings: config.Settings, posterior: Posterior, layout: Layout) -> Optimizer:
+def build_optimizer(settings: Settings, posterior: Posterior, layout: Layout) -> Optimizer:
     section, max_norm = settings.optimizer, settings.trainer.max_gradient_norm
-    if isinstance(section, config.Ivon):
+    if isinstance(section, IvonConfig):
         return Ivon(posterior, section, max_norm, settings.posterior.options()["init_sigma"])
     parameters = [parameter for parameter in posterior.parameters() if parameter.requires_grad]
     spikes = settings.posterior
-    sigma_share = spikes.sigma_lr_share if isinstance(spikes, config.SpikeSlabPosterior) else 1
-    if isinstance(section, config.Custom):
-        return OwnOptimizer(parameters, section, max_norm, layout, sigma_share)
+    sigma_share = spikes.sigma_lr_share if isinstance(spikes, SpikeSlabPosteriorConfig) else 1
+    if isinstance(section, CustomConfig):
+        return CustomOptimizer(parameters, section, max_norm, layout, sigma_share)
     section = section.model_copy(update={"sigma_lr": sigma_share * section.sigma_lr})
-    return (Sgd if isinstance(section, config.Sgd) else Adam)(parameters, section, max_norm)
+    return (Sgd if isinstance(section, SgdConfig) else Adam)(parameters, section, max_norm)

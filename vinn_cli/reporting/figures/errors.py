@@ -9,15 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from vinn_cli.errors import UserError
+from vinn_cli.decoding.error_rate import edits
 from vinn_cli.reporting.comparison import Comparison, Line
 from vinn_cli.reporting.figures.style import FIRST, GUIDE, single, wrapped
 from vinn_cli.reporting.notes import baseline_name
 from vinn_cli.reporting.paper import BASELINE, ROWS
 from vinn_cli.reporting.summary import Record, records_of
 from vinn_cli.runs.folder import TEST
-from vinn_cli.speech.scoring import edits
-from vinn_cli.spreadsheet import as_typed
+from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.spreadsheet import as_typed
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vinn_cli.console import printable
-from vinn_cli.errors import UserError, listed
-from vinn_cli.replacing import FORCED, Found, on_record, reason_to_keep, write_on_record
+from vinn_cli.utils.console import printable
+from vinn_cli.utils.errors import UserError, listed
+from vinn_cli.utils.replacing import FORCED, Found, on_record, reason_to_keep, write_on_record
 
 log = logging.getLogger(__name__)
 

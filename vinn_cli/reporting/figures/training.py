@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Line
 from vinn_cli.reporting.figures.style import FIRST, GREY, SECOND, panels
 from vinn_cli.reporting.loading import Run
 from vinn_cli.runs.folder import HISTORY
+from vinn_cli.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 

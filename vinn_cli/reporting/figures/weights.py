@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from vinn_cli.errors import UserError
 from vinn_cli.reporting.comparison import Line
 from vinn_cli.reporting.figures.style import FIRST, GUIDE, MARKED, WIDTH, panels, wrapped
 from vinn_cli.runs.folder import MODEL
+from vinn_cli.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 

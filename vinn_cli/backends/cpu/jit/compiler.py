@@ -19,8 +19,8 @@ import torch
 from llvmlite import binding, ir
 
 from vinn_cli.backends.cpu.jit.ir import ADDRESS, Floats, Integers, current, pointer_at
-from vinn_cli.files import cache_root, locked, replace_file
-from vinn_cli.signals import signals_deferred
+from vinn_cli.utils.files import cache_root, locked, replace_file
+from vinn_cli.utils.signals import signals_deferred
 
 log = logging.getLogger(__name__)
 

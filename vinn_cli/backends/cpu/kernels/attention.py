@@ -18,7 +18,7 @@ from vinn_cli.backends.cpu.jit.ir import (
     select,
 )
 from vinn_cli.backends.cpu.jit.matrices import Matrix
-from vinn_cli.backends.cpu.kernels.shorts import (
+from vinn_cli.backends.cpu.kernels.int16_matmul import (
     TILE_ROWS,
     Pairs,
     panel_width,

@@ -1,4 +1,4 @@
-"""The twin of `speech/whisper/encoder.py`'s layers, in the products of `shorts.py`."""
+"""The twin of `features/whisper/encoder.py`'s layers, in the products of `int16_matmul.py`."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,8 +14,14 @@ from vinn_cli.backends.cpu.jit.functions import gelu
 from vinn_cli.backends.cpu.jit.ir import Floats, Value, at_most, local_floats, loop
 from vinn_cli.backends.cpu.jit.matrices import rounded_up, zeros
 from vinn_cli.backends.cpu.jit.programs import run
-from vinn_cli.backends.cpu.kernels import attention, shorts
-from vinn_cli.backends.cpu.kernels.shorts import TILE_ROWS, Pairs, panel_width, summed, vectors_of
+from vinn_cli.backends.cpu.kernels import attention, int16_matmul
+from vinn_cli.backends.cpu.kernels.int16_matmul import (
+    TILE_ROWS,
+    Pairs,
+    panel_width,
+    summed,
+    vectors_of,
+)
 
 _BLOCK_ROWS = 16 * TILE_ROWS  # the second-level cache holds them while the weights pass
 _NORM_EPSILON = 1e-5
@@ -49,7 +55,7 @@ class _Product:
         """`norm` is a layer normalisation's scales and shifts."""
         outputs, inputs = weight.shape
         self._form = _Form(inputs, outputs, norm is not None, activates, adds)
-        steps = (weight.norm(dim=1) / shorts.LENGTH).clamp(min=1e-20)
+        steps = (weight.norm(dim=1) / int16_matmul.LENGTH).clamp(min=1e-20)
         pairs = (weight / steps[:, None]).round_().short().view(torch.int32)
         panels = pairs.view(-1, panel_width(), inputs // 2).transpose(1, 2)
         aligned = zeros(pairs.numel(), np.int32).reshape(panels.shape)
@@ -137,10 +143,10 @@ def _multiply(
         for row in loop(0, count):
             source = signal + (block + row) * form.inputs
             source = _normalised(source, form.inputs, norm) if form.normalises else source
-            steps[row] = shorts.round_row(source, form.inputs, room + row * depth)
+            steps[row] = int16_matmul.round_row(source, form.inputs, room + row * depth)
         for first_column in loop(0, form.outputs, panel_width()):
             for first in loop(0, count, TILE_ROWS):
-                sums = shorts.tile(depth, room + first * depth, panels + first_column * depth)
+                sums = int16_matmul.tile(depth, room + first * depth, panels + first_column * depth)
                 for row, column, total in sums:
                     place = first_column + column
                     step = steps[first + row] * (weight_steps + place).load(lanes)

@@ -1,0 +1,1 @@
+"""Forced alignment and phone boundaries, as `vinn align` finds them."""

@@ -1,0 +1,33 @@
+"""Praat's TextGrid files and ELAN's .eaf files, as tiers of labelled intervals."""
+
+from pathlib import Path
+
+from vinn_cli.annotations import elan, textgrid
+from vinn_cli.annotations.tiers import Annotation, Tier
+
+SUFFIXES = {"textgrid": ".TextGrid", "eaf": ".eaf"}
+
+
+def is_annotation(path: Path) -> bool:
+    return path.suffix.lower() in (".textgrid", ".eaf")
+
+
+def is_elans(path: Path) -> bool:
+    return path.suffix.lower() == ".eaf"
+
+
+def read_annotation(path: Path) -> Annotation:
+    """Its labels and times are as the file has them; `in_recording` translates them."""
+    return elan.read(path) if is_elans(path) else textgrid.read(path)
+
+
+def content_for(path: Path, tiers: list[Tier], recording: Path, seconds: float) -> bytes:
+    """Return the bytes of a file that will be saved at this path."""
+    if is_elans(path):
+        return elan.content(tiers, recording, path.parent)
+    return textgrid.content(tiers, seconds)
+
+
+def outline_of(path: Path, content: bytes) -> str:
+    """Return all that a person could change in a file, and nothing that saving it changes."""
+    return elan.outline(content) if is_elans(path) else textgrid.outline(content)

@@ -1,0 +1,140 @@
+"""A finished run, for recordings of one's own. `vinn_cli.load` returns one."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vinn_cli.alignment.aligner import Alignment, align, describe_misfits
+from vinn_cli.alignment.timing import with_boundaries
+from vinn_cli.alignment.transcript import Transcript, TranscriptReader
+from vinn_cli.features.extractor import extractor_of
+from vinn_cli.inference.outputs import Audio, RecordingOutputs
+from vinn_cli.inference.prediction import averaged, normalised
+from vinn_cli.inference.transcription import Transcription, recognised
+from vinn_cli.model.runtime import computing
+from vinn_cli.model.storage import Loaded
+from vinn_cli.phones.lexicon import read_lexicon
+from vinn_cli.utils.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_IN_A_PAUSE = -100.0  # a phone's log probability; finite, so that sums of them stay numbers
+
+
+class Trained:
+    """`audio` is a path, or samples at `rate`, which defaults to `sample_rate`.
+
+    `samples` is a number of weight draws to use in place of the mean weights.
+    `whole` hears everything, with no detector of speech.
+    `channel` counts from 1; without it, the channels are mixed.
+    """
+
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded, self._model = loaded, loaded.model
+        self.phones = list(self._model.alphabet)  # output 0 is the blank, and these follow it
+        self.sample_rate = self._model.settings.features.sample_rate
+
+    @property
+    def mean(self) -> dict[str, np.ndarray]:
+        """The posterior mean of each named block of weights."""
+        return self._blocks(self._model.weights)
+
+    @property
+    @torch.no_grad()
+    def sigma(self) -> dict[str, np.ndarray]:
+        """Zero for a pruned weight, and under a delta posterior."""
+        posterior = self._loaded.learner_for("sigma").posterior
+        sigma = posterior.standard_deviation()
+        return self._blocks(
+            posterior.masked(torch.zeros_like(posterior.mean) if sigma is None else sigma)
+        )
+
+    def transcribe(
+        self,
+        audio: Audio,
+        rate: int | None = None,
+        samples: int | None = None,
+        whole: bool = False,
+        channel: int | None = None,
+    ) -> list[str]:
+        with computing(self._model.settings.trainer.threads):
+            outputs = RecordingOutputs(self._loaded, audio, rate, samples, whole, channel)
+            return [phone.phone for phone in recognised(outputs, self._model.decoder()).phones]
+
+    def align(
+        self,
+        audio: Audio,
+        rate: int | None = None,
+        samples: int | None = None,
+        whole: bool = False,
+        channel: int | None = None,
+        *,
+        phones: Sequence[str] | str | None = None,
+        words: Sequence[str] | str | None = None,
+        lexicon: str | os.PathLike[str] | None = None,
+    ) -> Transcription | Alignment:
+        """Each phone with its times: those that are given, or else those that it recognises."""
+        transcript = self._transcript(phones, words, lexicon)
+        with computing(self._model.settings.trainer.threads):
+            outputs = RecordingOutputs(self._loaded, audio, rate, samples, whole, channel)
+            if transcript is None:
+                return with_boundaries(outputs, recognised(outputs, self._model.decoder()))
+            alignment = align(outputs, transcript)
+        if alignment.misfits:
+            log.warning("%s: %s", outputs.name, describe_misfits(alignment.misfits))
+        return alignment
+
+    def _transcript(
+        self,
+        phones: Sequence[str] | str | None,
+        words: Sequence[str] | str | None,
+        lexicon: str | os.PathLike[str] | None,
+    ) -> Transcript | None:
+        if phones is not None and words is not None:
+            raise UserError("give phones or words, and not both")
+        if (given := words if phones is None else phones) is None:
+            return None
+        reader = TranscriptReader(self.phones, read_lexicon(Path(lexicon)) if lexicon else None)
+        text = given if isinstance(given, str) else " ".join(given)
+        return reader.read(text, "words" if phones is None else "phones")
+
+    def log_probs(
+        self,
+        audio: Audio,
+        rate: int | None = None,
+        samples: int | None = None,
+        whole: bool = False,
+        channel: int | None = None,
+    ) -> np.ndarray:
+        """[frames, outputs], over all of the recording. In a pause the blank is certain."""
+        parts, frames = [], 0
+        with computing(self._model.settings.trainer.threads):
+            outputs = RecordingOutputs(self._loaded, audio, rate, samples, whole, channel)
+            for logits, edges in outputs.stretches():
+                pause = self._pause_until(edges[0], frames)
+                parts += [pause, averaged(normalised(logits))]
+                frames += len(pause) + logits.shape[1]
+            seconds, speech, _ = outputs.survey
+            if not speech:
+                outputs.warn_of_no_phones()
+            if not (parts and speech[-1].end == seconds):
+                parts.append(self._pause_until(seconds, frames))
+        return np.concatenate(parts)
+
+    def _pause_until(self, seconds: float, frames_so_far: int) -> np.ndarray:
+        network, features = self._model.network, self._model.settings.features
+        outputs_an_input = (network.output_frames(240) - network.output_frames(120)) / 120
+        frames = round(seconds / extractor_of(features).frame_seconds * outputs_an_input)
+        count = max(0, frames - frames_so_far)
+        pause = np.full((count, len(self.phones) + 1), _IN_A_PAUSE, np.float32)
+        pause[:, 0] = 0
+        return pause
+
+    def _blocks(self, values: Tensor) -> dict[str, np.ndarray]:
+        named = self._model.network.layout.split(values.detach().cpu())
+        return {name: block.numpy().copy() for name, block in named.items()}

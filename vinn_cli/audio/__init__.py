@@ -1,0 +1,1 @@
+"""From files to samples, with fingerprints and degradations of those samples."""

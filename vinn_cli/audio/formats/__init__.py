@@ -1,0 +1,45 @@
+"""Recordings, read by their content: by libsndfile where it reads all of one, else by FFmpeg."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from vinn_cli.audio.formats import sndfile
+from vinn_cli.audio.formats.audio_file import AudioFile, BadAudio
+from vinn_cli.audio.formats.ogg import irregular_parts
+
+
+def examine(path: Path) -> AudioFile:
+    """Raises BadAudio for what can be told without decoding."""
+    try:
+        status = path.stat()
+        return _examined(path.absolute(), path, status.st_size, status.st_mtime_ns)
+    except OSError as error:
+        raise BadAudio(path, error.strerror or str(error)) from None
+
+
+def blocks_of(file: AudioFile) -> Iterator[np.ndarray]:
+    """Each is [frames, channels]."""
+    if not file.ffmpeg_parts:
+        return sndfile.blocks_of(file)
+    from vinn_cli.audio.formats import ffmpeg
+
+    return ffmpeg.blocks_of(file)
+
+
+@functools.lru_cache(maxsize=2**16)
+def _examined(place: Path, path: Path, size: int, modified: int) -> AudioFile:
+    """`place` and `modified` tell the cache one file from another."""
+    if not size:
+        raise BadAudio(path, "the file is empty")
+    parts = irregular_parts(path)
+    found, is_mp3 = (None, False) if parts else sndfile.examine(path)
+    if found and not is_mp3:
+        return found
+    from vinn_cli.audio.formats import ffmpeg  # most corpora do without this slow import
+
+    if not (found and ffmpeg.is_all_of_the_mp3(found)):
+        found = ffmpeg.examine(path, parts or (range(size),))
+    return found._replace(mp3_lead=ffmpeg.mp3_lead(found))

@@ -1,0 +1,131 @@
+"""A run's settings: one section for each config group."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import Discriminator, Field, Tag
+
+from vinn_cli.config.augment import NoAugmentConfig, SpeechAugmentConfig
+from vinn_cli.config.base import OPEN_GROUPS, CustomConfig, Flat, Section, in_usual_order
+from vinn_cli.config.data import DataConfig
+from vinn_cli.config.features import (
+    BuiltInFeaturesConfig,
+    CustomFeaturesConfig,
+)
+from vinn_cli.config.model import (
+    BuiltInModelConfig,
+    CustomModelConfig,
+)
+from vinn_cli.config.optimizer import AdamConfig, IvonConfig, SgdConfig
+from vinn_cli.config.posterior import (
+    DeltaConfig,
+    DropoutConfig,
+    GaussPosteriorConfig,
+    IvonPosteriorConfig,
+    SpikeSlabPosteriorConfig,
+)
+from vinn_cli.config.prior import (
+    GaussPriorConfig,
+    LaplacePriorConfig,
+    PreviousPriorConfig,
+    SpikeSlabPriorConfig,
+    UniformConfig,
+)
+from vinn_cli.config.trainer import DecodingConfig, Machine, ProtocolConfig, TrainerConfig
+
+
+def _whose(section: Any) -> str:
+    values = section if isinstance(section, dict) else getattr(section, "model_dump", dict)()
+    return "custom" if "_target_" in values else "ours"
+
+
+_Ours = TypeVar("_Ours")
+_Theirs = TypeVar("_Theirs")
+# One of our sections, known by its name, or else a class of the user's.
+_Open = Annotated[
+    Annotated[_Ours, Field(discriminator="name"), Tag("ours")] | Annotated[_Theirs, Tag("custom")],
+    Discriminator(_whose),
+]
+
+
+class ModelSettings(Section):
+    """Those that hearing and scoring need, which are all that a .vinn file holds."""
+
+    model: _Open[BuiltInModelConfig, CustomModelConfig]
+    features: _Open[BuiltInFeaturesConfig, CustomFeaturesConfig]
+    data: DataConfig = Field(discriminator="name")
+    decoding: DecodingConfig
+    trainer: Machine
+    # The rest is found out, not typed.
+    config_dir: Path | None = None
+    sources: dict[str, str] = Field(
+        default_factory=dict
+    )  # digests of code, and of `trainer.init_from`
+    references: dict[str, str] = Field({}, exclude=True)  # as paths from the environment were given
+
+    @property
+    def customs(self) -> dict[str, CustomConfig]:
+        sections = {group: getattr(self, group, None) for group in OPEN_GROUPS}
+        return {group: part for group, part in sections.items() if isinstance(part, CustomConfig)}
+
+    def with_trainer(self, **changes: Any) -> Self:
+        return self.model_copy(update={"trainer": self.trainer.model_copy(update=changes)})
+
+    def with_encoder_in(self, model: str) -> Self:
+        """Where the features have one."""
+        if not self.features.encoder:
+            return self
+        features = self.features.model_copy(update={"model": model})
+        return self.model_copy(update={"features": features})
+
+    def as_plain(self) -> dict[str, Any]:
+        """As in config.yaml, with each section's name first."""
+        unused = {
+            key for key in ("config_dir", "own_row", "sources") if not getattr(self, key, None)
+        }
+        plain = {
+            key: {"name": value["name"]} | value
+            if isinstance(value, dict) and "name" in value
+            else value
+            for key, value in in_usual_order(self.model_dump(mode="json", exclude=unused)).items()
+        }
+        for key, reference in self.references.items():
+            section, _, name = key.rpartition(".")
+            (plain[section] if section else plain)[name] = reference
+        return plain
+
+
+class Settings(ModelSettings):
+    posterior: _Open[
+        DeltaConfig
+        | GaussPosteriorConfig
+        | SpikeSlabPosteriorConfig
+        | DropoutConfig
+        | IvonPosteriorConfig,
+        CustomConfig,
+    ]
+    prior: _Open[
+        UniformConfig
+        | GaussPriorConfig
+        | LaplacePriorConfig
+        | SpikeSlabPriorConfig
+        | PreviousPriorConfig,
+        CustomConfig,
+    ]
+    augment: _Open[NoAugmentConfig | SpeechAugmentConfig, CustomConfig]
+    optimizer: _Open[AdamConfig | SgdConfig | IvonConfig, CustomConfig]
+    protocol: ProtocolConfig
+    trainer: TrainerConfig
+    seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)]
+    runs_dir: Path
+    own_row: str | None = None  # the name of a row in `config_dir`
+    # These go into the result, and not into config.yaml.
+    origin: str | None = Field(None, exclude=True)
+    row: str | None = Field(None, exclude=True)
+    departures: Flat = Field({}, exclude=True)  # the values that are not the method's defaults
+
+    @property
+    def trains_on_valid(self) -> bool:
+        return (
+            self.trainer.gauss_trains_on_valid and self.posterior.name == self.prior.name == "gauss"
+        )

@@ -1,0 +1,113 @@
+"""The class that a `_target_` names, and its source."""
+
+import ast
+import inspect
+import pkgutil
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from vinn_cli.config.base import CustomConfig
+from vinn_cli.utils.environment import filled_from_environment
+from vinn_cli.utils.errors import UserError, blaming
+
+# Their versions are recorded instead: an upgrade must not orphan a run.
+_LIBRARIES = {"torch", "vinn_cli", *sys.stdlib_module_names}
+
+
+def look_in(config_dir: Path | None) -> None:
+    """Beside Python's own path: the config folder, the one above it, and the current one."""
+    folders = [config_dir, config_dir.parent, Path.cwd()] if config_dir else [Path.cwd()]
+    sys.path += [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]
+
+
+def find(target: str) -> Any:
+    try:
+        with blaming("importing it"):
+            found = pkgutil.resolve_name(target)
+    except UserError as error:
+        raise UserError(
+            f"cannot find _target_ {target}: {error}. Expected MODULE.CLASS, with the "
+            "module installed, or in the current folder, or in or beside --config-dir"
+        ) from None
+    if not callable(found):
+        raise UserError(f"_target_ {target} is a {type(found).__name__}; expected a class")
+    return found
+
+
+def arguments_of(section: CustomConfig) -> dict[str, Any]:
+    return filled_from_environment(section.options())
+
+
+def built(section: CustomConfig, **ours: Any) -> Any:
+    build, keys = find(section.target), arguments_of(section)
+    with blaming(f"{section.target}({', '.join([*ours, *keys])})"):
+        return build(**ours, **keys)
+
+
+def source_of(target: str) -> list[str]:
+    """Of the module that it names, and of those that define it and its base classes."""
+    return [_text_of(Path(inspect.getfile(module))) for module in _modules_of(target)]
+
+
+def imported_source_of(target: str) -> list[str]:
+    """Of the user's other modules that those import, at any depth. Installed ones are left out."""
+    named = {Path(inspect.getfile(module)).resolve() for module in _modules_of(target)}
+    roots = [root for root in map(_resolved, sys.path) if not _is_installed(root)]
+    found, waiting = set(named), [file for file in named if not _is_installed(file)]
+    while waiting:
+        new = set(_imported_by(waiting.pop(), roots)) - found
+        found, waiting = found | new, [*waiting, *new]
+    return sorted(filter(None, map(_text_of, found - named)))
+
+
+def _modules_of(target: str) -> list[ModuleType]:
+    found = find(target)
+    names = {getattr(base, "__module__", "") for base in getattr(found, "__mro__", [found])}
+    names.add(target.replace(":", ".").rpartition(".")[0])
+    modules = sorted(n for n in names & sys.modules.keys() if n.partition(".")[0] not in _LIBRARIES)
+    return [sys.modules[name] for name in modules]
+
+
+def _text_of(file: Path) -> str:
+    return b"\n".join(file.read_bytes().splitlines()).hex()
+
+
+def _resolved(folder: str) -> Path:
+    return Path(folder).resolve()
+
+
+def _is_installed(path: Path) -> bool:
+    is_pythons = path.is_relative_to(_resolved(sysconfig.get_path("stdlib")))
+    return is_pythons or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def _imported_by(file: Path, roots: list[Path]) -> Iterator[Path]:
+    """From its text, and so also those that a function imports only when it is called."""
+    try:
+        statements = ast.walk(ast.parse(file.read_bytes()))
+    except (SyntaxError, ValueError):  # it is compiled, or Python will say so if it is imported
+        return
+    for statement in statements:
+        names, places = [], roots
+        if isinstance(statement, ast.Import):
+            names = [alias.name for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            names = [f"{statement.module or ''}.{alias.name}" for alias in statement.names]
+            places = [*file.parents[statement.level - 1 :]][:1] if statement.level else roots
+        for parts in (name.strip(".").split(".") for name in names):
+            if places is not roots or parts[0] not in _LIBRARIES:
+                yield from _files_on_the_way(parts, places)
+
+
+def _files_on_the_way(parts: list[str], places: list[Path]) -> list[Path]:
+    """Importing a.b runs both a/__init__.py and a/b.py. The first place that has any wins."""
+    for place in places:
+        steps = [place.joinpath(*parts[:count]) for count in range(1, len(parts) + 1)]
+        files = [file for step in steps for file in (step / "__init__.py", Path(f"{step}.py"))]
+        if found := [file.resolve() for file in files if file.is_file()]:
+            return found
+    return []

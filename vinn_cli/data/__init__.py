@@ -1,0 +1,1 @@
+"""Corpora as utterances with labels and features, in training, validation and test sets."""

@@ -1,0 +1,55 @@
+"""What a corpus reader returns."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vinn_cli.audio.source import Source, Span
+
+SPLITS = ("train", "valid", "test")
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    id: str
+    path: Path
+    speaker: str  # empty when unknown
+    phones: tuple[str, ...]
+    split: str
+    span: Span | None = None
+    channel: int | None = None
+    words: tuple[str, ...] = ()  # where the phones were made from them
+    place: str = field(default="", compare=False)  # the file and the line that give its labels
+
+    @property
+    def source(self) -> Source:
+        return Source(self.path, self.span, self.channel)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    utterances: list[Utterance]
+    problems: list[str] = field(default_factory=list)  # reported together with the bad audio
+    alphabet: tuple[str, ...] | None = None  # else the phones that training sees
+    standard_timit: bool = False
+    # The utterances that are left out, each with the words that the lexicon lacks.
+    unpronounced: dict[str, list[str]] = field(default_factory=dict)
+
+
+def split_named(name: str) -> str | None:
+    """Of a file or folder such as dev, train-clean-100 or an4_test.json."""
+    splits = {SPLIT_NAMES.get(word) for word in re.findall(r"[a-z]+", name.lower())} - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def shuffled(names: Iterable[str]) -> list[str]:
+    """An order that depends on the names alone: on no seed, library version or file system."""
+    return sorted(set(names), key=lambda name: hashlib.sha256(name.encode()).digest())

@@ -1,0 +1,158 @@
+"""A corpus read, checked and joined with its features."""
+
+import hashlib
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from vinn_cli.audio.formats.audio_file import BadAudio
+from vinn_cli.audio.reading import check_audio
+from vinn_cli.audio.seen_audio import NO_AUDIO, AudioFingerprint, HeldOutBy, SeenAudio
+from vinn_cli.config.data import DataConfig
+from vinn_cli.config.features import FeaturesConfig
+from vinn_cli.config.settings import ModelSettings
+from vinn_cli.config.trainer import ONE_CORE, Machine
+from vinn_cli.data.checks import warn_of_odd_audio, warn_of_shared_audio
+from vinn_cli.data.corpus import SPLITS, Corpus, Utterance
+from vinn_cli.data.reading import read_corpus
+from vinn_cli.data.splitting import splits_of
+from vinn_cli.features.cache import Recording, cached_recordings, described_recordings
+from vinn_cli.utils.errors import UserError, listed
+
+log = logging.getLogger(__name__)
+
+
+class Example(NamedTuple):
+    utterance: Utterance
+    recording: Recording
+
+    @property
+    def fingerprint(self) -> AudioFingerprint:
+        source, recording = self.utterance.source, self.recording
+        times = source.start, source.start + recording.seconds
+        digests = recording.digest, recording.file_digest
+        return AudioFingerprint.of(*digests, source.channel, *times, recording.whole_digest)
+
+
+@dataclass(frozen=True)
+class PreparedCorpus:
+    corpus: Corpus
+    splits: dict[str, list[Example]]
+    digest: str  # of each split's audio and phones; no name or path is part of it
+    held_out_by: HeldOutBy | None  # where a split had to be made
+    earlier: SeenAudio  # what earlier runs settled
+
+    def alphabet(self, train: Sequence[Example]) -> Sequence[str]:
+        """The corpus's own phone set, or else the phones that training sees."""
+        return self.corpus.alphabet or sorted(_phone_set(train))
+
+    def train_and_valid(self, trains_on_valid: bool) -> tuple[list[Example], list[Example]]:
+        train, valid = self.splits["train"], self.splits["valid"]
+        return (train + valid, []) if trains_on_valid else (train, valid)
+
+    def seen_audio(self, trains_on_valid: bool) -> SeenAudio:
+        """The record of a run on it."""
+        own = [
+            ("train" if split == "valid" and trains_on_valid else split, example.fingerprint)
+            for split, examples in self.splits.items()
+            for example in examples
+        ]
+        return SeenAudio([*own, *self.earlier.entries])
+
+
+@dataclass(frozen=True)
+class UnsplitCorpus:
+    """Each example is in the split that the corpus gives it, or else in train."""
+
+    corpus: Corpus
+    examples: list[Example]
+
+    @property
+    def named(self) -> set[str]:
+        return {utterance.split for utterance in self.corpus.utterances}
+
+    def split(self, earlier: SeenAudio = NO_AUDIO, trains_on_valid: bool = False) -> PreparedCorpus:
+        marked = [(example.utterance, example.fingerprint) for example in self.examples]
+        names, held_out_by = splits_of(marked, earlier, trains_on_valid)
+        examples = [
+            Example(replace(utterance, split=name), recording)
+            for (utterance, recording), name in zip(self.examples, names, strict=True)
+            if name
+        ]
+        warn_of_shared_audio(examples)
+        content = [(e.utterance.split, e.recording.digest, e.utterance.phones) for e in examples]
+        corpus = self.corpus if all(names) else replace(self.corpus, standard_timit=False)
+        digest = hashlib.sha256(json.dumps([corpus.alphabet, sorted(content)]).encode()).hexdigest()
+        splits = {split: [e for e in examples if e.utterance.split == split] for split in SPLITS}
+        return PreparedCorpus(corpus, splits, digest, held_out_by, earlier)
+
+
+def checked_corpus(data: DataConfig) -> Corpus:
+    corpus = read_corpus(data)
+    problems = list(corpus.problems)
+    parts = defaultdict(list)
+    for utterance in corpus.utterances:
+        parts[utterance.path].append(utterance.source)
+    for path, sources in parts.items():
+        try:
+            check_audio(path, sources)
+        except BadAudio as error:
+            problems.append(str(error))
+    if problems:
+        raise UserError(f"{len(problems)} problem(s) in the corpus:{listed(problems)}")
+    return corpus
+
+
+def read_examples(
+    data: DataConfig, features: FeaturesConfig, machine: Machine = ONE_CORE
+) -> UnsplitCorpus:
+    corpus = checked_corpus(data)
+    recordings = cached_recordings([u.source for u in corpus.utterances], features, machine)
+    return _joined(corpus, recordings, features.sample_rate)
+
+
+def read_without_features(settings: ModelSettings) -> UnsplitCorpus:
+    corpus, features = checked_corpus(settings.data), settings.features
+    recordings = described_recordings([u.source for u in corpus.utterances], features)
+    return _joined(corpus, recordings, features.sample_rate)
+
+
+def _joined(corpus: Corpus, recordings: list[Recording], sample_rate: int) -> UnsplitCorpus:
+    # Ordered by content, so that renaming files or sorting a manifest changes no result.
+    examples = sorted(
+        map(Example, corpus.utterances, recordings),
+        key=lambda example: (example.recording.digest, example.utterance.phones),
+    )
+    warn_of_odd_audio(examples, sample_rate)
+    return UnsplitCorpus(corpus, examples)
+
+
+def prepare(
+    data: DataConfig, features: FeaturesConfig, machine: Machine = ONE_CORE
+) -> PreparedCorpus:
+    return read_examples(data, features, machine).split()
+
+
+def count_phones(examples: Sequence[Example]) -> int:
+    return sum(len(example.utterance.phones) for example in examples)
+
+
+def count_hours(examples: Sequence[Example]) -> float:
+    return sum(example.recording.seconds for example in examples) / 3600
+
+
+def _phone_set(examples: Sequence[Example]) -> set[str]:
+    return {phone for example in examples for phone in example.utterance.phones}
+
+
+def warn_of_unknown_phones(
+    alphabet: Sequence[str], split: str, examples: Sequence[Example]
+) -> None:
+    if unknown := sorted(_phone_set(examples) - set(alphabet)):
+        phones = " ".join(unknown)
+        log.warning(
+            "the %s set has phones that training lacks, scored as errors: %s", split, phones
+        )

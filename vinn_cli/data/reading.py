@@ -1,0 +1,52 @@
+"""From a corpus's settings to its reader."""
+
+from vinn_cli.assets import ASSETS_DIR
+from vinn_cli.config.data import (
+    An4Config,
+    AnnotationsConfig,
+    DataConfig,
+    FolderCorpusConfig,
+    ManifestConfig,
+    MinilibriConfig,
+    PromptsConfig,
+    TestCleanConfig,
+    TimitConfig,
+)
+from vinn_cli.config.defaults import shipped
+from vinn_cli.data.checks import warn_of_shared_speakers
+from vinn_cli.data.corpora.an4 import read_an4
+from vinn_cli.data.corpora.annotated import read_annotated
+from vinn_cli.data.corpora.kaldi import read_kaldi
+from vinn_cli.data.corpora.librispeech import read_librispeech
+from vinn_cli.data.corpora.manifest import read_manifest
+from vinn_cli.data.corpora.minilibri import read_minilibri
+from vinn_cli.data.corpora.test_clean import read_test_clean
+from vinn_cli.data.corpora.timit import read_timit
+from vinn_cli.data.corpus import Corpus
+from vinn_cli.data.look_alikes import with_tidy_speakers
+
+PROMPTS = ASSETS_DIR / "prompts" / "manifest.tsv"
+
+
+def read_corpus(data: DataConfig) -> Corpus:
+    match data:
+        case PromptsConfig():
+            own = {"path": PROMPTS, "title": "prompts"}
+            return read_manifest(ManifestConfig.model_validate(shipped("data/manifest") | own))
+        case TimitConfig():
+            return read_timit(data.root, data.split)
+        case MinilibriConfig():
+            return read_minilibri(data.root, data.split)
+        case TestCleanConfig():
+            return read_test_clean(data.root)
+        case An4Config():
+            return read_an4(data.root)
+        case ManifestConfig():
+            corpus = read_manifest(data)
+        case AnnotationsConfig():
+            corpus = read_annotated(data)
+        case FolderCorpusConfig():
+            corpus = read_kaldi(data) if data.name == "kaldi" else read_librispeech(data)
+    corpus = with_tidy_speakers(corpus)
+    warn_of_shared_speakers(corpus.utterances)
+    return corpus

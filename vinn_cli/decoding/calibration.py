@@ -1,0 +1,67 @@
+"""How far confidences can be trusted."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vinn_cli.decoding.error_rate import Scored, edits, error_rate
+
+_BINS = 10
+
+
+class Bin(NamedTuple):
+    confidence: float
+    accuracy: float
+    phones: int
+
+
+def are_right(scored: Scored) -> np.ndarray:
+    """Whether each decoded phone is neither a substitution nor an insertion."""
+    right = np.ones(len(scored.hypothesis), bool)
+    changes = edits(scored.reference, scored.hypothesis)
+    right[[edit.dest_pos for edit in changes if edit.tag != "delete"]] = False
+    return right
+
+
+def tallied(confidences: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """In bins of equal width: the phones, their summed confidence, and those that are right."""
+    places = np.minimum(confidences * _BINS, _BINS - 1).astype(int)
+    return np.array([np.bincount(places, weights, _BINS) for weights in (None, confidences, right)])
+
+
+def reliability(tally: np.ndarray) -> list[Bin]:
+    """Without the empty bins."""
+    return [
+        Bin(confidence / phones, right / phones, round(phones))
+        for phones, confidence, right in tally.T.tolist()
+        if phones
+    ]
+
+
+def share_of_gap(part: np.ndarray, whole: np.ndarray) -> float:
+    """Of two tallies. Over all parts, the shares sum to the calibration error times the phones."""
+    return float(np.sign(whole[1] - whole[2]) @ (part[1] - part[2]))
+
+
+def calibration_error(bins: Sequence[Bin]) -> float | None:
+    """The mean gap between confidence and accuracy (Naeini et al., 2015), from 0 to 1."""
+    gaps = [abs(one_bin.confidence - one_bin.accuracy) for one_bin in bins]
+    return float(np.average(gaps, weights=[one_bin.phones for one_bin in bins])) if bins else None
+
+
+def confidence_ranking(
+    scores: Sequence[Scored], confidences: Sequence[float]
+) -> dict[str, float | None]:
+    """How well confidence ranks utterances by error rate: a correlation of -1 is perfect."""
+    from scipy.stats import spearmanr  # slow to import, and needed only here
+
+    rates = [scored.errors / len(scored.reference) for scored in scores]
+    varies = len(set(rates)) > 1 and len(set(confidences)) > 1
+    ranked = [scores[i] for i in sorted(range(len(scores)), key=lambda i: -confidences[i])]
+    half = len(ranked) // 2
+    return {
+        "confidence_correlation": float(spearmanr(confidences, rates)[0]) if varies else None,
+        "confident_half_error": error_rate(ranked[:half]) if half else None,
+        "doubtful_half_error": error_rate(ranked[half:]) if half else None,
+    }

@@ -1,0 +1,1 @@
+"""Scoring finished models on held-out speech."""

@@ -1,0 +1,131 @@
+"""What a stored model has heard, and the corpus that it was trained on."""
+
+import functools
+import logging
+import math
+from collections.abc import Hashable
+from contextlib import suppress
+from pathlib import Path
+
+from vinn_cli.audio.seen_audio import EARLIER, NO_AUDIO, AudioFingerprint, SeenAudio
+from vinn_cli.config.data import DataConfig, MinilibriConfig, TextCorpusConfig
+from vinn_cli.config.settings import ModelSettings, Settings
+from vinn_cli.data.corpora.minilibri import is_at_hand
+from vinn_cli.data.corpus import Utterance
+from vinn_cli.data.prepared import PreparedCorpus, UnsplitCorpus, read_examples
+from vinn_cli.data.reading import read_corpus
+from vinn_cli.phones.spelling import look_of
+from vinn_cli.runs.folder import RunFolder
+from vinn_cli.runs.vinn_file import Stored, open_stored
+from vinn_cli.utils.console import silenced
+from vinn_cli.utils.errors import UserError, explain
+from vinn_cli.utils.files import file_digest
+
+log = logging.getLogger(__name__)
+
+
+def split_for(settings: Settings, corpus: UnsplitCorpus) -> PreparedCorpus:
+    """For a new run, which keeps to what its source, and `data.splits_from`, held out."""
+    entries = []
+    if path := settings.trainer.init_from:
+        entries += _heard_by_path("trainer.init_from", path, corpus).as_earlier().entries
+    if isinstance(settings.data, TextCorpusConfig) and (path := settings.data.splits_from):
+        held_out = _heard_by_path("data.splits_from", path, corpus).only("valid", "test")
+        if not any(held_out.splits_with(example.fingerprint) for example in corpus.examples):
+            raise UserError(f"data.splits_from: this corpus has nothing that {path} held out")
+        entries += held_out.as_earlier().entries
+    return corpus.split(SeenAudio(entries), settings.trains_on_valid)
+
+
+def own_corpus(source: Stored, settings: ModelSettings) -> PreparedCorpus:
+    """The corpus that `settings` name, which must be the one that trained `source`."""
+    corpus = read_examples(settings.data, settings.features, settings.trainer)
+    if prepared := as_trained(source, corpus):
+        return prepared
+    raise UserError("this is not the corpus that the run was trained on, or it has changed")
+
+
+def as_trained(source: Stored, corpus: UnsplitCorpus) -> PreparedCorpus | None:
+    """In the splits that `source` had, if this is its corpus and nothing in it has changed."""
+    earlier = (source.read_seen_audio() or NO_AUDIO).only(*EARLIER.values())
+    with suppress(UserError), silenced():  # one that cannot be split has trained nothing
+        prepared = corpus.split(earlier, _may_have_trained_on_valid(source))
+        if prepared.digest == source.corpus_digest():
+            return prepared
+    return None
+
+
+def audio_seen_by(
+    source: Stored, corpus: UnsplitCorpus | None, later: tuple[Path, ...] = ()
+) -> SeenAudio:
+    """Its record, or else a guess that errs on the safe side. `corpus` may help with that."""
+    if recorded := source.read_seen_audio():
+        return recorded
+    if corpus and (prepared := as_trained(source, corpus)):
+        own = prepared.seen_audio(_may_have_trained_on_valid(source))
+    else:
+        own = _guessed(source, corpus)
+    start = source.read_settings().trainer.init_from if isinstance(source, RunFolder) else None
+    inherited = NO_AUDIO
+    if start and start not in later:
+        with suppress(UserError, OSError):
+            inherited = audio_seen_by(open_stored(start), corpus, (*later, start)).as_earlier()
+    return SeenAudio(own.entries + inherited.entries)
+
+
+def seen_audio_key(source: Stored) -> Hashable:
+    """Equal only for models that have heard the same speech, and quicker than `heard_by`."""
+    if not isinstance(source, RunFolder):
+        return source.path
+    if record := source.heard_digest():
+        return source.corpus_digest(), record
+    settings = source.read_settings()
+    start = settings.trainer.init_from
+    return source.corpus_digest(), settings.data, settings.trains_on_valid, start
+
+
+def _may_have_trained_on_valid(source: Stored) -> bool:
+    if isinstance(source, RunFolder):
+        return source.read_settings().trains_on_valid
+    return not (recorded := source.read_seen_audio()) or not recorded.only("valid").entries
+
+
+def _heard_by_path(key: str, path: Path, corpus: UnsplitCorpus) -> SeenAudio:
+    try:
+        return audio_seen_by(open_stored(path), corpus)
+    except (UserError, OSError) as error:
+        raise UserError(f"{key}: {explain(error)}") from None
+
+
+def _guessed(source: Stored, corpus: UnsplitCorpus | None) -> SeenAudio:
+    """All of its corpus counts as trained on, but for the utterances in its test.tsv."""
+    tested = source.read_references() if isinstance(source, RunFolder) else {}
+
+    def was_tested(utterance: Utterance) -> bool:
+        return look_of(tested.get(utterance.id, "")) == look_of(" ".join(utterance.phones))
+
+    utterances = _utterances_at(source.read_settings().data)
+    offered = corpus.corpus.utterances if corpus else []
+    if any(map(was_tested, offered)) and not any(map(was_tested, utterances)):  # it has moved
+        utterances += offered
+    if not utterances:
+        log.warning(
+            "%s has no record of what it heard, and its corpus is not at hand: "
+            "see to it yourself that none of that speech is held out here",
+            source.path,
+        )
+    digest_of, entries = functools.cache(file_digest), []
+    for utterance in utterances:
+        start, end = utterance.span or (0, None)
+        with suppress(OSError):
+            file, times = digest_of(utterance.path), (start, end or math.inf)
+            fingerprint = AudioFingerprint.of("", file, utterance.channel, *times, recording="")
+            entries.append(("test" if was_tested(utterance) else "train", fingerprint))
+    return SeenAudio(entries)
+
+
+def _utterances_at(data: DataConfig) -> list[Utterance]:
+    with suppress(UserError, OSError), silenced():
+        if not isinstance(data, MinilibriConfig) or is_at_hand(data.root):
+            return list(read_corpus(data).utterances)
+    return []

@@ -1,0 +1,268 @@
+"""Stored models scored in turn. They share a corpus, and each utterance's features."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vinn_cli.audio.degradations import Degradation
+from vinn_cli.config.condition import CleanConfig, ConditionConfig
+from vinn_cli.config.data import DataConfig
+from vinn_cli.config.settings import ModelSettings, Settings
+from vinn_cli.config.trainer import DecodingConfig
+from vinn_cli.data.prepared import (
+    Example,
+    UnsplitCorpus,
+    read_without_features,
+    warn_of_unknown_phones,
+)
+from vinn_cli.evaluation.degraded_features import DegradedFeatures
+from vinn_cli.evaluation.held_out import Chosen, choose_examples
+from vinn_cli.evaluation.metrics import Member, assess
+from vinn_cli.evaluation.provenance import seen_audio_key
+from vinn_cli.evaluation.stored_run import StoredRun
+from vinn_cli.model import scoring
+from vinn_cli.model.storage import Loaded
+from vinn_cli.phones.phone_map import PhoneMap, PhoneTable, phone_maps
+from vinn_cli.runs.folder import NewerFormat, RunFolder
+from vinn_cli.runs.identity import short_digest
+from vinn_cli.runs.records import Result
+from vinn_cli.runs.scorings import (
+    EvalSpec,
+    Scoring,
+    read_scoring,
+    scoring_path,
+    scoring_paths,
+    stamp_of,
+    write_scoring,
+)
+from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.replacing import Found, check_replaceable
+
+log = logging.getLogger(__name__)
+
+
+class EvalResult(NamedTuple):
+    scoring: Scoring
+    utterances: list[dict[str, Any]] | None  # None if the scoring had been saved before
+    unpronounced: dict[str, list[str]]
+
+
+class Scorer:
+    def __init__(
+        self,
+        condition: ConditionConfig,
+        split: str | None = None,
+        phone_table: PhoneTable | None = None,
+        force: bool = False,
+    ) -> None:
+        """`force` replaces a saved scoring of the same name that asked something else."""
+        self._force = force
+        self._distortion = Degradation(condition)
+        self._features = DegradedFeatures(self._distortion)
+        self._split, self._phone_table = split, phone_table
+        self._corpora: dict[DataConfig, UnsplitCorpus | UserError] = {}
+        self._choices: dict[tuple[Any, ...], Chosen] = {}
+        self._maps: dict[tuple[object, ...], tuple[PhoneMap, PhoneMap]] = {}
+
+    def score(
+        self,
+        runs: Sequence[StoredRun],
+        name: str | None,
+        samples: int | None = None,
+        afresh: bool = False,
+    ) -> EvalResult:
+        """Several runs are one ensemble. Under a name it is saved, or else found to be done."""
+        corpus = self._corpus(runs[0].settings)
+        chosen = _common([self._chosen(run, corpus) for run in runs])
+        folders = [run.source for run in runs if name and isinstance(run.source, RunFolder)]
+        # Before the models load: one that trains on meanwhile then leaves a scoring that is void.
+        results = [folder.finished_result() for folder in folders]
+        question = self._question(runs, chosen, samples)
+        stamps = sorted(map(stamp_of, results))
+        saved = [_saved(*pair, str(name), stamps) for pair in zip(folders, results, strict=True)]
+
+        def done() -> EvalResult | None:
+            """If each of the runs holds this very scoring."""
+            first = saved[0] if saved and not afresh else None
+            if first and first.question == question and all(one == first for one in saved):
+                return EvalResult(first, None, corpus.corpus.unpronounced)
+            return None
+
+        # Which lines of a table apply is known only from the model's phones.
+        if not self._phone_table and (answer := done()):
+            return answer
+        with ExitStack() as stack:
+            models = [stack.enter_context(run.loaded()) for run in runs]
+            examples, phone_map = self._in_phones_of(_shared_alphabet(runs, models), chosen)
+            question = question.model_copy(update={"phone_map": phone_map})
+            if answer := done():
+                return answer
+            for folder, result in zip(folders, results, strict=True):
+                examine = partial(_examine, folder, result, question, stamps)
+                check_replaceable(scoring_path(folder, str(name), stamps), examine, self._force)
+            members = [self._member(loaded, examples, samples) for loaded in models]
+            assessment = assess(members, phone_map)
+        counts = {"trained_on": chosen.trained_on, "left_out": chosen.left_out}
+        scoring = Scoring(
+            models=stamps,
+            question=question,
+            figures=counts | assessment.figures,
+            reliability=[one_bin._asdict() for one_bin in assessment.reliability],
+            units=assessment.units,
+        )
+        for folder, earlier in zip(folders, saved, strict=True):
+            if not (earlier and earlier.question == question):  # its table may have gained notes
+                write_scoring(folder, str(name), scoring, assessment.utterances)
+        return EvalResult(scoring, assessment.utterances, corpus.corpus.unpronounced)
+
+    def _corpus(self, settings: ModelSettings) -> UnsplitCorpus:
+        """One that cannot be read is not tried again for each run."""
+        if settings.data not in self._corpora:
+            try:
+                self._corpora[settings.data] = read_without_features(settings)
+            except UserError as error:
+                self._corpora[settings.data] = error
+        if isinstance(corpus := self._corpora[settings.data], UserError):
+            raise corpus
+        return corpus
+
+    def _chosen(self, run: StoredRun, corpus: UnsplitCorpus) -> Chosen:
+        """Runs that have heard the same speech are given the same utterances."""
+        key = id(corpus), seen_audio_key(run.source)
+        if key not in self._choices:
+            self._choices[key] = choose_examples(run.source, run.settings, corpus, self._split)
+        return self._choices[key]
+
+    def _question(self, runs: Sequence[StoredRun], chosen: Chosen, samples: int | None) -> EvalSpec:
+        decodings = [_deciding(run.settings.decoding) for run in runs]
+        if any(decoding != decodings[0] for decoding in decodings):
+            raise UserError("the ensemble's runs differ in their decoder: give decoding.method")
+        speech = [(one.recording.digest, one.utterance.phones) for one in chosen.examples]
+        return EvalSpec(
+            corpus=chosen.corpus,
+            split=chosen.split,
+            speech=short_digest(speech),
+            condition=self._distortion.as_plain(),
+            phone_map={},
+            decoding=decodings[0],
+            samples=samples,
+        )
+
+    def _in_phones_of(
+        self, alphabet: Sequence[str], chosen: Chosen
+    ) -> tuple[list[Example], PhoneMap]:
+        """The examples in the model's spelling, and through any table; and that table."""
+        said = {phone for utterance, _ in chosen.examples for phone in utterance.phones}
+        if (key := (frozenset(said), tuple(alphabet))) not in self._maps:
+            self._maps[key] = phone_maps(said, alphabet, self._phone_table)
+        becomes, phone_map = self._maps[key]
+        examples = chosen.examples
+        if any(phones != (phone,) for phone, phones in becomes.items()):
+            examples = _relabelled(examples, becomes)
+        emitted = [phone for own in alphabet for phone in phone_map.get(own, (own,))]
+        warn_of_unknown_phones(emitted, chosen.split, examples)
+        return examples, phone_map
+
+    def _member(self, loaded: Loaded, examples: list[Example], samples: int | None) -> Member:
+        model, learner = loaded
+        is_delta = learner is not None and not learner.posterior.is_random
+        draws = loaded.models(None if is_delta else samples)  # a delta's draws are its mean
+        examples = self._features.added_to(examples, model.settings)
+        scoring.warn_of_failures(model, examples)
+        return Member(model, draws, examples)
+
+
+def _deciding(decoding: DecodingConfig) -> dict[str, Any]:
+    keys = {"prefix_search": {"blank_threshold"}, "beam": {"beam_width", "lm_order", "lm_weight"}}
+    return decoding.model_dump(include={"method", *keys.get(decoding.method, ())})
+
+
+def _common(choices: list[Chosen]) -> Chosen:
+    """Held out for an ensemble is what is held out for each of its runs."""
+    if all(chosen is choices[0] for chosen in choices):
+        return choices[0]
+    shared = set.intersection(*({one.fingerprint for one in chosen.examples} for chosen in choices))
+    examples = [example for example in choices[0].examples if example.fingerprint in shared]
+    if not examples:
+        raise UserError("no utterance is held out for all of the ensemble's runs")
+    if left_out := len(choices[0].examples) - len(examples):
+        log.warning("left out %d utterance(s) that are not held out for every run", left_out)
+    counts = [chosen.trained_on or 0 for chosen in choices]
+    all_know = all(chosen.trained_on is not None for chosen in choices)
+    return choices[0]._replace(
+        examples=examples,
+        trained_on=max(counts) if max(counts) or all_know else None,
+        left_out=choices[0].left_out + left_out,
+    )
+
+
+def _saved(folder: RunFolder, result: Result, name: str, models: list[str]) -> Scoring | None:
+    """Return the run's scoring of just these models, if it holds one that is whole."""
+    for path in scoring_paths(folder, name):
+        if (scoring := _unless_damaged(folder, result, path)) and scoring.models == models:
+            return scoring
+    return None
+
+
+def _examine(
+    folder: RunFolder, result: Result, question: EvalSpec, models: list[str], path: Path
+) -> Found:
+    """One that is void or damaged holds nothing that could be lost."""
+    scoring = _unless_damaged(folder, result, path)
+    is_another = scoring and (scoring.question, scoring.models) != (question, models)
+    return Found.OTHER_INPUT if is_another else Found.SAME_INPUT
+
+
+def _unless_damaged(folder: RunFolder, result: Result, path: Path) -> Scoring | None:
+    try:
+        return read_scoring(folder, result, path)
+    except NewerFormat:
+        raise
+    except UserError:
+        return None
+
+
+def _shared_alphabet(runs: Sequence[StoredRun], models: list[Loaded]) -> Sequence[str]:
+    alphabet = models[0].model.alphabet
+    for run, loaded in zip(runs, models, strict=True):
+        if loaded.model.alphabet != alphabet:
+            unshared = " ".join(sorted({*alphabet} ^ {*loaded.model.alphabet})) or "their order"
+            raise UserError(
+                f"an ensemble's runs need the same phones; {run.source.path} and "
+                f"{runs[0].source.path} differ in {unshared}"
+            )
+    return alphabet
+
+
+def _relabelled(examples: list[Example], becomes: PhoneMap) -> list[Example]:
+    relabelled = []
+    for utterance, recording in examples:
+        if phones := tuple(phone for said in utterance.phones for phone in becomes[said]):
+            relabelled.append(Example(replace(utterance, phones=phones), recording))
+    if not relabelled:
+        raise UserError("data.map drops every phone of the corpus")
+    if emptied := len(examples) - len(relabelled):
+        log.warning("left out %d utterance(s) whose phones data.map drops", emptied)
+    return relabelled
+
+
+def by_decoder_of(settings: Settings, folder: RunFolder, result: Result) -> Result:
+    """A finished run's result as another decoder gives it. Each scoring is saved."""
+    scorer = Scorer(CleanConfig(name="clean"), "test")
+
+    def error_by(method: str) -> float:
+        decoding = settings.decoding.model_copy(update={"method": method})
+        name = f"{method}-{short_digest(_deciding(decoding))}"
+        run = StoredRun(folder, settings.model_copy(update={"decoding": decoding}), trusted=True)
+        answer = scorer.score([run], name)
+        if answer.utterances:
+            log.info("Scored by another decoder, and saved as the scoring %s", name)
+        return answer.scoring.figures["error"]
+
+    is_beside = settings.decoding.lm_beside and settings.decoding.method != "beam"
+    ngram_error = error_by("beam") if is_beside else None
+    return result.updated(error=error_by(settings.decoding.method), ngram_error=ngram_error)

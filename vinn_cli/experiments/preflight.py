@@ -1,0 +1,97 @@
+"""The checks before a run's long work."""
+
+from collections.abc import Collection
+from importlib.util import find_spec
+
+import numpy as np
+
+from vinn_cli.backends.base import Batch
+from vinn_cli.backends.choice import device_of
+from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
+from vinn_cli.config.settings import Settings
+from vinn_cli.experiments.memory import check_memory
+from vinn_cli.experiments.warm_start import WarmStart, warm_start
+from vinn_cli.features.augmentation import augment_of
+from vinn_cli.features.extractor import extractor_of
+from vinn_cli.features.whisper.hub import fetch_as_asked
+from vinn_cli.model import building
+from vinn_cli.model.custom_code import import_targets
+from vinn_cli.model.learner import Learner
+from vinn_cli.training.equations import digest_of_edits
+from vinn_cli.training.sizing import provisionally_sized
+from vinn_cli.utils.errors import Infeasible, UserError, blaming
+
+_SIZES = ("model.size", "model.layers", "model.bidirectional", "features", "trainer.batch_size")
+
+
+def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings, WarmStart | None]:
+    """Raise now what would otherwise wait for the features. The settings gain their digests."""
+    if settings.trainer.tensorboard and not find_spec("tensorboard"):
+        raise UserError(
+            'trainer.tensorboard needs an extra: pip install ".[tensorboard]" in a clone'
+        )
+    if settings.prior.name == "previous" and not settings.trainer.init_from:
+        raise UserError("prior=previous needs the run to take it from: add trainer.init_from=RUN")
+    settings.model.check_features(settings.features)
+    _check_ivons_rate(settings, typed)
+    sources, start = import_targets(settings), None
+    if edits := digest_of_edits(settings):
+        sources["equations"] = edits
+    settings = settings.model_copy(update={"sources": sources})
+    if settings.features.encoder:
+        if "features.model" in typed or not settings.trainer.init_from:  # else the source named it
+            fetch_as_asked(settings.features.encoder)
+        settings = settings.model_copy(
+            update={"features": extractor_of(settings.features).pinned()}
+        )
+    if settings.trainer.init_from:
+        start = warm_start(settings.trainer.init_from, settings)
+        settings = start.settings
+    provisional = provisionally_sized(settings)
+    network = building.network_of(provisional, outputs=2)
+    check_memory(provisional, network, extractor_of(settings.features).width)
+    device_of(provisional.trainer, network)
+    if settings.customs:
+        _try_one_step(provisional)
+    return settings, start
+
+
+def _check_ivons_rate(settings: Settings, typed: Collection[str]) -> None:
+    """Its default diverges or stalls on sizes other than those that it was tuned for."""
+    if settings.optimizer.name != "ivon" or "optimizer.lr" in {*typed, *settings.departures}:
+        return
+    changed = [key for key in _SIZES if key in settings.departures]
+    if _is_on_the_tuned_encoder(settings):
+        changed.remove("features")
+    if settings.model.name != "lstm":
+        changed.append("model")
+    if changed:
+        raise Infeasible(
+            f"posterior=ivon has no default optimizer.lr for another {' or '.join(changed)}, "
+            "and the usual one may diverge or stall: give one, or find it with "
+            '`vinn search ... "optimizer.lr=tag(log,interval(0.005,0.2))"`'
+        )
+
+
+def _is_on_the_tuned_encoder(settings: Settings) -> bool:
+    return (
+        settings.protocol.name == "modern"
+        and settings.departures.get("features") == "whisper"
+        and "features.model" not in settings.departures
+    )
+
+
+def _try_one_step(settings: Settings) -> None:
+    width, random = extractor_of(settings.features).width, np.random.default_rng(0)
+    learner = Learner(settings, "abcdef", np.array([[0] * width, [1] * width], np.float32))
+    features = [random.standard_normal((frames, width), np.float32) for frames in (90, 71)]
+    if augment := augment_of(settings, random):
+        augment(features[0], is_long_enough=lambda frames: True)
+    optimizer = build_optimizer(settings, learner.posterior, learner.network.layout)
+    update = Update(Objective(learner.training_engine(), learner.posterior, 2, 1), optimizer)
+    targets = ", ".join(part.target for part in settings.customs.values())
+    with blaming(f"a first step with {targets}"), learner.updating():
+        update.begin(learner.noise(), rate_share=1)
+        update(Batch(features, [np.array([1])] * 2))
+        optimizer.load_state_dict(optimizer.state_dict())
+        learner.network.output_frames(len(features[0]))

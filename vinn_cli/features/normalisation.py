@@ -1,0 +1,68 @@
+"""The one stage between the cache of features and a network: normalise, augment, standardise."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Self
+
+import numpy as np
+
+from vinn_cli.config.features import FeaturesConfig
+from vinn_cli.features.extractor import extractor_of
+
+# 80 dB, in nats. Digital silence is the same at any level, so it is raised to this below the peak.
+DYNAMIC_RANGE = 18.42
+_MOST_REMEMBERED_VALUES = 16_000_000
+
+
+@dataclass(frozen=True)
+class InputStage:
+    settings: FeaturesConfig
+    standardiser: np.ndarray  # the training features' means, then their standard deviations
+    # By the id of the features, which it holds too, so that no other array can take that id.
+    _remembered: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def fitted(cls, settings: FeaturesConfig, train: Sequence[np.ndarray]) -> Self:
+        frames = sum(map(len, train))
+        sums = (normalised(one, settings).sum(axis=0, dtype=np.float64) for one in train)
+        mean = sum(sums) / frames
+        squares = (np.square(normalised(one, settings) - mean).sum(axis=0) for one in train)
+        deviation = np.sqrt(sum(squares) / frames).clip(min=1e-3)
+        return cls(settings, np.array([mean, deviation], np.float32))
+
+    @property
+    def width(self) -> int:
+        return self.standardiser.shape[1]
+
+    def remember(self, utterances: Sequence[np.ndarray]) -> None:
+        """For those that each epoch needs unchanged, as far as a little memory goes."""
+        values = accumulate(features.size for features in utterances)
+        for features, so_far in zip(utterances, values, strict=True):
+            if so_far <= _MOST_REMEMBERED_VALUES:
+                self._remembered[id(features)] = features, self(features)
+
+    def __call__(
+        self, features: np.ndarray, augment: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> np.ndarray:
+        if not augment and id(features) in self._remembered:
+            return self._remembered[id(features)][1]
+        features = normalised(features, self.settings)
+        if augment:
+            features = augment(features)
+        mean, deviation = self.standardiser
+        standardised = features - mean
+        standardised /= deviation
+        return standardised
+
+
+def normalised(features: np.ndarray, settings: FeaturesConfig) -> np.ndarray:
+    """A level or a microphone adds a constant to each log energy, which its mean takes away."""
+    if settings.normalise == "corpus":
+        return features.astype(np.float32, copy=False)
+    frames = features.reshape(len(features) * extractor_of(settings).stack, -1).astype(np.float32)
+    if (spectra := extractor_of(settings).spectra_of(frames)) is not None:
+        static = spectra[:, 0]
+        np.maximum(static, static.max() - DYNAMIC_RANGE, out=static)
+    frames -= frames.mean(axis=0)
+    return frames.reshape(features.shape)

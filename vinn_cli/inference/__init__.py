@@ -1,0 +1,1 @@
+"""From audio to phones: voice activity detection, long recordings and posterior draws."""

@@ -1,0 +1,118 @@
+"""A network's outputs for the speech in a recording of any length."""
+
+import itertools
+import logging
+import math
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from vinn_cli.audio.formats.audio_file import BadAudio
+from vinn_cli.audio.reading import Sound, duration, from_array, read_in_turn
+from vinn_cli.audio.source import Source
+from vinn_cli.data.checks import noting_oddities
+from vinn_cli.features.extractor import compute_features, extractor_of
+from vinn_cli.inference.prediction import drawn_logits
+from vinn_cli.inference.stitching import Stretch, stitched
+from vinn_cli.inference.vad import PIECE_SECONDS, Interval, all_as_speech, find_speech
+from vinn_cli.inference.windows import Window, WindowReader, windows_over
+from vinn_cli.model.runtime import without_onednn
+from vinn_cli.model.storage import Loaded
+from vinn_cli.utils.console import printable, progress
+from vinn_cli.utils.cores import in_parallel
+
+log = logging.getLogger(__name__)
+
+Audio = str | os.PathLike[str] | np.ndarray | Tensor
+
+
+class RecordingOutputs:
+    """It reads the recording to find the speech, again to hear it, and again for phones' times."""
+
+    def __init__(
+        self,
+        loaded: Loaded,
+        audio: Audio,
+        rate: int | None = None,
+        samples: int | None = None,
+        whole: bool = False,
+        channel: int | None = None,
+        name: str = "the array",
+    ) -> None:
+        """`channel` counts from 1. `name` is for samples."""
+        self._model, self._models = loaded.model, loaded.models(samples)
+        self._features, self.alphabet = loaded.model.settings.features, loaded.model.alphabet
+        self._whole = whole
+        self._source: Source | Sound
+        index = None if channel is None else channel - 1
+        if isinstance(audio, str | os.PathLike):
+            self.name, self._source = str(audio), Source(Path(audio).expanduser(), None, index)
+            self._seconds = duration(self._source)
+        else:
+            self.name = name
+            self._source = from_array(np.asarray(audio), rate or self._features.sample_rate, index)
+            self._seconds = self._source.seconds
+        pieces = noting_oddities(self.name, self._pieces("reading"), self._features.sample_rate)
+        self.survey = all_as_speech(pieces) if whole else find_speech(pieces)
+
+    def stretches(self) -> Iterator[Stretch]:
+        """In order. They cover the speech, and none of the pauses."""
+        threads = extractor_of(self._features, self._model.settings.trainer).start_threads()
+        with without_onednn():
+            heard = in_parallel(self._with_features, self._windows(), threads)
+            for speech, windows in itertools.groupby(heard, key=lambda item: item[0]):
+                for stretch in stitched(self._hear(*item[1:]) for item in windows):
+                    if (spoken := stretch.within(*speech)).logits.size:
+                        yield spoken
+
+    def warn_of_no_phones(self) -> None:
+        hint = "; --whole (in Python, whole=True) hears it with no detector of speech"
+        log.warning("nothing was heard in %s%s", self.name, "" if self._whole else hint)
+
+    def take_all_as_speech(self) -> bool:
+        """False if it was so already."""
+        whole = [Interval(0.0, self.survey.seconds)]
+        before, self.survey = self.survey, self.survey._replace(speech=whole)
+        return before.speech != whole
+
+    def window_reader(self, work: str) -> WindowReader:
+        """Start another pass over the recording. `work` labels its progress bar."""
+        return WindowReader(self._pieces(work))
+
+    def _windows(self) -> Iterator[tuple[Interval, Window]]:
+        """Each with its stretch of speech."""
+        read = self.window_reader("decoding")
+        for speech in self.survey.speech:
+            # Only where a pause was cut off: a soft recording's own ends may round to silence.
+            front, back = speech.start > 0, speech.end < self.survey.seconds
+            for interval in windows_over(speech, self.survey, self._features):
+                yield speech, read(interval).trimmed(front, back)
+
+    def _with_features(self, item: tuple[Interval, Window]) -> tuple[Interval, Window, np.ndarray]:
+        (speech, window), machine = item, self._model.settings.trainer
+        return (
+            speech,
+            window,
+            compute_features(window.samples, window.rate, self._features, machine),
+        )
+
+    def _hear(self, window: Window, features: np.ndarray) -> Stretch:
+        if failure := self._model.failure_on(len(features)):
+            raise BadAudio(self.name, failure)
+        (logits,) = drawn_logits(self._models, [features], len(self._model.alphabet) + 1)
+        edges = np.linspace(
+            0, len(features) * extractor_of(self._features).frame_seconds, logits.shape[1] + 1
+        )
+        return Stretch(logits, window.start + edges.clip(max=len(window.samples) / window.rate))
+
+    def _pieces(self, work: str) -> Iterable[Sound]:
+        source = self._source
+        if isinstance(source, Source):
+            label, count = printable(f"{work} {source.path.name}"), self._seconds / PIECE_SECONDS
+            return progress(read_in_turn(source, PIECE_SECONDS), label, math.ceil(count))
+        size = PIECE_SECONDS * source.rate
+        parts = np.split(source.samples, range(size, len(source.samples), size))
+        return [source._replace(samples=part) for part in parts]

@@ -1,0 +1,102 @@
+"""From settings to a network and a posterior."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vinn_cli.config.base import MOST_WEIGHTS, CustomConfig
+from vinn_cli.config.posterior import GaussPosteriorConfig
+from vinn_cli.config.prior import PreviousPriorConfig
+from vinn_cli.config.settings import ModelSettings, Settings
+from vinn_cli.config.targets import arguments_of, built, find
+from vinn_cli.features.extractor import extractor_of
+from vinn_cli.networks.network import Network
+from vinn_cli.utils.errors import Infeasible, UserError, blaming, described
+from vinn_cli.utils.random_state import seed_shared_generators
+from vinn_cli.variational import Noise, Posterior, Prior
+from vinn_cli.variational.density import Density
+from vinn_cli.variational.pairing import PRIORS, build_posterior
+from vinn_cli.variational.previous import PreviousPrior
+
+
+def generator(
+    settings: Settings, purpose: tuple[int, ...], device: torch.device
+) -> torch.Generator:
+    """Each purpose, such as an epoch, has its own stream: no random state needs saving."""
+    private, shared = np.random.SeedSequence(settings.seed, spawn_key=purpose).generate_state(2)
+    if settings.customs:  # the user's code, such as nn.Dropout, draws from the shared generators
+        seed_shared_generators(int(shared))
+    return torch.Generator(device).manual_seed(int(private))
+
+
+def network_of(settings: ModelSettings, outputs: int) -> Network:
+    model = settings.model
+    network = find(model.network).of(model, extractor_of(settings.features).width, outputs)
+    if network.layout.size > MOST_WEIGHTS:
+        typed = ", ".join(f"model.{key}={value}" for key, value in model.options().items())
+        raise Infeasible(
+            f"{typed} make {network.layout.size:,} weights; the limit is {MOST_WEIGHTS:,}"
+        )
+    return network
+
+
+def untrained(settings: Settings, outputs: int) -> tuple[Network, Tensor]:
+    """With its first weights."""
+    stream = generator(settings, (), torch.device("cpu"))
+    network = network_of(settings, outputs)
+    return network, network.first_weights(settings.model, stream)
+
+
+def posterior_of(settings: Settings, network: Network, weights: Tensor) -> Posterior:
+    section, prior = settings.posterior, _prior_of(settings, len(weights))
+    shapes, options = list(network.layout.shapes.values()), section.options()
+    if isinstance(section, CustomConfig):
+        kind = find(section.target)
+        posterior = _users_posterior(section, kind, weights, prior, shapes)
+    else:
+        options.pop("sigma_lr_share", None)
+        if isinstance(section, GaussPosteriorConfig):
+            options["log_space"] = settings.optimizer.options().get("sigma_space") != "linear"
+            options["max_fisher_gradient"] = settings.trainer.max_fisher_gradient
+        name = "gauss" if section.name == "ivon" else section.name  # IVON differs in its optimiser
+        posterior = build_posterior(name, weights, shapes, prior, **options)
+    if (held := network.held_at_zero()) is not None and held.any():
+        posterior.prune(~held.to(weights.device))
+    return posterior
+
+
+def _prior_of(settings: Settings, size: int) -> Prior:
+    section = settings.prior
+    if isinstance(section, PreviousPriorConfig):
+        return PreviousPrior(size)
+    if not isinstance(section, CustomConfig):
+        return PRIORS[section.name](**section.options())
+    return Density(built(section), section.target)
+
+
+def _users_posterior(
+    section: CustomConfig, kind: Any, weights: Tensor, prior: Prior, shapes: list[tuple[int, ...]]
+) -> Posterior:
+    name = section.target
+    if not (isinstance(kind, type) and issubclass(kind, Posterior)):
+        raise UserError(f"{name} must be a subclass of vinn_cli.variational.Posterior")
+    with blaming(f"{name}({', '.join(['weights', 'prior', *section.options()])})"):
+        posterior = build_posterior(kind, weights, shapes, prior, **arguments_of(section))
+    posterior.eval()
+    for method, arguments, shape in (
+        ("draw", {"noise": Noise()}, weights.shape),
+        ("expected_weights", {}, weights.shape),
+        ("sigma", {}, weights.shape),
+        ("complexity", {"drawn": weights}, ()),
+    ):
+        call = f"{name}.{method}({', '.join(arguments)})"
+        with blaming(call):
+            value = getattr(posterior, method)(*arguments.values())
+        has_no_sigma = method == "sigma" and value is None
+        if not (has_no_sigma or (isinstance(value, Tensor) and value.shape == shape)):
+            raise UserError(
+                f"{call} returned {described(value)}; expected a tensor of shape {list(shape)}"
+            )
+    return posterior

@@ -1,0 +1,1 @@
+"""Phone symbols: IPA, ARPAbet, lexicons and maps between phone sets."""

@@ -1,1 +1,0 @@
-"""A model, the posterior that gives models, and their scoring and use."""

@@ -1,1 +1,0 @@
-"""Corpora, features, decoding and scoring."""

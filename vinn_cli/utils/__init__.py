@@ -1,0 +1,1 @@
+"""Helpers that know nothing of speech or of learning."""
