@@ -102,7 +102,7 @@ def test_a_job_killed_while_filling_does_no_harm(paths, tmp_path):
     script = f"""
 import os, pathlib
 from vinn_cli.compose.overrides import resolve
-from vinn_cli.speech import cache
+from vinn_cli.features import cache
 real, calls = cache.compute_features, []
 cache.compute_features = lambda *all: os.kill(os.getpid(), 9) if len(calls) == 2 else calls.append(1) or real(*all)
 cache.cached_recordings([cache.Source(pathlib.Path(p)) for p in {list(map(str, paths))}], resolve({{"features": "mfcc"}}).features)

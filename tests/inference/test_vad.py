@@ -105,10 +105,11 @@ def test_memory_does_not_grow_with_the_speech_or_the_pause(model, tmp_path):
 def test_the_detector_leaves_the_threads_alone_and_sends_no_reports():
     program = """
 import os, numpy, torch
-from vinn_cli.speech import audio, detection
+from vinn_cli.audio.reading import from_array
+from vinn_cli.inference.vad import find_speech
 del os.environ["ORT_DISABLE_TELEMETRY"]
 torch.set_num_threads(2)
-detection.find_speech([audio.from_array(numpy.zeros(999), 16000)])
+find_speech([from_array(numpy.zeros(999), 16000)])
 print(torch.get_num_threads(), os.environ["ORT_DISABLE_TELEMETRY"])
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -23,7 +23,7 @@ def test_the_documented_example_runs_without_hydra_or_speech():
     page = (ROOT / "docs/recogniser/python.md").read_text().partition("## Any")[2]
     checks = """
 import sys
-assert not {"hydra", "omegaconf", "torchaudio", "soundfile", "vinn_cli.speech"} & set(sys.modules)
+assert not {"hydra", "omegaconf", "torchaudio", "soundfile", "vinn_cli.data"} & set(sys.modules)
 assert 0 < left < 600 and (model(x)[0] - y).square().mean() < 0.1 * y.var()
 """
     subprocess.run(
