@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,7 @@ from helpers import Outcome, only_run, small_run, write_corpus, write_whisper
 from hypothesis import HealthCheck, settings
 
 from vinn_cli.backends.cpu.jit import compiler
+from vinn_cli.compose.groups import Groups
 from vinn_cli.main import main
 
 settings.register_profile(
@@ -18,6 +20,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+gc.set_threshold(200_000)  # as the command does: imports make a million objects that all stay
 os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if not torch.cuda.is_available():
@@ -29,6 +32,21 @@ def private_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # kernels compile once
     os.environ["VINN_CACHE_DIR"] = str(shared / "cache")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_compositions():
+    """Hydra takes half of a small command's time, so compose each choice of our own files once."""
+    compositions, initialise = {}, Groups.__init__
+
+    def sharing(self, config_dir=None):
+        initialise(self, config_dir)
+        if not config_dir:
+            self._composed = compositions
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Groups, "__init__", sharing)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
-from triton.runtime.interpreter import InterpretedFunction
+from triton.runtime.interpreter import GridExecutor
 
 from vinn_cli.backends.cuda import ctc
 from vinn_cli.backends.cuda.backend import CudaBackend
@@ -159,7 +159,7 @@ def simulate(monkeypatch):
         monkeypatch.setattr(torch.cuda, name, stand_in)
     for module in ("backends.choice", "experiments.memory"):
         monkeypatch.setattr(f"vinn_cli.{module}.gpu_or_cpu", lambda asked: CPU)
-    monkeypatch.setattr(InterpretedFunction, "run", as_one_kernel(InterpretedFunction.run))
+    monkeypatch.setattr(GridExecutor, "__call__", as_one_kernel(GridExecutor.__call__))
     monkeypatch.setattr("vinn_cli.backends.cuda.graphs._forget_capture", lambda *given: None)
     # These take another branch for a tensor on the CPU.
     monkeypatch.setattr(CudaBackend, "noise", lambda backend, generator: GpuNoise(generator))

@@ -16,11 +16,12 @@ def test_the_wheel_holds_its_configs_its_models_and_a_small_credited_corpus(tmp_
     prompts = tmp_path / "site/vinn_cli/assets/prompts"
     assert "Allison Smith" in (prompts / "LICENSE").read_text()
     program = f"""
-from vinn_cli import main, shipped
-from vinn_cli.runs import exported, packaged
+from vinn_cli import main
+from vinn_cli.config.defaults import CONF_DIR
+from vinn_cli.runs import packaged, vinn_file
 for path in packaged.MODELS.values():
-    assert path.is_relative_to({str(tmp_path)!r}) and exported.open_stored(path).read_model()
-assert shipped.CONF_DIR.is_relative_to({str(tmp_path)!r})
+    assert path.is_relative_to({str(tmp_path)!r}) and vinn_file.open_stored(path).read_model()
+assert CONF_DIR.is_relative_to({str(tmp_path)!r})
 raise SystemExit(main.main(["prepare", "row=l1", "--format", "csv"]))
 """
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}

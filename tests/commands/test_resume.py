@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from helpers import VINN, fingerprint, only_run, read_result, small_run, snapshot
+from signalling import signalled
 
 from vinn_cli.compose.overrides import resolve
 from vinn_cli.compose.words import expand
@@ -14,23 +15,6 @@ from vinn_cli.experiments.experiment import run_experiment
 from vinn_cli.training.loop import Training
 from vinn_cli.utils.signals import signals_deferred
 
-# Runs `vinn`, and sends it a real signal at the given call of a function. Before a kill in fsync
-# it cuts the file in half, as if the kill had come during the write.
-SIGNALLED = """
-import importlib, itertools, os, sys
-from vinn_cli.main import main
-place, call, number, *words = sys.argv[1:]
-module, name = importlib.import_module(place.rpartition(".")[0]), place.rpartition(".")[2]
-original, calls = getattr(module, name), itertools.count(1)
-def wrapped(*arguments):
-    if next(calls) == int(call):
-        if name == "fsync":
-            os.ftruncate(arguments[0], os.fstat(arguments[0]).st_size // 2)
-        os.kill(os.getpid(), int(number))
-    return original(*arguments)
-setattr(module, name, wrapped)
-sys.exit(main(words))
-"""
 SIGKILL = 9  # Windows has no name for it
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX's signals")
 
@@ -58,15 +42,9 @@ def whole(train, tmp_path):
 def test_a_killed_run_ends_as_if_uninterrupted(
     train, manifest, tmp_path, whole, place, call, number, resumed_after
 ):
-    program = [sys.executable, "-c", SIGNALLED, place, str(call), str(int(number))]
-    killed = subprocess.run(
-        [*program, "train", *small_run(manifest, tmp_path / "runs")],
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
-    )
-    assert killed.returncode == (-number if number == SIGKILL else 128 + number)
-    assert "Traceback" not in killed.stderr
+    killed = signalled(["train", *small_run(manifest, tmp_path / "runs")], place, call, number)
+    assert killed.status == (-number if number == SIGKILL else 128 + number)
+    assert "Traceback" not in killed.err
     folder = only_run(tmp_path / "runs")
     assert read_result(folder)["status"] == "running"
     err = train().err
@@ -230,10 +208,8 @@ def test_an_interruption_inside_a_library_is_raised_after_it():
 @needs_signals
 def test_a_run_killed_under_augmentation_ends_with_the_same_bits(train, manifest, tmp_path):
     words = ["augment=speech", "features.normalise=utterance", "trainer.complexity_warmup=3"]
-    place = ["vinn_cli.model.model.Batch", "9", str(SIGKILL)]
-    command = [sys.executable, "-c", SIGNALLED, *place, "train"]
-    killed = subprocess.run([*command, *small_run(manifest, tmp_path / "runs"), *words])
-    assert killed.returncode == -SIGKILL
+    command = ["train", *small_run(manifest, tmp_path / "runs"), *words]
+    assert signalled(command, "vinn_cli.model.model.Batch", 9, SIGKILL).status == -SIGKILL
     assert "Resuming after epoch 1" in train(*words).err
     train(*words, runs="whole")
     assert fingerprint(only_run(tmp_path / "runs")) == fingerprint(only_run(tmp_path / "whole"))

@@ -128,12 +128,12 @@ class Accesses:
     """The interpreter runs a program's threads in lockstep, so it never meets a race itself."""
 
     def __init__(self, monkeypatch):
-        from triton.runtime.interpreter import InterpretedFunction, InterpreterBuilder
+        from triton.runtime.interpreter import GridExecutor, InterpreterBuilder
 
         self.races, self.strays, self.stores = 0, 0, 0
         self.barrier()
         for owner, name, note in [
-            (InterpretedFunction, "run", self.launch),
+            (GridExecutor, "__call__", self.launch),
             (InterpreterBuilder, "create_masked_load", self.load),
             (InterpreterBuilder, "create_masked_store", self.store),
             (InterpreterBuilder, "create_barrier", self.barrier),
@@ -193,7 +193,7 @@ def test_kernels_stay_in_bounds_and_share_memory_only_across_a_barrier(
 def test_the_kernels_compile_for_each_generation_of_gpu_and_spill_nothing():
     """In a process of its own, as this one may have imported Triton as an interpreter."""
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    command = [sys.executable, "-m", "recipes.speed.gpu_kernels", "8.0", "8.6", "8.9", "9.0"]
+    command = [sys.executable, "-m", "recipes.benchmarks.gpu_kernels", "8.0", "8.6", "8.9", "9.0"]
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     header, *lines = (line.split("\t") for line in done.stdout.splitlines())
