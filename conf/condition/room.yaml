@@ -1,3 +1,3 @@
 name: room
-seconds: 0.5 # in which a generated echo falls by 60 dB
+seconds: 0.5 # the reverberation time (RT60) of a generated room
 path: null # an impulse response, or a folder of them; else one is generated

@@ -1,6 +1,6 @@
 name: dropout
 p: 0.115
-brings:
+brings: # conditional defaults
   - when: {optimizer: adam, typed.optimizer: null, typed.row: [null, later/dropout]}
     values: {optimizer.lr: 0.00181}
   - when: {prior: gauss, typed.prior: null, typed.row: [null, later/dropout]}

@@ -1,4 +1,4 @@
 name: gauss
-sigma: null # learned
+sigma: null # null means that it is learned
 init_sigma: 0.075
 estimator: ${protocol.estimator}

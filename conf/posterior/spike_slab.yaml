@@ -1,4 +1,5 @@
 name: spike_slab
 groups: rows
-sigma_lr_share: 0.03 # of optimizer.sigma_lr: a sigma that outruns its means shuts its gate for good
-init_sigma: null # for each group, small enough that its gate starts open
+# A share of optimizer.sigma_lr. A sigma that outruns its means shuts its gate for good.
+sigma_lr_share: 0.03
+init_sigma: null # null gives each group a value small enough that its gate starts open

@@ -1,8 +1,8 @@
 name: gauss
-mean: null # adapted
-var: null # adapted
-scope: global # or layer: adapted to each block of weights
-brings:
+mean: null # null means that it is fitted to the posterior
+var: null # null means that it is fitted to the posterior
+scope: global # or layer, which fits a prior to each block of weights
+brings: # conditional defaults
   - when:
       prior.scope: layer
       posterior: gauss

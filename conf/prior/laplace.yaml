@@ -1,4 +1,4 @@
 name: laplace
-mean: null # adapted
-b: null # adapted
-scope: global # or layer: adapted to each block of weights
+mean: null # null means that it is fitted to the posterior
+b: null # the scale; null means that it is fitted to the posterior
+scope: global # or layer, which fits a prior to each block of weights

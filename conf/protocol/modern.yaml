@@ -6,7 +6,7 @@ protocol:
   name: modern
   estimator: reparam
   timit_split: kaldi
-  brings:
+  brings: # conditional defaults
     - when: {features: [fbank, mfcc, spectrogram]}
       values: {features.normalise: utterance}
     - when: {features: fbank}
@@ -15,15 +15,15 @@ protocol:
       values: {model.size: auto, model.layers: auto, model.init_std: 0.06}
     - when: {optimizer: adam}
       values: {optimizer.lr: 0.0015, optimizer.sigma_lr: 0.001}
-    # An encoder has done most of the work.
+    # A pretrained encoder has done most of the work, so a small network is enough.
     - when: {features: whisper, model: [lstm, rnn]}
       values: {model.size: 128, model.layers: 1}
-    # Weights that are already good need less.
+    # A warm start needs fewer epochs and a lower learning rate.
     - when: {trainer.init_from: fixed}
       values: {trainer.schedule_epochs: 30}
     - when: {trainer.init_from: fixed, optimizer: adam}
       values: {optimizer.lr: 0.001}
-    # Each method's own values.
+    # These are each method's own values.
     - when: {posterior: delta, prior: gauss, prior.var: fixed}
       values: {prior.var: 0.03}
     - when: {posterior: delta, prior: laplace, prior.b: fixed}
@@ -34,7 +34,7 @@ protocol:
       values: {posterior.sigma: 0.06}
     - when: {posterior: dropout}
       values: {posterior.p: 0.1}
-    # Those that differ on an encoder.
+    # These values differ on Whisper's features.
     - when: {features: whisper, posterior: delta, prior: gauss, prior.var: fixed}
       values: {prior.var: 0.00333}
     - when: {features: whisper, posterior: gauss, posterior.sigma: fixed, prior: gauss}
@@ -42,7 +42,8 @@ protocol:
     - when: {features: whisper, prior: spike_slab}
       values: {prior.l: 6}
     # IVON's steps grow with sigma squared, so over a long schedule sigma must move slowly.
-    # Its rate suits this batch: on a smaller one, its weights grow and its error rises.
+    # Its learning rate suits this batch size: on a smaller one, its weights grow and its error
+    # rises.
     - when: {posterior: ivon}
       values: {optimizer.lr: 0.08, optimizer.curvature_rate: 0.00007, trainer.batch_size: 8}
 

@@ -20,7 +20,7 @@ trainer:
   stop_on: valid
   rescore_train: false
   max_gradient_norm: null
-  # Guards, which the paper does not have.
+  # These guards against divergence are not in the paper.
   max_weight_gradient: 100
   max_fisher_gradient: 10
   max_sigma_fall: 0.5

@@ -3,7 +3,7 @@ protocol:
   name: quick
   estimator: reparam
   timit_split: kaldi
-  brings:
+  brings: # conditional defaults
     - when: {features: [fbank, mfcc, spectrogram]}
       values: {features.normalise: utterance}
 

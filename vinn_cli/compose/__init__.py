@@ -1,1 +1,4 @@
-"""From typed words and conf/ to the settings of each job. Nothing else resolves a default."""
+"""Composition of each job's settings from command-line overrides and conf/.
+
+No other package resolves a default.
+"""

@@ -19,12 +19,13 @@ _RULES = TypeAdapter(list[_Rule])
 
 class Defaults(NamedTuple):
     tree: Tree  # the composed groups
-    chosen: Choices
-    brought: Flat  # the values that their rules bring
-    brought_by: dict[str, str]  # the group of each one's rule
+    chosen: Choices  # the option of every group
+    brought: Flat  # the conditional defaults that apply
+    brought_by: dict[str, str]  # for each of those, the group whose rule set it
 
 
 def tree_with_defaults(overrides: Flat, groups: Groups) -> Defaults:
+    """Compose the groups that the overrides choose, and find their conditional defaults."""
     choices = {group: overrides[group] for group in GROUPS if group in overrides}
     if choices.get("row", "") is None:
         del choices["row"]
@@ -35,7 +36,7 @@ def tree_with_defaults(overrides: Flat, groups: Groups) -> Defaults:
     fixed = overrides.keys() | groups.keys_set_by_user(choices)
     brought: Flat = {}
     brought_by = {}
-    # The protocol has the last word.
+    # The protocol's rules are applied after those of the other groups, so they win.
     for group in reversed(GROUPS):
         for rule in _rules(group, facts):
             if all(_holds(wanted, facts.get(key)) for key, wanted in rule.when.items()):

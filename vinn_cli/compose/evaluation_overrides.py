@@ -1,4 +1,4 @@
-"""The words that only `vinn evaluate` takes: a condition, and a table of phones."""
+"""The overrides that only `vinn evaluate` takes: a test condition and a phone mapping."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +18,7 @@ class ScoringWords(NamedTuple):
 
 
 def scoring_words(words: Sequence[str]) -> ScoringWords:
+    """Parse the condition and `data.map`, and pass the other overrides on unchanged."""
     ours = [word for word in words if _is_ours(key_and_text(word)[0])]
     (typed,) = expand(ours)
     table, name = typed.pop("data.map", None), typed.pop("condition", "clean")

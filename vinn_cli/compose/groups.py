@@ -1,4 +1,4 @@
-"""The YAML files of the config groups, ours and the user's, composed by Hydra."""
+"""The config groups' YAML files, both built-in and user-defined, composed by Hydra."""
 
 import copy
 import json
@@ -32,6 +32,8 @@ class _Composition(NamedTuple):
 
 
 class Groups:
+    """The options of every config group, from conf/ and from the user's `--config-dir`."""
+
     def __init__(self, config_dir: Path | None = None) -> None:
         self.config_dir = config_dir
         self._composed: dict[tuple[tuple[str, str], ...], _Composition] = {}
@@ -47,26 +49,33 @@ class Groups:
             )
         for group, files in self.users.items():
             for name in files.keys() & self._ours[group].keys():
-                raise UserError(f"{files[name]} has the name of one of ours: rename it")
+                raise UserError(f"{files[name]} has the name of a built-in option: rename it")
 
     def options(self, group: str) -> list[str]:
         return [*self._ours[group], *self.users[group]]
 
     def tree(self, typed: Choices, brought: Choices | None = None) -> Tree:
-        """A group that is typed stands alone, where Hydra would merge a preset into it."""
+        """Return the composed settings for these choices.
+
+        A group chosen on the command line is composed alone, because Hydra would otherwise merge a
+        preset's values into it.
+        """
         tree = self._compose((brought or {}) | typed).tree
         alone = {g: self._compose({g: typed[g]}).tree[g] for g in typed.keys() - PRESETS}
         return copy.deepcopy(tree | alone)
 
     def chosen(self, choices: Choices) -> Choices:
-        """The option of every group."""
+        """Return the option that every group takes, given these choices."""
         return self._compose(choices).chosen
 
     def file_of(self, group: str, option: str) -> Path:
         return (self._ours[group] | self.users[group])[option]
 
     def keys_set_by_user(self, typed: Choices) -> set[str]:
-        """The values that the user's files set, but for a protocol's, which every method shares."""
+        """Return the keys that user-defined files set.
+
+        A protocol's keys are left out, because every method shares them.
+        """
         keys: set[str] = set()
         for group, option in self.chosen(typed).items():
             if group != "protocol" and option in self.users[group]:
@@ -100,7 +109,7 @@ class Groups:
                 if group not in OPEN_GROUPS:
                     raise UserError(
                         f"{group}={chosen[group]} has a _target_, but that group is closed; "
-                        f"those that take a class of your own: {', '.join(OPEN_GROUPS)}"
+                        f"the groups that take a custom class: {', '.join(OPEN_GROUPS)}"
                     )
                 tree[group]["name"] = chosen[group]
             if "_target_" in tree["features"]:
@@ -110,7 +119,7 @@ class Groups:
 
 
 def keys_in(file: Path, group: str, with_choices: bool = True) -> set[str]:
-    """Those that a group's file sets, whether or not it is in the global package."""
+    """Return the keys that a group's file sets, whether or not it is in the global package."""
     content = yaml.safe_load(file.read_bytes()) or {}
     entries = [entry for entry in content.get("defaults", []) if isinstance(entry, dict)]
     choices = {key.removeprefix("override /") for entry in entries for key in entry}

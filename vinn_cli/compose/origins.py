@@ -1,4 +1,4 @@
-"""Settings as YAML, with a comment on where each value came from."""
+"""Printing settings as YAML, with a comment on where each value came from."""
 
 from pathlib import Path
 
@@ -29,7 +29,7 @@ def commented(settings: Settings, overrides: Flat, groups: Groups) -> str:
 
 
 def _origins(settings: Settings, overrides: Flat, groups: Groups) -> dict[str, str]:
-    """In the order in which they override each other."""
+    """Return the origin of each key, visiting the sources from the weakest to the strongest."""
     defaults = tree_with_defaults(overrides, groups)
     origins = dict.fromkeys(keys_in(CONF_DIR / "config.yaml", ""), "conf/config.yaml")
     for group in reversed(GROUPS):

@@ -1,4 +1,4 @@
-"""From overrides to settings."""
+"""Resolving a job's overrides into validated settings."""
 
 import difflib
 import re
@@ -31,8 +31,9 @@ _ABOUT_THE_MACHINE = ("trainer.threads", "trainer.device", "trainer.kernels")
 
 
 def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
+    """Return a job's settings, with its row of the table and its departures from the defaults."""
     source, typed = _source_of(overrides), set(overrides)
-    if source and "features" not in source.customs:  # for the values that they bring
+    if source and "features" not in source.customs:  # the features have conditional defaults
         overrides = {"features": source.features.name} | overrides
     settings = _resolve(overrides, groups)
     is_linear = overrides.get("optimizer.sigma_space") == "linear"
@@ -43,10 +44,10 @@ def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
     departures = _departures(settings, overrides, groups)
     is_tuned = any(key == "posterior.sigma" or key.startswith("prior.") for key in departures)
     row = None if is_tuned else row_like(pairing_of(settings))
-    own_row = _users_row(settings, overrides.get("row"), row, groups)
+    custom_row = _custom_row(settings, overrides.get("row"), row, groups)
     found = {
-        "row": own_row or row,
-        "own_row": own_row,
+        "row": custom_row or row,
+        "own_row": custom_row,
         "departures": departures,
         "config_dir": groups.config_dir if settings.customs else None,
     }
@@ -74,7 +75,7 @@ def _resolve(overrides: Flat, groups: Groups) -> Settings:
 
 
 def _departures(settings: Settings, overrides: Flat, groups: Groups) -> Flat:
-    """The values that this method, under this protocol, would not have had by default."""
+    """Return the values that differ from this method's defaults under this protocol."""
     values, pairing = flattened(deciding_settings(settings)), pairing_of(settings)
     scope = {"prior.scope": "layer"} if pairing["prior"].pop("scope", None) == "layer" else {}
     method = {"row": row} if (row := row_like(pairing)) else {g: values[g] for g in pairing}
@@ -86,7 +87,7 @@ def _departures(settings: Settings, overrides: Flat, groups: Groups) -> Flat:
             usual[group] = departures[group] = values[group]
     tree, _, brought, _ = tree_with_defaults(usual, groups)
     written = flattened(tree)
-    # A default that follows another setting follows the run's own value of it.
+    # A default that interpolates another setting is computed from this run's value of it.
     followers = [key for key, value in written.items() if "${" in str(value)]
     leaders = {k: v for k, v in values.items() if k in _leaf_keys(tree) and k not in followers}
     followed = flattened(_interpolated(tree, _escaped(leaders)))
@@ -98,10 +99,13 @@ def _departures(settings: Settings, overrides: Flat, groups: Groups) -> Flat:
     return {key: departures[key] for key in departures.keys() - {"seed", "protocol", "model"}}
 
 
-def _users_row(
+def _custom_row(
     settings: Settings, typed: str | None, ours: str | None, groups: Groups
 ) -> str | None:
-    """The user's row with this pairing. One that was typed wins, and may be tuned."""
+    """Return the user-defined row that has this posterior and prior, if there is one.
+
+    A row named on the command line is preferred, and its values may have been tuned.
+    """
     rows = [typed] if typed and typed in groups.users["row"] else []
     if ours is None or ours.startswith("later/"):
         rows += groups.users["row"]
@@ -109,7 +113,7 @@ def _users_row(
     for row in rows:
         try:
             theirs = pairing_of(_resolve({"row": row, "data": "prompts"}, groups))
-        except UserError:  # it has its say when it is run
+        except UserError:  # the error is reported when that row itself is run
             continue
         if pairing == theirs or (row == typed and pattern_of(pairing) == pattern_of(theirs)):
             return row
@@ -126,7 +130,7 @@ def _put(tree: Tree, key: str, value: Any) -> None:
 
 
 def _interpolated(tree: Tree, overrides: Flat) -> Tree:
-    """With the overrides in their places, and all but the environment's values interpolated."""
+    """Apply the overrides, and resolve every interpolation except environment variables."""
     known = _leaf_keys(tree)
     values = {key: value for key, value in overrides.items() if key not in GROUPS}
     for key, value in values.items():
@@ -160,7 +164,10 @@ def _unknown_key(key: str, known: list[str], tree: Tree) -> str:
 
 
 def amend(settings: Kind, words: Sequence[str], groups: Groups = _OURS) -> Kind:
-    """A stored run's settings, with another corpus, decoder or device. The network stays."""
+    """Return a stored run's settings with another corpus, decoder or device.
+
+    The network cannot be changed.
+    """
     overrides = expand(words, groups=groups)[0] if words else {}
     allowed = ["data", "decoding", *_ABOUT_THE_MACHINE]
     if settings.features.encoder:
@@ -169,7 +176,7 @@ def amend(settings: Kind, words: Sequence[str], groups: Groups = _OURS) -> Kind:
         if key not in allowed and key.partition(".")[0] not in allowed:
             raise UserError(f"{key} was fixed by training; what can change: {', '.join(allowed)}")
     tree = settings.as_plain()
-    if settings.trainer.device != "cpu":  # the card that trained a run need not be where it is used
+    if settings.trainer.device != "cpu":  # the GPU that trained the run may be absent here
         tree["trainer"]["device"] = "auto"
     if groups.config_dir:
         tree["config_dir"] = str(groups.config_dir)
@@ -184,5 +191,5 @@ def amend(settings: Kind, words: Sequence[str], groups: Groups = _OURS) -> Kind:
 
 
 def _escaped(value: Any) -> Any:
-    """Stored text is no interpolation, whatever it contains."""
+    """Escape stored text, so that none of it is read as an interpolation."""
     return with_each_text(value, lambda text: re.sub(r"(\\*)\$\{", r"\1\1\\${", text))

@@ -1,4 +1,7 @@
-"""Where a setting's `${oc.env:NAME}` is read. A class's keys wait until the class is built."""
+"""Reading `${oc.env:NAME}` in settings.
+
+The arguments of a custom class are not read here, but when the class is built.
+"""
 
 import re
 from pathlib import Path
@@ -15,7 +18,7 @@ _UNESCAPED = re.compile(rf"\\\$\{{(?:oc\.decode:\\\$\{{)?|({REFERENCE.pattern})"
 
 
 def shielded(tree: Tree) -> Tree:
-    """Escaped, so that resolving the other interpolations leaves these as they were written."""
+    """Escape references to the environment, so that they survive the other interpolations."""
 
     def escaped(match: re.Match[str]) -> str:
         return match[1].replace("${", r"\${") if match[1] else match[0]
@@ -33,7 +36,10 @@ def shielded(tree: Tree) -> Tree:
 
 
 def fill_our_keys(plain: Tree) -> dict[str, str]:
-    """Returns how the paths were written, to be stored in their place."""
+    """Fill built-in keys from the environment, in place.
+
+    Return the references that gave paths, which are stored instead of those paths.
+    """
     references = {}
     for key, section, name in _our_referring_keys(plain):
         if key == "data.title":
@@ -47,7 +53,11 @@ def fill_our_keys(plain: Tree) -> dict[str, str]:
 
 
 def fill_paths_that_exist(plain: Tree) -> None:
-    """For a stored run, whose corpus may not be needed. No other value is ever shown or sent."""
+    """Fill in only the references that give existing paths.
+
+    This is for a stored run, whose corpus may not be needed. No other value from the environment is
+    ever shown or sent.
+    """
     for key, section, name in _our_referring_keys(plain):
         try:
             value = filled_from_environment(section[name])
@@ -58,7 +68,7 @@ def fill_paths_that_exist(plain: Tree) -> None:
 
 
 def _our_referring_keys(plain: Tree) -> list[tuple[str, dict[str, Any], str]]:
-    """Each as it is typed, with the dictionary that holds it and its name there."""
+    """Return each built-in key that refers to the environment, as (dotted key, section, name)."""
     found = []
     sections = {f"{group}.": values for group, values in plain.items() if isinstance(values, dict)}
     for prefix, section in (sections | {"": plain}).items():

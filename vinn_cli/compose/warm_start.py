@@ -1,4 +1,4 @@
-"""A warm start's network and features, which are those of its source."""
+"""Giving a warm start the network and features of the run that it starts from."""
 
 from collections.abc import Collection
 from typing import Any
@@ -12,7 +12,10 @@ _NO_PART_OF_A_NETWORK = ("model.init_std", "model.init_blank", "model.gradient_c
 
 
 def with_network_of(theirs: ModelSettings, settings: Settings, typed: Collection[str]) -> Settings:
-    """A class of the user's does not come along, as importing it would be running it."""
+    """Return `settings` with the network and features of `theirs`, the source run.
+
+    A custom class is not inherited, because importing it would run its code.
+    """
     if "features.model" in typed and settings.features.encoder:
         theirs = theirs.with_encoder_in(settings.features.encoder)  # its digest still decides
     here, there = network_keys(settings), network_keys(theirs)

@@ -1,4 +1,4 @@
-"""From `key=value` words to the overrides of each job, in Hydra's grammar."""
+"""Parsing `key=value` words, in Hydra's grammar, into the overrides of each job."""
 
 import itertools
 import math
@@ -27,7 +27,7 @@ _MAY_BE_NULL = (
     "condition.path",
 )
 PATH_KEYS = ("runs_dir", "data.root", "data.path", *_MAY_BE_NULL)
-# Taken as typed: Hydra's grammar gives a meaning to commas, brackets, quotes and more.
+# These are taken literally, as Hydra's grammar gives a meaning to commas, brackets and quotes.
 LITERAL_KEYS = (*PATH_KEYS, "data.title", "data.tier")
 
 
@@ -41,7 +41,7 @@ def key_and_text(word: str) -> tuple[str, str]:
 def expand(
     words: Sequence[str], multirun: bool = False, groups: Groups | None = None
 ) -> list[Flat]:
-    """The overrides of each job, in Hydra's order: the last word varies fastest."""
+    """Return the overrides of each job, in Hydra's order: the last word varies fastest."""
     choices: dict[str, list[Any]] = {}
     groups = groups or Groups()
     for key, text in map(key_and_text, words):
@@ -56,13 +56,13 @@ def expand(
 
 
 def labels_of(sweep: Sequence[Flat]) -> list[str]:
-    """The values that set each job apart."""
+    """Return a label for each job, made of the values that vary in the sweep."""
     swept = [key for key in sweep[0] if any(job[key] != sweep[0][key] for job in sweep)]
     return [" ".join(f"{key}={job[key]}" for key in swept) for job in sweep]
 
 
 def check_varies_the_run(key: str) -> None:
-    """A sweep or a search over one of these would give one run, and its result for all."""
+    """Refuse to sweep a key that is no part of a run's identity: all jobs would share one run."""
     name = key.removeprefix("trainer.")
     if name in LIMITS:
         raise UserError(f"jobs that differ in {key} would be one run; vary trainer.schedule_epochs")
@@ -99,7 +99,7 @@ def _literal(key: str, text: str) -> str | None:
     if not text:
         raise UserError(f"{key}= needs a value")
     if key == "trainer.init_from" and packaged_model(text):
-        return text  # its path would be this installation's
+        return text  # a packaged model is stored by name, as its path depends on the installation
     return str(absolute(text)) if key in PATH_KEYS else text
 
 

@@ -1,1 +1,1 @@
-"""The schema of the settings, and their checks. It gives no values: those come from conf/."""
+"""The schema of the settings, and their checks. The values themselves come from conf/."""

@@ -21,16 +21,16 @@ Positive = Annotated[Number, Field(gt=0)]
 Count = Annotated[int, Field(strict=True, gt=0)]
 SampleRate = Annotated[int, Field(strict=True, ge=4000, le=192_000)]
 Share = Annotated[Number, Field(ge=0, lt=1)]
-Flat = dict[str, Any]  # by the key that is typed; the name of a choice stands under its group
-Auto = Literal["auto"]  # settled once the corpus has been read
+Flat = dict[str, Any]  # keyed as on the command line; a group's key holds its option
+Auto = Literal["auto"]  # replaced by a number once the corpus has been read
 Scope = Literal["global", "layer"]
 Precision = Literal["float32", "bfloat16"]
 Normalise = Literal["corpus", "utterance"]
 
-# These take classes of the user's.
+# These groups accept a user-defined class through `_target_`.
 OPEN_GROUPS = ("model", "prior", "posterior", "features", "optimizer", "augment")
 
-# Limits, far above real use: a slip of the finger must not cost gigabytes.
+# These limits are far above real use. They keep a typing mistake from costing gigabytes.
 MOST_DRAWS, MOST_JOBS, MOST_WEIGHTS = 1000, 10_000, 100_000_000
 Units = Annotated[Count, Field(le=4096)]
 Frames = Annotated[Count, Field(le=128)]
@@ -38,7 +38,7 @@ Bins = Annotated[Count, Field(gt=3, le=512)]
 
 
 def in_usual_order(sections: dict[str, Any]) -> dict[str, Any]:
-    """The method first, as people read them."""
+    """Order the sections for reading, with the posterior and the prior first."""
     first = ("posterior", "prior", "model", "data", "features", "augment", "optimizer", "protocol")
     return {key: sections[key] for key in (*first, "trainer") if key in sections} | sections
 
@@ -65,7 +65,7 @@ class Section(BaseModel):
 
 
 class CustomConfig(Section):
-    """A class that is named by `_target_`. The other keys are its arguments."""
+    """A user-defined class, named by `_target_`. The other keys are its arguments."""
 
     model_config = ConfigDict(extra="allow")
     name: str

@@ -1,4 +1,4 @@
-"""Which settings go together."""
+"""Checks that the sections of the settings are compatible with each other."""
 
 from vinn_cli.config.augment import SpeechAugmentConfig
 from vinn_cli.config.data import TextCorpusConfig
@@ -25,15 +25,12 @@ def check_parts(settings: Settings) -> None:
     posterior, prior = settings.posterior.name, settings.prior.name
     check_pairing(posterior, prior, prior_adapts=None in settings.prior.options().values())
     if (posterior == "ivon") != (settings.optimizer.name == "ivon"):
-        raise UserError("posterior=ivon brings optimizer=ivon, and neither serves another")
+        raise UserError("posterior=ivon and optimizer=ivon can only be used together")
     if posterior == "ivon" and (prior != "gauss" or settings.trainer.complexity_weight == 0):
         raise UserError("posterior=ivon needs prior=gauss and a complexity weight above 0")
     features, augment = settings.features, settings.augment
-    if (
-        isinstance(data := settings.data, TextCorpusConfig)
-        and data.lexicon
-        and data.units != "phones"
-    ):
+    data = settings.data
+    if isinstance(data, TextCorpusConfig) and data.lexicon and data.units != "phones":
         raise UserError(f"data.units={data.units} has no use for data.lexicon: give one of them")
     features.check()
     needs_axis = isinstance(augment, SpeechAugmentConfig) and (

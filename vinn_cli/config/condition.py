@@ -32,6 +32,6 @@ ConditionConfig = CleanConfig | NoiseConfig | RoomConfig | TelephoneConfig
 
 
 class ScoringSettings(Section):
-    """No part of any run: `vinn evaluate` alone takes them."""
+    """The settings that only `vinn evaluate` takes. They are no part of any run."""
 
     condition: ConditionConfig = Field(discriminator="name")

@@ -40,7 +40,7 @@ class An4Config(Section):
 
 
 class TextCorpusConfig(Section):
-    """A corpus that may give words where others give phones."""
+    """A corpus whose transcripts may be words instead of phones."""
 
     lexicon: Path | None
     units: Literal["phones", "ipa", "characters"]

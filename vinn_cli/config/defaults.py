@@ -1,4 +1,4 @@
-"""The files of conf/, for the few who need a value as it is written there."""
+"""Direct access to the files of conf/, without composition by Hydra."""
 
 import functools
 from pathlib import Path
@@ -12,5 +12,5 @@ CONF_DIR = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "con
 
 @functools.cache
 def shipped(name: str) -> dict[str, Any]:
-    """The file with this name, such as posterior/dropout."""
+    """Return the contents of the file with this name, such as `posterior/dropout`."""
     return yaml.safe_load((CONF_DIR / f"{name}.yaml").read_bytes())

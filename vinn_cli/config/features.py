@@ -9,14 +9,14 @@ from vinn_cli.utils.errors import UserError
 
 
 class FeaturesSection(Section):
-    """What is known about a kind of features before torch is imported."""
+    """The settings of a kind of features, which can be checked without importing torch."""
 
     extractor: ClassVar[str]  # the subclass of FeatureExtractor that computes them
     has_frequency_axis: ClassVar[bool] = False  # which augmentation can warp and mask
 
     @property
     def encoder(self) -> str | None:
-        """The name or folder of the pretrained encoder under its key `model`, if it has one."""
+        """The name or folder of the pretrained encoder (`features.model`), if there is one."""
         return None
 
     def check(self) -> None:
@@ -70,7 +70,7 @@ class WhisperConfig(FeaturesSection):
     layer: Count | Literal["last"]
     sample_rate: Literal[16000]
     normalise: Normalise
-    digest: str | None = None  # of the encoder's weights; found out, not typed
+    digest: str | None = None  # of the encoder's weights; computed, not set by the user
 
     @property
     def encoder(self) -> str:

@@ -20,22 +20,22 @@ from vinn_cli.utils.errors import Infeasible
 
 
 class NetworkConfig(Section):
-    """What is known of a network before torch is imported."""
+    """The settings of a network, which can be checked without importing torch."""
 
     network: ClassVar[str]  # the subclass of Network that it describes
-    small: ClassVar[dict[str, Any]]  # values on which its equations are tried
+    small: ClassVar[dict[str, Any]]  # the settings of a tiny instance, for checking its equations
     name: str
 
     def sized(self, hours: float) -> Self:
-        """With a number for each `auto`, for so much speech."""
+        """Return a copy in which each `auto` is a number that suits this many hours of speech."""
         return self
 
     def work(self) -> float:
-        """In no unit: it only orders a sweep's jobs."""
+        """Return the relative cost of an epoch, which is used to schedule a sweep's jobs."""
         return 150**2
 
     def check_features(self, features: FeaturesConfig) -> None:
-        """Raise if it cannot be trained on them."""
+        """Raise an error if the network cannot be trained on these features."""
 
 
 class CustomModelConfig(NetworkConfig, CustomConfig):
@@ -93,9 +93,8 @@ class MdlstmModelConfig(NetworkConfig):
                 "and model.tanh_sizes one fewer"
             )
         has_deltas = isinstance(features, MelConfig) and features.deltas > 0
-        if has_deltas or (
-            isinstance(features, MelConfig | SpectrogramConfig) and features.stack > 1
-        ):
+        is_stacked = isinstance(features, MelConfig | SpectrogramConfig) and features.stack > 1
+        if has_deltas or is_stacked:
             raise Infeasible(
                 "model=mdlstm takes a frame as one spectrum, and stacked frames or deltas lay "
                 "several end to end: add features.stack=1, and no features.deltas"

@@ -41,7 +41,7 @@ def _whose(section: Any) -> str:
 
 _Ours = TypeVar("_Ours")
 _Theirs = TypeVar("_Theirs")
-# One of our sections, known by its name, or else a class of the user's.
+# An open group holds either a built-in section, known by its name, or a custom class.
 _Open = Annotated[
     Annotated[_Ours, Field(discriminator="name"), Tag("ours")] | Annotated[_Theirs, Tag("custom")],
     Discriminator(_whose),
@@ -49,19 +49,19 @@ _Open = Annotated[
 
 
 class ModelSettings(Section):
-    """Those that hearing and scoring need, which are all that a .vinn file holds."""
+    """The settings that decoding and scoring need, which are all that a .vinn file holds."""
 
     model: _Open[BuiltInModelConfig, CustomModelConfig]
     features: _Open[BuiltInFeaturesConfig, CustomFeaturesConfig]
     data: DataConfig = Field(discriminator="name")
     decoding: DecodingConfig
     trainer: Machine
-    # The rest is found out, not typed.
+    # The remaining fields are derived, not set by the user.
     config_dir: Path | None = None
-    sources: dict[str, str] = Field(
-        default_factory=dict
-    )  # digests of code, and of `trainer.init_from`
-    references: dict[str, str] = Field({}, exclude=True)  # as paths from the environment were given
+    # The digests of code, and of `trainer.init_from`.
+    sources: dict[str, str] = Field(default_factory=dict)
+    # The `${oc.env:...}` text of each path that came from the environment.
+    references: dict[str, str] = Field({}, exclude=True)
 
     @property
     def customs(self) -> dict[str, CustomConfig]:
@@ -72,14 +72,14 @@ class ModelSettings(Section):
         return self.model_copy(update={"trainer": self.trainer.model_copy(update=changes)})
 
     def with_encoder_in(self, model: str) -> Self:
-        """Where the features have one."""
+        """Return a copy whose pretrained encoder, if it has one, is loaded from `model`."""
         if not self.features.encoder:
             return self
         features = self.features.model_copy(update={"model": model})
         return self.model_copy(update={"features": features})
 
     def as_plain(self) -> dict[str, Any]:
-        """As in config.yaml, with each section's name first."""
+        """Return the settings as config.yaml stores them, with each section's name first."""
         unused = {
             key for key in ("config_dir", "own_row", "sources") if not getattr(self, key, None)
         }
@@ -96,6 +96,8 @@ class ModelSettings(Section):
 
 
 class Settings(ModelSettings):
+    """All the settings of a training run."""
+
     posterior: _Open[
         DeltaConfig
         | GaussPosteriorConfig
@@ -118,7 +120,7 @@ class Settings(ModelSettings):
     trainer: TrainerConfig
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)]
     runs_dir: Path
-    own_row: str | None = None  # the name of a row in `config_dir`
+    own_row: str | None = None  # the name of a user-defined row in `config_dir`
     # These go into the result, and not into config.yaml.
     origin: str | None = Field(None, exclude=True)
     row: str | None = Field(None, exclude=True)

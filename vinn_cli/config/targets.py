@@ -1,4 +1,4 @@
-"""The class that a `_target_` names, and its source."""
+"""Finding and building the class that a `_target_` names, and reading its source code."""
 
 import ast
 import inspect
@@ -14,12 +14,12 @@ from vinn_cli.config.base import CustomConfig
 from vinn_cli.utils.environment import filled_from_environment
 from vinn_cli.utils.errors import UserError, blaming
 
-# Their versions are recorded instead: an upgrade must not orphan a run.
+# These libraries' versions are recorded instead of their source, so an upgrade orphans no run.
 _LIBRARIES = {"torch", "vinn_cli", *sys.stdlib_module_names}
 
 
 def look_in(config_dir: Path | None) -> None:
-    """Beside Python's own path: the config folder, the one above it, and the current one."""
+    """Add the config folder, its parent and the current folder to Python's import path."""
     folders = [config_dir, config_dir.parent, Path.cwd()] if config_dir else [Path.cwd()]
     sys.path += [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]
 
@@ -49,12 +49,15 @@ def built(section: CustomConfig, **ours: Any) -> Any:
 
 
 def source_of(target: str) -> list[str]:
-    """Of the module that it names, and of those that define it and its base classes."""
+    """Return the source of the target's module, and of those that define it and its bases."""
     return [_text_of(Path(inspect.getfile(module))) for module in _modules_of(target)]
 
 
 def imported_source_of(target: str) -> list[str]:
-    """Of the user's other modules that those import, at any depth. Installed ones are left out."""
+    """Return the source of the user's other modules that the target imports, at any depth.
+
+    Installed packages are left out.
+    """
     named = {Path(inspect.getfile(module)).resolve() for module in _modules_of(target)}
     roots = [root for root in map(_resolved, sys.path) if not _is_installed(root)]
     found, waiting = set(named), [file for file in named if not _is_installed(file)]
@@ -86,10 +89,10 @@ def _is_installed(path: Path) -> bool:
 
 
 def _imported_by(file: Path, roots: list[Path]) -> Iterator[Path]:
-    """From its text, and so also those that a function imports only when it is called."""
+    """Yield the files that a file imports. Parsing it also finds imports inside functions."""
     try:
         statements = ast.walk(ast.parse(file.read_bytes()))
-    except (SyntaxError, ValueError):  # it is compiled, or Python will say so if it is imported
+    except (SyntaxError, ValueError):  # it is compiled, or importing it will report the error
         return
     for statement in statements:
         names, places = [], roots
@@ -104,7 +107,10 @@ def _imported_by(file: Path, roots: list[Path]) -> Iterator[Path]:
 
 
 def _files_on_the_way(parts: list[str], places: list[Path]) -> list[Path]:
-    """Importing a.b runs both a/__init__.py and a/b.py. The first place that has any wins."""
+    """Return the files that an import runs, from the first place that has any.
+
+    Importing a.b runs both a/__init__.py and a/b.py.
+    """
     for place in places:
         steps = [place.joinpath(*parts[:count]) for count in range(1, len(parts) + 1)]
         files = [file for step in steps for file in (step / "__init__.py", Path(f"{step}.py"))]

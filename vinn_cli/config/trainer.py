@@ -9,7 +9,7 @@ from vinn_cli.config.base import MOST_DRAWS, Auto, Count, Number, Positive, Prec
 
 
 class ProtocolConfig(Section):
-    """Beside its name, the values that it lends to whichever posterior and corpus are chosen."""
+    """A protocol's name, and the defaults that it gives to any posterior and corpus."""
 
     name: str
     estimator: str
@@ -17,13 +17,15 @@ class ProtocolConfig(Section):
 
 
 class Machine(Section):
+    """Where and how a run computes."""
+
     threads: Annotated[Count, Field(le=1024)]
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
     kernels: Literal["compiled", "plain"]
 
     @property
     def machine(self) -> "Machine":
-        """Without the settings that a trainer adds."""
+        """These three settings alone, without those that `TrainerConfig` adds."""
         return Machine(threads=self.threads, device=self.device, kernels=self.kernels)
 
 

@@ -1,4 +1,4 @@
-"""From plain values to settings, or to a line that says what is wrong with them."""
+"""Validating plain values as settings, with a one-line message for whatever is wrong."""
 
 from typing import Any, TypeVar
 
@@ -28,9 +28,9 @@ def parse_settings(values: Any, kind: type[Kind]) -> Kind:
 
 
 def _explain(problem: Any, values: Any) -> tuple[str, str]:
-    """The key as the user would type it, and what is wrong with its value."""
+    """Return the key as the user would type it, and what is wrong with its value."""
     names = []
-    for step in problem["loc"]:  # pydantic adds the names of union members, which are no keys
+    for step in problem["loc"]:  # pydantic adds the names of union members, which are not keys
         if isinstance(values, dict) and step in values:
             names.append(step)
             values = values[step]
@@ -40,7 +40,7 @@ def _explain(problem: Any, values: Any) -> tuple[str, str]:
     if problem["type"] == "string_pattern_mismatch":
         return "", f"{key}={values} should be auto, cpu, cuda or cuda:N"
     if problem["type"] in ("union_tag_invalid", "union_tag_not_found"):
-        return "", f"{key} needs a _target_, or the name of one of ours, in its YAML file"
+        return "", f"{key} needs a _target_, or the name of a built-in option, in its YAML file"
     if problem["type"] == "int_type" and isinstance(values, float):
         return f"{key}={values} ", "should be a whole number (in a search, int(interval(A,B)))"
     if problem["type"] == "missing":

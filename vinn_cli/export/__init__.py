@@ -1,1 +1,1 @@
-"""A finished run as one file: a small one for `vinn`, or a graph for ONNX Runtime."""
+"""Exporting a finished run as one file: a compact .vinn file, or an ONNX graph."""

@@ -1,4 +1,4 @@
-"""Settings as a file that is sent to others holds them: with no path of this machine."""
+"""Removing local paths from the settings of a file that will be sent to others."""
 
 import logging
 import re
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def anonymous(run: ModelSettings) -> ModelSettings:
-    """The corpus keeps its form, with "." for each path."""
+    """Return the settings without local paths. Each path of the corpus becomes "."."""
     nowhere: dict[str, Path | None] = {k: Path() for k, v in run.data if isinstance(v, Path)}
     nowhere |= {key: None for key in ("title", "splits_from", "tier") if hasattr(run.data, key)}
     if isinstance(run.data, MinilibriConfig):
@@ -36,7 +36,7 @@ def anonymous(run: ModelSettings) -> ModelSettings:
 
 
 def _as_variables(value: Any, key: str) -> Any:
-    """A class may need its file wherever the model goes, so the environment will say where."""
+    """Replace each path by an environment variable, as a custom class may still need the file."""
     if isinstance(value, dict):
         return {name: _as_variables(item, f"{key}.{name}") for name, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""The smallest .vinn file that costs no more errors than were allowed."""
+"""Finding the smallest .vinn file whose error rate stays within a tolerance."""
 
 import bisect
 import functools
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 SAFE_COARSENESS = 1.3
 _COARSENESSES = (2 ** np.arange(-4, 6, 1 / 8)).tolist()
-# Rounding also undoes what was learnt by heart, so the training error rises the faster.
+# Quantisation also undoes memorisation, so the training error rises faster than the others.
 _TOLERANCES = {"valid": 0.25, "train": 1.5, "valid and train": 1.5}
 _MOST_JUDGED = 1000  # utterances
 _LEAST_PHONES = 500  # so that one error is less than the default tolerance
@@ -34,15 +34,16 @@ _LEAST_PHONES = 500  # so that one error is less than the default tolerance
 
 class Choice(NamedTuple):
     quantised: Quantised
-    split: str | None = None  # that chose it; None without the corpus
+    split: str | None = None  # the split that it was chosen on; None without the corpus
     error_before: float | None = None
     error: float | None = None
 
 
 def choose(learner: Learner, dataset: Dataset | None, tolerance: float | None) -> Choice:
+    """Return the coarsest quantisation that adds at most `tolerance` points of error."""
     if dataset is None:
         return Choice(quantise(learner, SAFE_COARSENESS))
-    split, examples = _judges(dataset)
+    split, examples = _evaluation_set(dataset)
     tolerance = _TOLERANCES[split] if tolerance is None else tolerance
     model = learner.model()
     before, coarsenesses = monitor(model, examples)[1], _COARSENESSES
@@ -65,8 +66,11 @@ def choose(learner: Learner, dataset: Dataset | None, tolerance: float | None) -
     return Choice(quantise(learner, coarseness), split, before, error_at(coarseness))
 
 
-def _judges(dataset: Dataset) -> tuple[str, Sequence[Example]]:
-    """Training utterances are in the order of their digests, which mixes the speakers."""
+def _evaluation_set(dataset: Dataset) -> tuple[str, Sequence[Example]]:
+    """Return the name of the split on which quantisation is judged, and its utterances.
+
+    Training utterances are sorted by digest, so the first of them are a mix of speakers.
+    """
     if count_phones(dataset.valid) >= _LEAST_PHONES:
         return "valid", dataset.valid
     split = "valid and train" if dataset.valid else "train"

@@ -1,4 +1,4 @@
-"""A model as an ONNX graph, from samples to log probabilities.
+"""Exporting a model as an ONNX graph, from audio samples to log probabilities.
 
 It is written node by node: torch's exporter cannot trace torchaudio's filterbank at any length.
 """
@@ -31,7 +31,7 @@ class _Graph:
         self.constants: list[onnx.TensorProto] = []
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        """Add a node, and return its output's name. An input that is no name is a constant."""
+        """Add a node, and return its output's name. Any input but a string becomes a constant."""
         names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
         output = f"{operator}{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
@@ -45,7 +45,7 @@ class _Graph:
 
 
 def run_id_in(path: Path) -> str | None:
-    """Empty if the graph does not say; None if the file is no graph of ours."""
+    """Return the graph's run id: empty if it has none, and None if vinn did not write the file."""
     try:
         model = onnx.load_model_from_string(path.read_bytes())
     except DecodeError:
@@ -82,7 +82,10 @@ def onnx_bytes(ours: Model, run_id: str) -> bytes:
 
 
 def _filterbank(node: _Graph, settings: FbankConfig) -> str:
-    """[frames, bins]. All up to the power spectrum is linear, and so is one convolution."""
+    """Add the log mel filterbank, which gives [frames, bins].
+
+    Every step before the power spectrum is linear, so together they are one convolution.
+    """
     rate = settings.sample_rate
     window, hop = int(rate * KALDI_WINDOW_SECONDS), int(rate * KALDI_HOP_SECONDS)
     padded = 1 << (window - 1).bit_length()
@@ -90,7 +93,7 @@ def _filterbank(node: _Graph, settings: FbankConfig) -> str:
     audio = node("Reshape", node("Pad", "audio", node("Concat", [0], missing, axis=0)), [1, 1, -1])
 
     def squares(filters: np.ndarray) -> str:
-        """Of each frame times each column."""
+        """Return the squared product of each frame with each column of `filters`."""
         products = node("Squeeze", node("Conv", audio, filters.T[:, None], strides=[hop]), [0])
         return node("Transpose", node("Mul", products, products))
 

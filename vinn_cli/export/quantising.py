@@ -1,4 +1,4 @@
-"""Each weight, rounded as coarsely as its own sigma allows."""
+"""Quantising each weight as coarsely as its posterior standard deviation allows."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from vinn_cli.runs.vinn_file import on_grids
 from vinn_cli.runs.weight_code import Grid
 from vinn_cli.variational.base import BY_MAGNITUDE
 
-# What a bit is worth, in squared steps of error.
+# This is the rate-distortion trade-off: what one bit is worth, in squared steps of error.
 _BIT_PRICE = 0.07
 # Without a sigma, this share of a block's root mean square stands in for it.
 _EVEN_SHARE = 0.1
@@ -27,7 +27,7 @@ class Quantised(NamedTuple):
 
 @torch.no_grad()
 def quantise(learner: Learner, coarseness: float) -> Quantised:
-    """`coarseness` is the step, in sigmas."""
+    """Quantise and encode the weights, with a step of `coarseness` sigmas."""
     posterior, layout = learner.posterior, learner.network.layout
     sigma = None if posterior.pruning_rule() is BY_MAGNITUDE else posterior.sigma()
     sigmas = {} if sigma is None else layout.split(sigma)
@@ -49,7 +49,10 @@ def quantise(learner: Learner, coarseness: float) -> Quantised:
 
 
 def _grid(precision: np.ndarray, coarseness: float) -> Grid:
-    """Its steps follow the harmonic root mean square of sigma, which the surest weights set."""
+    """Return a block's grid.
+
+    Its steps follow the harmonic root mean square of sigma, which the most certain weights decide.
+    """
     relative = precision / precision.mean()
     row_levels = _levels(relative)
     column_levels = _levels(relative.T * 2.0**row_levels)
@@ -58,6 +61,6 @@ def _grid(precision: np.ndarray, coarseness: float) -> Grid:
 
 
 def _levels(relative_precision: np.ndarray) -> np.ndarray:
-    """For each row, the half octaves by which its step differs."""
+    """Return, for each row, the number of half octaves by which its step differs."""
     levels = -np.log2(relative_precision.mean(axis=1)).round().clip(-_MOST_LEVELS, _MOST_LEVELS)
     return levels.astype(np.int8) * (relative_precision.shape[1] >= _LEAST_FOR_A_LEVEL)

@@ -1,1 +1,1 @@
-"""Jobs: launching them, and watching them run."""
+"""Sweeps and searches: launching their jobs, and showing their progress."""

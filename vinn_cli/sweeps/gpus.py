@@ -1,4 +1,4 @@
-"""A sweep on GPUs: a process for each GPU, in which many jobs train at once."""
+"""Running a sweep on GPUs, with one process for each GPU, in which many jobs train at once."""
 
 import multiprocessing
 import os
@@ -32,7 +32,10 @@ def gpus_for(jobs: Sequence[Job]) -> list[str]:
 def on_gpus(
     tasks: Sequence[Task], gpus: Sequence[str], at_once: int | None
 ) -> Iterator[tuple[int, Outcome]]:
-    """The tasks are dealt out in turn, so each GPU gets its share of the longest."""
+    """Yield each task's place and outcome as it ends.
+
+    The tasks are dealt out in turn, so that each GPU gets its share of the longest.
+    """
     spawning = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     owed: dict[Connection, tuple[SpawnProcess, set[int]]] = {}
     with ExitStack() as stack:
@@ -66,9 +69,10 @@ def _on(gpu: str, task: Task) -> Task:
 
 
 def _work(tasks: list[Task], at_once: int | None, outcomes: Connection, parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep hears it too, and ends this process
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends this process
     die_with(parent)
-    # CUDA reads it as it starts. With its default of 8, streams would wait in each other's queues.
+    # CUDA reads this as it starts. With its default of 8, streams would wait in each other's
+    # queues.
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
     for ended in run_together(tasks, at_once):
         outcomes.send(ended)
@@ -83,7 +87,7 @@ def run_together(tasks: Sequence[Task], at_once: int | None) -> Iterator[tuple[i
     def run(task: Task) -> tuple[int, Outcome]:
         with ExitStack() as stack:
             stack.enter_context(keeping(handlers_restored))
-            if task.job.settings.customs:  # only a user's code draws from the shared generators
+            if task.job.settings.customs:  # only custom code draws from the global generators
                 stack.enter_context(keeping(shared_generators_restored))
             return run_task(task)
 

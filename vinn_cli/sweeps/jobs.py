@@ -1,4 +1,4 @@
-"""One job of a sweep, wherever it runs."""
+"""Running one job of a sweep, and reporting its status."""
 
 import json
 import re
@@ -19,8 +19,8 @@ from vinn_cli.utils.console import diverting_to, set_up_logging
 from vinn_cli.utils.errors import Infeasible, UserError, explain
 from vinn_cli.utils.files import replace_file
 
-_OPEN_ENDED_EPOCHS = 400  # a guess, for the order of the jobs and the time to go
-# In torch's words: on Linux and macOS, on Windows, and on a GPU.
+_OPEN_ENDED_EPOCHS = 400  # a guess, for ordering the jobs and estimating the time left
+# These are torch's messages on Linux and macOS, on Windows, and on a GPU.
 _OUT_OF_MEMORY = re.compile("allocate memory|not enough memory|out of memory|ALLOC_FAILED")
 
 
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 
 @dataclass
 class Status:
-    """A job keeps it in a file, which the sweep reads on this machine or another."""
+    """A job's progress, kept in a file that the sweep reads on this machine or another."""
 
     first_epoch: int = 0
     epoch: int = 0
@@ -53,7 +53,7 @@ class Job:
 
     @cached_property
     def _provisional(self) -> Settings:
-        """Kept, as the time to go asks every unfinished job again and again."""
+        """The provisionally sized settings, cached as each estimate of the time left reads them."""
         return provisionally_sized(self.settings)
 
     def expected_epochs(self, known_limit: int | None = None) -> int:
@@ -71,7 +71,7 @@ class Job:
         return self.expected_epochs() * self.epoch_work()
 
     def run(self, status_file: Path | None = None, number: int = 0) -> Outcome:
-        """A failure is returned, not raised, so that the rest of a sweep goes on."""
+        """Run the job. A failure is returned, not raised, so that the rest of a sweep goes on."""
         set_up_logging()
         reporter = _Reporter(status_file)
         with diverting_to(reporter.say) if status_file else nullcontext():
@@ -84,8 +84,8 @@ class Job:
             from vinn_cli.experiments.experiment import run_experiment
 
             settings = self.settings
-            if settings.trainer.device == "cuda" and (cards := torch.cuda.device_count()) > 1:
-                settings = settings.with_trainer(device=f"cuda:{number % cards}")
+            if settings.trainer.device == "cuda" and (gpus := torch.cuda.device_count()) > 1:
+                settings = settings.with_trainer(device=f"cuda:{number % gpus}")
             folder, result = run_experiment(
                 settings,
                 self.typed,
@@ -137,5 +137,5 @@ class _Reporter:
     def _write(self) -> None:
         if self._file is None:
             return
-        with suppress(OSError):  # the view is no reason to end a run
+        with suppress(OSError):  # a failure to show progress must not end a run
             replace_file(self._file, json.dumps(asdict(self._status)))

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 _DEFAULTS = {
     "basic": [],
     "joblib": ["n_jobs=0", "batch_size=1", "pre_dispatch=all"],
-    # Left alone, submitit gives a job an hour and never requeues it.
+    # By default, submitit gives a job an hour and never requeues it.
     "submitit_local": ["timeout_min=525600"],
     "submitit_slurm": ["timeout_min=240", "max_num_timeout=1000"],
 }
@@ -49,7 +49,7 @@ class Launcher:
         self._name, self._words = _launcher_name(hydra_words), hydra_words
 
     def launch(self, jobs: Sequence[Job], watch: Watch) -> list[Outcome]:
-        """The outcomes are in the order of `jobs`."""
+        """Run the jobs, and return their outcomes in the order of `jobs`."""
         order, outcomes = list(range(len(jobs))), {}
         gpus = [] if self._name.startswith("submitit") else gpus_for(jobs)
         if gpus or not self.runs_here:  # the longest first, so that none is left alone at the end
@@ -86,7 +86,9 @@ class Launcher:
             raise UserError(f"the launcher stopped ({reason}). {GO_ON}") from None
 
     def _options(self, threads: int, folder: Path) -> dict[str, Any]:
-        defaults = _DEFAULTS[self._name] + [f"cpus_per_task={threads}"] * (self._name != "joblib")
+        defaults = list(_DEFAULTS[self._name])
+        if self._name != "joblib":
+            defaults.append(f"cpus_per_task={threads}")
         words = [*(f"hydra.launcher.{word}" for word in defaults), *self._words]
         try:
             config = composed(words)
@@ -137,7 +139,7 @@ def _through_joblib(tasks: list[Task], threads: int, options: dict[str, Any]) ->
     import joblib
 
     options = {k: int(v) if isinstance(v, str) and v.isdecimal() else v for k, v in options.items()}
-    # Its count knows of affinity and of containers' quotas.
+    # joblib's count respects CPU affinity and containers' quotas.
     workers = options["n_jobs"] or min(len(tasks), max(1, joblib.cpu_count() // threads))
     options |= {"backend": "loky", "n_jobs": workers, "return_as": "generator_unordered"}
     with joblib.Parallel(**options, initializer=die_with, initargs=(os.getpid(),)) as parallel:

@@ -1,4 +1,4 @@
-"""Choosing settings by their validation error, through Optuna. It is never told a test figure."""
+"""Hyperparameter search by validation error, through Optuna. It never sees a test figure."""
 
 import hashlib
 import json
@@ -33,11 +33,15 @@ class Trial(NamedTuple):
 
 @dataclass
 class Search:
-    """It is seeded, and told in order. Repeated, it asks for the same runs, which then resume."""
+    """A seeded search that is told its results in order.
+
+    When it is repeated it asks for the same runs, which then resume.
+    """
 
     space: Space
     first: dict[str, float] | None = None  # a value in each interval, to try before any other
-    journal: Path | None = None  # a folder of past proposals: another Optuna would make others
+    # A folder of past proposals, which another version of Optuna would not repeat.
+    journal: Path | None = None
     trials: list[Trial] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -61,13 +65,13 @@ class Search:
         return self._values(trial)
 
     def tell(self, valid_error: float | None) -> None:
-        """Of the earliest trial that is still open; None if it failed."""
+        """Report the error of the earliest trial that is still open, or None if it failed."""
         trial = self._asked.pop(0)
         self.trials.append(Trial(self._values(trial), valid_error))
         self._study.tell(trial, _FAILED_ERROR if valid_error is None else valid_error)
 
     def _remembered(self, proposal: dict[str, float]) -> dict[str, float]:
-        """What the sampler first proposed after these same trials."""
+        """Return what the sampler first proposed after these same trials."""
         if self.journal is None or len(self.trials) + len(self._asked) < _OPENING_TRIALS:
             return proposal
         history = self.space, self.trials, [self._values(trial) for trial in self._asked]
@@ -85,7 +89,7 @@ class Search:
 
 
 def _spread_out(space: Space, count: int) -> list[dict[str, float]]:
-    """A Latin hypercube. So few independent draws would often miss half of a range."""
+    """Return a Latin hypercube sample. So few independent draws would often miss half a range."""
     random = np.random.default_rng(0)
     shares = {key: (random.permutation(count) + 0.5) / count for key in space}
     return [
@@ -95,7 +99,7 @@ def _spread_out(space: Space, count: int) -> list[dict[str, float]]:
 
 
 def _at(extent: Interval | list[Any], share: float) -> float:
-    """The parameter that lies this share of the way along. That of a choice is its index."""
+    """Return the value that lies this share of the way along a range, or the index in a list."""
     if isinstance(extent, list):
         return int(share * len(extent))
     low, high = extent.low, extent.high
@@ -112,7 +116,7 @@ def _distribution(extent: Interval | list[Any]) -> optuna.distributions.BaseDist
 
 
 def _typeable(extent: Interval | list[Any], value: Any) -> Any:
-    """With few digits, so that a person can repeat it."""
+    """Return the trial's value, rounded to few digits so that it is easy to type again."""
     if isinstance(extent, list):
         return extent[value]
     if isinstance(value, int):

@@ -1,4 +1,4 @@
-"""A sweep's progress: one live view on a terminal, and else a line as each job starts and ends."""
+"""Showing a sweep's progress: a live view on a terminal, or else a line at each start and end."""
 
 import json
 import sys
@@ -26,10 +26,10 @@ def _name(job: Job) -> str:
 
 
 class Watch:
-    """It shows validation figures alone, so that watching cannot steer by the test set."""
+    """The progress display. It shows no test figure, so that nobody can tune by the test set."""
 
     def __init__(self, total: int) -> None:
-        """The jobs may come in several rounds."""
+        """`total` counts all the jobs, which may come in several rounds."""
         self._total, self._done, self._failed = total, 0, 0
         self._console, self._live = Console(stderr=True, highlight=False), sys.stderr.isatty()
         self._said: set[str] = set()
@@ -111,7 +111,10 @@ class Watch:
             self._console.print(Text(printable(line)), soft_wrap=True)
 
     def _limit(self, job: Job) -> int | None:
-        """`auto` follows the corpus alone, so one job settles it for those that still wait."""
+        """Return the job's epoch limit, if it is known.
+
+        `auto` depends only on the corpus, so one job settles it for those that still wait.
+        """
         limit = job.settings.trainer.max_epochs
         return self._auto_epochs.get(job.settings.data) if limit == "auto" else limit
 
@@ -147,7 +150,7 @@ class Watch:
                 f"{status.epoch}/{limit}" if limit else str(status.epoch),
                 "" if status.valid_error is None else f"{status.valid_error:.1f}",
             )
-        failed = f", {self._failed} failed" * bool(self._failed)
+        failed = f", {self._failed} failed" if self._failed else ""
         summary = Text(f"{self._done} of {self._total} jobs done{failed}{self._time_to_go()}")
         bar = Table.grid()  # alone, a bar ends no line
         bar.add_row(ProgressBar(self._total, self._done, width=min(width, 100)))

@@ -1,4 +1,4 @@
-"""What every process that runs a sweep's jobs needs."""
+"""The tasks of a sweep's worker processes, and ending a worker with its parent."""
 
 import os
 import threading
@@ -25,6 +25,7 @@ def run_task(task: Task) -> tuple[int, Outcome]:
 
 
 def die_with(parent: int) -> None:
+    """Start a thread that ends this process as soon as the process `parent` has ended."""
     process = psutil.Process(parent)  # on Windows, getppid() outlives the parent
 
     def wait() -> None:

@@ -20,7 +20,7 @@ details = logging.getLogger("vinn_cli.details")  # a sweep leaves these to each 
 
 
 def printable(text: str) -> str:
-    """Without the control characters through which a name could drive a terminal."""
+    """Replace control characters, through which a file's name could drive a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "?", text)
 
 
@@ -30,7 +30,8 @@ class _Lines(logging.Handler):
         self.write, self._with_details = write, with_details
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = "warning: " * (record.levelno >= logging.WARNING) + record.getMessage()
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        text = prefix + record.getMessage()
         if self._with_details or record.name != details.name:
             with suppress(OSError):  # neither a closed terminal nor a full log may end a run
                 self.write(printable(text))
@@ -64,7 +65,7 @@ def _handlers(handlers: list[logging.Handler]) -> Iterator[None]:
 
 
 def handlers_restored() -> AbstractContextManager[None]:
-    """After the block, messages go where they went before it."""
+    """Restore the current log handlers when the block ends."""
     return _handlers(_package_log.handlers)
 
 
@@ -77,10 +78,10 @@ def logging_to(path: Path) -> AbstractContextManager[None]:
 
 
 def silenced() -> AbstractContextManager[None]:
-    """For work that only looks something up, whose warnings would be beside the point."""
+    """Drop all messages, for work that only looks something up and need not warn."""
     return _handlers([logging.NullHandler()])
 
 
 def diverting_to(write: Callable[[str], object]) -> AbstractContextManager[None]:
-    """All but the details, in place of the terminal."""
+    """Send all messages except the details to `write`, instead of to the terminal."""
     return _handlers([_Lines(write, with_details=False)])

@@ -1,4 +1,4 @@
-"""How many cores to use, and work that is spread over them."""
+"""Choosing how many cores to use, and spreading work over them."""
 
 import functools
 import os
@@ -17,7 +17,7 @@ _GLANCE_SECONDS = 0.05
 
 
 def usable_threads(asked: int) -> int:
-    """More than there are processors would only wait for each other."""
+    """Cap a number of threads at the number of processors, beyond which they would only wait."""
     if asked == 1:
         return 1
     import joblib  # a slow import, whose count knows of affinity and of containers' quotas
@@ -27,7 +27,7 @@ def usable_threads(asked: int) -> int:
 
 @functools.cache
 def free_cores() -> int:
-    """Those that nothing else is using just now, and at least one.
+    """Return the number of cores that are idle just now, and at least one.
 
     Two commands that start together both find them free. OpenMP's threads would then spin on the
     cores that the other needs, so they are told to sleep. torch reads that as it is imported.
@@ -40,7 +40,7 @@ def free_cores() -> int:
 def in_parallel(
     function: Callable[[Item], Outcome], items: Iterable[Item], threads: int
 ) -> Iterator[Outcome]:
-    """Like `map`. One thread does all of an item, so the outcome is the same on any number."""
+    """Map over items in threads. One thread does a whole item, so the count changes no result."""
     if (threads := usable_threads(threads)) == 1:
         yield from map(function, items)
         return

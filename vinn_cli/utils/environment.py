@@ -1,4 +1,7 @@
-"""Values from the environment may be secrets, so settings keep only their `${oc.env:NAME}`."""
+"""Reading values from the environment.
+
+They may be secrets, so settings store only the reference, `${oc.env:NAME}`.
+"""
 
 import re
 from collections.abc import Callable
@@ -11,7 +14,7 @@ REFERENCE = re.compile(rf"\$\{{\s*oc\.decode\s*:\s*{_VARIABLE}\s*\}}|{_VARIABLE}
 
 
 def with_each_text(value: Any, change: Callable[[str], Any]) -> Any:
-    """At any depth of lists and dictionaries."""
+    """Apply `change` to every string, at any depth of lists and dictionaries."""
     if isinstance(value, dict):
         return {key: with_each_text(item, change) for key, item in value.items()}
     if isinstance(value, list):

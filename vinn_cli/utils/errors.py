@@ -1,4 +1,4 @@
-"""Mistakes that the user can put right."""
+"""Errors that the user can fix, and helpers that word them."""
 
 import traceback
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 class UserError(ValueError):
-    """Shown as its message alone, with no traceback."""
+    """An error that the user can fix. The command line shows its message without a traceback."""
 
 
 class Infeasible(UserError):
@@ -14,7 +14,7 @@ class Infeasible(UserError):
 
 
 def listed(problems: Sequence[str], most: int = 50) -> str:
-    """One indented line for each problem, to follow a heading."""
+    """Return one indented line for each problem, to follow a heading."""
     lines = list(problems[:most])
     if len(problems) > most:
         lines.append(f"and {len(problems) - most} more")
@@ -33,7 +33,7 @@ def first_line(error: BaseException) -> str:
 
 @contextmanager
 def blaming(call: str) -> Iterator[None]:
-    """Around the user's own code: what it raises is reported with its name and its line."""
+    """Report an exception in user-defined code as a `UserError`, with its call, file and line."""
     try:
         yield
     except UserError:
@@ -48,7 +48,7 @@ def blaming(call: str) -> Iterator[None]:
 
 
 def described(value: object) -> str:
-    """What the user's code returned."""
+    """Describe, for an error message, the type and shape of what user-defined code returned."""
     if isinstance(value, tuple | list):
         return f"({', '.join(map(described, value[:4]))})"
     shape = getattr(value, "shape", None)

@@ -1,4 +1,4 @@
-"""Files that are never seen half written, and folders that one process works in at a time."""
+"""Atomic file writes, folder locks, and other helpers for files."""
 
 import hashlib
 import logging
@@ -34,7 +34,7 @@ def absolute(text: str) -> Path:
 
 
 def is_folder(text: str) -> bool:
-    """Of any text that was typed, where `Path` would raise on some."""
+    """Return whether the text names a folder. Unlike `Path`, this raises on no text."""
     return os.path.isdir(os.path.expanduser(text))  # noqa: PTH111, PTH112
 
 
@@ -44,7 +44,10 @@ def file_digest(path: Path) -> str:
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder once, through links, with its files; hidden files and macOS litter left out."""
+    """Yield each folder once, with its files, following links.
+
+    Hidden files and `__MACOSX` folders are left out.
+    """
     seen = set()
     for folder, subfolders, files in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
@@ -58,7 +61,11 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Hold the folder's lock: the draft's name is fixed, so a killed writer leaves no litter."""
+    """Open a draft that replaces `path` atomically when the block ends.
+
+    The caller must hold the folder's lock. The draft's name is fixed, so that killed writers do not
+    pile up drafts.
+    """
     try:
         with _drafting(_draft(path)) as file:
             yield file
@@ -68,7 +75,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def replace_files(contents: Mapping[Path, bytes | str]) -> None:
-    """All are written before any takes its place, so a full disk changes none."""
+    """Write every draft before replacing any file, so that a full disk changes none."""
     try:
         for path, content in contents.items():
             _write(_draft(path), content)
@@ -84,7 +91,7 @@ def replace_file(path: Path, content: bytes | str) -> None:
 
 
 def write_output(path: Path, content: bytes | str) -> None:
-    """For a file outside any lock: each writer has a draft of its own."""
+    """Write a file atomically without a lock, through a draft with a unique name."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft(path.with_name(uuid.uuid4().hex))
     try:
@@ -102,7 +109,7 @@ def is_lock(path: Path) -> bool:
 
 
 def is_litter(path: Path) -> bool:
-    """Whether it is a lock, or a killed writer's draft."""
+    """Return whether the path is a lock, or a draft that a killed writer left."""
     return is_lock(path) or path.match(".*.draft")
 
 
@@ -114,7 +121,7 @@ def _write(draft: Path, content: bytes | str) -> None:
 
 
 def _take_place(draft: Path, path: Path) -> None:
-    """Windows refuses while another program, such as a virus scanner, has the file open."""
+    """Rename the draft, retrying because Windows refuses while a virus scanner has a file open."""
     for seconds in _RETRY_SECONDS:
         with suppress(PermissionError):
             draft.replace(path)
@@ -141,7 +148,10 @@ def _drafting(draft: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def locked(folder: Path, quietly: bool = False) -> Iterator[None]:
-    """The system releases the lock when its holder dies, where the file system has `flock`."""
+    """Hold the folder's lock, waiting for it if necessary.
+
+    Where the file system has `flock`, the system releases the lock when its holder dies.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / _LOCK)
     try:

@@ -1,4 +1,4 @@
-"""Memory that the jobs of one process share out."""
+"""A memory budget that the jobs of one process share."""
 
 import time
 import weakref
@@ -11,7 +11,7 @@ _SECONDS_BETWEEN_LOOKS = 0.2
 
 
 class Budget:
-    """Sizes are estimates, in bytes."""
+    """A total from which jobs reserve memory. Sizes are estimates, in bytes."""
 
     def __init__(self, total: float) -> None:
         self.total = self.left = total

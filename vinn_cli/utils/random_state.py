@@ -1,4 +1,4 @@
-"""The generators that all code in a process shares."""
+"""Seeding, reading and restoring the global random generators of torch, NumPy and Python."""
 
 import random
 from collections.abc import Iterator
@@ -15,11 +15,11 @@ def seed_shared_generators(seed: int) -> None:
 
 
 def shared_generators_state() -> tuple[object, ...]:
-    """It changes whenever one of them is drawn from."""
-    torchs = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, _started_gpus())]
-    _, numpys_words, *numpys_rest = np.random.get_state()
-    arrays = [np.asarray(state).tobytes() for state in (*torchs, numpys_words)]
-    return arrays, numpys_rest, random.getstate()
+    """Return a value that changes whenever one of the global generators is drawn from."""
+    torch_states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, _started_gpus())]
+    _, numpy_words, *numpy_rest = np.random.get_state()
+    arrays = [np.asarray(state).tobytes() for state in (*torch_states, numpy_words)]
+    return arrays, numpy_rest, random.getstate()
 
 
 def _started_gpus() -> range:
@@ -28,10 +28,10 @@ def _started_gpus() -> range:
 
 @contextmanager
 def shared_generators_restored() -> Iterator[None]:
-    numpys, pythons = np.random.get_state(), random.getstate()
+    numpy_state, python_state = np.random.get_state(), random.getstate()
     try:
         with torch.random.fork_rng(_started_gpus(), device_type="cuda"):
             yield
     finally:
-        np.random.set_state(numpys)
-        random.setstate(pythons)
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)

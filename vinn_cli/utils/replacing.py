@@ -25,7 +25,7 @@ class Found(enum.Enum):
     OTHER_KIND = "exists, and is another kind of file"
 
 
-FORCED = (Found.OTHER_INPUT, Found.CHANGED)  # what `--force` may replace, unless a command says
+FORCED = (Found.OTHER_INPUT, Found.CHANGED)  # what `--force` may replace, by default
 
 
 def reason_to_keep(

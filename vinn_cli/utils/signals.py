@@ -1,4 +1,4 @@
-"""Interruptions that wait while a C library works."""
+"""Deferring SIGINT and SIGTERM while a C library works."""
 
 import signal
 import threading
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def signals_deferred() -> Iterator[None]:
-    """An interruption that is raised in a library's callback or finaliser would be lost."""
+    """Hold signals until the block ends: an exception in a callback or finaliser would be lost."""
     caught: list[int] = []
     can_catch = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if can_catch else ()

@@ -1,4 +1,4 @@
-"""Whether someone has edited code of ours that decides a result and that no fixed trial can check.
+"""Detecting edits to code that decides a result but that no fixed test input can check.
 
 Each file's digest stands beside that of the package's own version, in source_edits.json.
 """
@@ -18,7 +18,7 @@ FEATURES = (
     "features/whisper/encoder.py",
 )
 TRAINING = (
-    "networks/sequence.py",  # the first weights
+    "networks/sequence.py",  # the initial weights
     "features/augmentation.py",
     "features/normalisation.py",
     "training/stopping.py",

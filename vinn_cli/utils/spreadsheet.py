@@ -1,4 +1,4 @@
-"""CSV and TSV in which text stays text, though a spreadsheet opens it."""
+"""Writing CSV and TSV whose text a spreadsheet will not run as a formula."""
 
 import csv
 import io

@@ -8,7 +8,7 @@ from vinn_cli.utils.errors import UserError
 
 
 def decoded(content: bytes, errors: str = "strict") -> str:
-    """UTF-8, -16 or -32, with or without a byte order mark."""
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
     return content.decode(json.detect_encoding(content), errors)
 
 

@@ -1,4 +1,4 @@
-"""Jobs that share a process: each has a thread, and only one of them runs at a time.
+"""Cooperative scheduling of the jobs in one process: each has a thread, and one runs at a time.
 
 A job keeps its turn until it steps aside, so its code needs no locks. It does so between updates,
 and while it waits for the GPU or a file. Outside `in_turns`, stepping aside does nothing.
@@ -14,12 +14,12 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-# It notes some state of the whole process on entry, and puts that state back on exit.
+# A keeper saves some process-wide state on entry, and restores it on exit.
 Keeper = Callable[[], AbstractContextManager[object]]
 
 
 class _Turns:
-    """A lock that is handed on in the order in which it was asked for."""
+    """A first-in, first-out lock."""
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
@@ -40,13 +40,13 @@ class _Turns:
                 self._line[0].release()
 
 
-class _Seat(threading.local):
+class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.turns: _Turns | None = None
         self.keepers: list[Keeper] = []
 
 
-_seat = _Seat()
+_this_thread = _ThreadState()
 
 
 def in_turns(
@@ -58,7 +58,7 @@ def in_turns(
     ended: queue.SimpleQueue[Outcome | BaseException] = queue.SimpleQueue()
 
     def work() -> None:
-        _seat.turns = turns
+        _this_thread.turns = turns
         turns.take()
         try:
             while waiting:
@@ -82,11 +82,11 @@ def in_turns(
 @contextmanager
 def stepping_aside() -> Iterator[None]:
     """Let other jobs run during the block, which must touch nothing that they share."""
-    if (turns := _seat.turns) is None:
+    if (turns := _this_thread.turns) is None:
         yield
         return
     with ExitStack() as kept:
-        for keeper in _seat.keepers:
+        for keeper in _this_thread.keepers:
             kept.enter_context(keeper())
         turns.leave()
         try:
@@ -97,16 +97,16 @@ def stepping_aside() -> Iterator[None]:
 
 def give_way() -> None:
     """Let every job that is ready have a turn."""
-    if _seat.turns:
+    if _this_thread.turns:
         with stepping_aside():
             pass
 
 
 @contextmanager
 def keeping(keeper: Keeper) -> Iterator[None]:
-    """Within the block, this job finds that state as it left it, whatever others have done."""
-    _seat.keepers.append(keeper)
+    """Within the block, preserve the keeper's state for this job while other jobs take turns."""
+    _this_thread.keepers.append(keeper)
     try:
         yield
     finally:
-        _seat.keepers.pop()
+        _this_thread.keepers.pop()
