@@ -1,1 +1,1 @@
-"""Where and how a run computes. `base` has the interface, and `choice` picks a back end."""
+"""The back ends, which compute a run. `base` has the interface, and `choice` picks one."""

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def device_of(machine: Machine, network: Network) -> torch.device:
-    """`auto` stays on the CPU wherever a kernel serves the network there."""
+    """Return the run's device. `auto` stays on the CPU if a CPU kernel serves the network."""
     stays = machine.device == "auto" and CpuBackend(machine).serves(network)
     return gpu_or_cpu("cpu" if stays else machine.device)
 
@@ -26,23 +26,29 @@ def device_of(machine: Machine, network: Network) -> torch.device:
 def choose_backend(
     machine: Machine, network: Network, self_check: SelfCheck | None = None
 ) -> Backend:
-    """A model that will not be trained needs no rehearsal of its update."""
+    """Return the back end for this machine and network.
+
+    Args:
+        machine: The device, the number of threads and the kind of kernels.
+        network: The network that will be run.
+        self_check: The check of a fused update. A model that will not be trained needs none.
+    """
     device, threads = device_of(machine, network), usable_threads(machine.threads)
     if machine.kernels == "plain":
         return ReferenceBackend(device, threads)
     if machine.device.startswith("cuda"):
         return _cuda_backend(device, threads)
-    # Where `auto` takes a GPU it runs the plain code: the GPU's kernels have yet to be timed.
+    # On a GPU, `auto` runs the reference implementation, as the GPU's kernels have yet to be timed.
     if device.type == "cuda":
         return ReferenceBackend(device, threads)
     return CpuBackend(machine, self_check)
 
 
 def _cuda_backend(device: torch.device, threads: int) -> Backend:
-    if not find_spec("triton"):  # torch brings it on Linux alone
+    if not find_spec("triton"):  # torch installs it only on Linux
         log.warning(
-            "Triton is not installed, so the GPU runs the plain code, which for small networks is "
-            "slower than trainer.device=cpu"
+            "Triton is not installed, so the GPU runs the reference implementation, which for "
+            "small networks is slower than trainer.device=cpu"
         )
         return ReferenceBackend(device, threads)
     from vinn_cli.backends.cuda.backend import CudaBackend

@@ -1,4 +1,4 @@
-"""Trying a kernel against the plain code, so that an edited equation is what runs."""
+"""Checking each kernel against the reference implementation, so that edited equations are run."""
 
 import itertools
 import logging
@@ -25,20 +25,20 @@ UpdateMaker = Callable[[Objective, Optimizer], Update]
 
 _NETWORK = SequenceNetwork("rnn", inputs=5, outputs=3, size=6, layers=1, bidirectional=False)
 _RATES = {"lr": 0.01, "sigma_lr": 0.01, "curvature_rate": 0.1}
-# With no gradient from the data the costs show alone, and a large one meets the guards.
+# A zero gradient from the data tests the complexity cost alone, and a large one tests the guards.
 _GRADIENT_SCALES = (0, 1, 10, 100)
 
 
 def agree(plain: Tensor, compiled: Tensor, within: float = 1e-3) -> bool:
-    """But for rounding. Plain values that have overflowed say nothing."""
+    """Return whether two tensors agree up to rounding. A reference that overflowed passes."""
     error, size = (plain.double() - compiled.double()).norm(), plain.double().norm()
     return bool(error <= within * size + 1e-6 or not size.isfinite())
 
 
 def warn_of_kernel(work: str) -> None:
     log.warning(
-        "the kernel for %s is set aside, because it differs from the plain equations, which are "
-        "slower; if you have edited them, this run does what you wrote",
+        "the kernel for %s is set aside, because it differs from the reference implementation, "
+        "which is slower; if you have edited its equations, this run does what you wrote",
         work,
     )
 
@@ -46,7 +46,7 @@ def warn_of_kernel(work: str) -> None:
 def follows_network(
     engine: Differentiator, network: Network, width: int, device: torch.device
 ) -> bool:
-    """Whether an engine on this device gives the plain loss and gradient. If not, it warns."""
+    """Return whether the engine gives the reference's loss and gradient, and warn if not."""
     random = np.random.default_rng(0)
     weights = torch.from_numpy(random.standard_normal(network.layout.size, np.float32))
     for block in network.layout.split(weights).values():
@@ -74,13 +74,16 @@ class _ScriptedEngine:
 
 @dataclass(frozen=True)
 class SelfCheck:
-    """A run's update, tried on a few weights and with scripted gradients."""
+    """A run's update, applied to a few weights with scripted gradients."""
 
     settings: Settings
     posterior_of: Callable[[Settings, Network, Tensor], Posterior]
 
     def follows_equations(self, make_update: UpdateMaker, is_pruned: bool) -> bool:
-        """A kernel restates the gradients, so it knows nothing of an equation that was edited."""
+        """Return whether an update matches the reference implementation.
+
+        A kernel has its own copy of the gradients, so it does not follow an edited equation.
+        """
         plain, other = (
             self.run(make, is_pruned, Noise(torch.Generator().manual_seed(0)))
             for make in (Update, make_update)
@@ -94,7 +97,7 @@ class SelfCheck:
         noise: Noise,
         dtype: torch.dtype = torch.float32,
     ) -> list[Tensor]:
-        """Return each update's draw, the optimiser's moments, and each parameter's movement."""
+        """Return each update's sampled weights, optimiser moments and parameter changes."""
         settings = self.settings.model_copy(
             update={"optimizer": self.settings.optimizer.model_copy(update=_RATES)}
         )

@@ -1,1 +1,1 @@
-"""Machine code for this processor: the networks, the CTC loss, the update and the encoder."""
+"""The CPU back end: compiled kernels for the networks, the CTC loss, the update and the encoder."""

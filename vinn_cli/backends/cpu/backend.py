@@ -1,6 +1,6 @@
-"""The back end of the CPU's kernels.
+"""The back end that runs the CPU's kernels.
 
-Each is imported only once it is chosen, so a plain run loads no compiler.
+Each kernel is imported only once it is chosen, so a run without kernels loads no compiler.
 """
 
 import functools
@@ -33,15 +33,15 @@ _MOST_PADDING = 256
 
 class CpuBackend(ReferenceBackend):
     def __init__(self, machine: Machine, self_check: SelfCheck | None = None) -> None:
-        """Without a rehearsal to check it by, the update has no kernel."""
+        """Without a `self_check` to verify it, the update uses no kernel."""
         super().__init__(_CPU, usable_threads(machine.threads))
-        self._rehearsal, self._batch_size, self._wants_bfloat16 = self_check, 1, False
+        self._self_check, self._batch_size, self._wants_bfloat16 = self_check, 1, False
         if isinstance(machine, TrainerConfig):
             self._batch_size = as_number(machine.batch_size)
             self._wants_bfloat16 = machine.precision == "bfloat16"
 
     def serves(self, network: Network) -> bool:
-        """Whether the network has a kernel, and the kernel is the faster."""
+        """Return whether the network has a kernel that is faster than the reference."""
         if isinstance(network, MdlstmNetwork):
             return math.prod(time for time, _ in network.windows) <= _MOST_PADDING
         is_small = self._batch_size <= _SMALL_BATCH
@@ -49,7 +49,7 @@ class CpuBackend(ReferenceBackend):
         return isinstance(network, SequenceNetwork) and network.size <= widest
 
     def rounds(self, network: Network) -> bool:
-        """Whether bfloat16 is wanted, and the faster here."""
+        """Return whether bfloat16 was asked for, and is faster on this processor."""
         if self._wants_bfloat16 and isinstance(network, SequenceNetwork) and self.serves(network):
             from vinn_cli.backends.cpu.jit.compiler import has_fast_bfloat16
 
@@ -57,7 +57,7 @@ class CpuBackend(ReferenceBackend):
         return False
 
     def training_precision(self, network: Network, width: int) -> Precision:
-        """Edited equations run in plain float32."""
+        """Return bfloat16 only where the kernels run. Edited equations run in float32."""
         is_rounded = self.rounds(network) and _engines_agree(network, width)
         return "bfloat16" if is_rounded else "float32"
 
@@ -72,9 +72,9 @@ class CpuBackend(ReferenceBackend):
     def update(self, objective: Objective, optimizer: Optimizer) -> Update:
         from vinn_cli.backends.cpu.update import FusedUpdate
 
-        if self._rehearsal and FusedUpdate.serves(objective, optimizer, self._batch_size):
+        if self._self_check and FusedUpdate.serves(objective, optimizer, self._batch_size):
             is_pruned = not objective.posterior.kept.all()
-            if self._rehearsal.follows_equations(FusedUpdate, is_pruned):
+            if self._self_check.follows_equations(FusedUpdate, is_pruned):
                 return FusedUpdate(objective, optimizer)
             warn_of_kernel("the update")
         return super().update(objective, optimizer)
@@ -86,15 +86,18 @@ class CpuBackend(ReferenceBackend):
 def compiled_encoder(
     weights: Mapping[str, Tensor], heads: int, layers: int, plain: Callable[[Tensor], Tensor]
 ) -> Callable[[Tensor], Tensor] | None:
-    """From log-mel frames to the last layer's, if a kernel gives what `plain` does, and faster."""
+    """Return the compiled encoder if it matches `plain`, the reference, and is faster.
+
+    Both map log-mel frames to the last layer's frames.
+    """
     from vinn_cli.backends.cpu.kernels import encoder
 
     if not encoder.serves(weights, heads):
         return None
-    twin = encoder.CompiledEncoder(weights, heads, layers)
+    compiled = encoder.CompiledEncoder(weights, heads, layers)
     trial = torch.arange(16.0 * weights["conv1.weight"].shape[1]).sin().view(-1, 16)
-    if agree(plain(trial), twin(trial), within=0.02):  # its own rounding is below 0.005
-        return twin
+    if agree(plain(trial), compiled(trial), within=0.02):  # its own rounding is below 0.005
+        return compiled
     warn_of_kernel("the encoder")
     return None
 
@@ -111,14 +114,16 @@ def _compiled_noise() -> type[Noise]:
     from vinn_cli.backends.cpu.kernels.noise import CompiledNoise
 
     kinds = Noise, CompiledNoise
-    plain, twin = (kind(torch.Generator().manual_seed(0)).normal(torch.zeros(99)) for kind in kinds)
-    if agree(plain, twin):
+    reference, compiled = (
+        kind(torch.Generator().manual_seed(0)).normal(torch.zeros(99)) for kind in kinds
+    )
+    if agree(reference, compiled):
         return CompiledNoise
     warn_of_kernel("the noise")
     return Noise
 
 
 def seconds_compiling() -> float:
-    """So far in this process, loading from the cache included."""
+    """Return the seconds that this process has spent compiling kernels or loading cached ones."""
     compiler = sys.modules.get("vinn_cli.backends.cpu.jit.compiler")
     return compiler.Kernel.seconds_spent if compiler else 0.0

@@ -1,4 +1,4 @@
-"""The compiled twin of the plain engine, for float32 weights on a CPU."""
+"""A compiled copy of the reference engine, for float32 weights on a CPU."""
 
 from collections.abc import Sequence
 
@@ -15,14 +15,14 @@ from vinn_cli.networks.mdlstm import REVERSED_AXES
 
 
 class CompiledEngine:
-    """Threads take a scan direction each; where there are more, they divide the batch too."""
+    """Each thread takes a scan direction. If there are more threads, they divide the batch too."""
 
     values_per_pass = 100_000  # bounds the memory of scoring; results do not depend on it
 
     def __init__(
         self, network: Network, width: int, threads: int = 1, in_bfloat16: bool = False
     ) -> None:
-        """`width` is that of a frame of features."""
+        """`width` is the number of features in a frame."""
         self._network, self._width, self.threads = network, width, threads
         self._in_bfloat16 = in_bfloat16
         self.weights, self.gradient = zeros(network.layout.size), zeros(network.layout.size)
@@ -62,7 +62,7 @@ class CompiledEngine:
         return Pass(loss_tensor, torch.from_numpy(self.gradient.copy()), paths)
 
     def run(self, batch: Batch) -> tuple[float, list[np.ndarray]]:
-        """From `weights` to `gradient`. Returns the loss, and each frame's likeliest class."""
+        """Fill `gradient` from `weights`. Return the loss, and each frame's likeliest class."""
         placed = self._run(batch.features, batch.labels)
         loss = sum(plan.losses[number] for plan, _, number in placed)
         return loss, [plan.logits[rows].argmax(1) for plan, rows, _ in placed]
@@ -75,7 +75,7 @@ class CompiledEngine:
     def _run(
         self, features: Sequence[np.ndarray], labels: Sequence[np.ndarray] | None
     ) -> list[tuple[Plan, slice, int]]:
-        """For each utterance, its plan, its rows there and its number there."""
+        """Run a batch. Return each utterance's plan, with its rows and its number in that plan."""
         if any(not len(frames) or frames.shape[1] != self._width for frames in features):
             raise ValueError(f"expected at least one frame of {self._width} values")
         order = sorted(range(len(features)), key=lambda i: -len(features[i]))

@@ -44,7 +44,7 @@ class CompiledStep:
 
     def __init__(self, engine: Differentiator, posterior: Posterior) -> None:
         self._engine, self._posterior, size = engine, posterior, len(posterior.mean)
-        # Beside a plain engine, helpers that wait in a loop would take the cores from torch's.
+        # Beside a reference engine, busy-waiting helper threads would take the cores from torch's.
         self._weights, self._gradient, self._threads = zeros(size), zeros(size), 1
         if isinstance(engine, CompiledEngine):
             self._weights, self._gradient = engine.weights, engine.gradient
@@ -52,7 +52,7 @@ class CompiledStep:
         self._numbers, self._key = zeros(len(update.Numbers._fields)), zeros(2, np.int64)
 
     def begin(self, noise: Noise) -> None:
-        """Make an epoch's first draw."""
+        """Sample the weights for an epoch's first update."""
         raise NotImplementedError
 
     def _update(self) -> None:
@@ -61,7 +61,7 @@ class CompiledStep:
     def __call__(
         self, batch: Batch, **numbers: float
     ) -> tuple[float, Sequence[Tensor | np.ndarray]]:
-        """`numbers` are this step's `update.Numbers`. Returns what `CompiledEngine.run` does."""
+        """Run a step with these `update.Numbers`, and return what `CompiledEngine.run` does."""
         paths: Sequence[Tensor | np.ndarray]
         if isinstance(self._engine, CompiledEngine):
             loss, paths = self._engine.run(batch)
@@ -111,7 +111,7 @@ class FusedStep(CompiledStep):
         self._program = self._build(addresses(arrays), self._threads)
 
     def _arrays(self, moments: list[Tensor]) -> "update.Arrays[np.ndarray]":
-        """The kernel never touches an array that its rule has no use for."""
+        """Collect the kernel's arrays. It never touches one that its rule has no use for."""
         posterior, unused = self._posterior, zeros(0)
         keep = 1 - posterior.p().numpy() if isinstance(posterior, DropoutPosterior) else unused
         return update.Arrays(
@@ -154,7 +154,7 @@ class FusedStep(CompiledStep):
 
     @torch.no_grad()
     def begin(self, noise: Noise) -> None:
-        """The plain code makes the first fit and the first draw."""
+        """Start an epoch. The reference implementation makes the first fit and the first draw."""
         self._noise, self._keys = noise, noise.keys()
         posterior = self._posterior
         posterior.refit_prior()
@@ -217,13 +217,16 @@ def spread_limits(
 
 
 def runs_in_step(group: np.ndarray) -> np.ndarray:
-    """Each row is a first weight, a first group, and how many of each follow in step."""
+    """Return the runs of consecutive weights whose groups are consecutive too.
+
+    Each row holds a run's first weight, its first group and its length.
+    """
     first = np.flatnonzero(np.diff(group, prepend=-2) != 1)
     return np.stack([first, group[first], np.diff(first, append=len(group))], axis=1)
 
 
 def _stretches(sizes: Sequence[int]) -> np.ndarray:
-    """For priors over runs of weights with these sizes."""
+    """Return the stretches of `kernels/update.py`, for priors over blocks with these sizes."""
     ends = np.cumsum(sizes)
     half = (ends[-1] + 1) // 2
     cuts = np.unique(np.r_[0 : half : update.STRETCH, ends % half, half])

@@ -41,7 +41,7 @@ class _Scanned(NamedTuple):
 
 
 class Plan:
-    """`place` a batch; then the phases of `forward`, `loss` and `backward` run in that order."""
+    """A network's kernel calls. `place` a batch, then run `forward`, `loss` and `backward`."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Plan:
         self._output(self._collapse(top, readers=1), network.outputs)
 
     def place(self, features: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> list[slice]:
-        """The longest must come first. Returns each utterance's rows of `logits`."""
+        """Copy in a batch, longest utterance first, and return each one's rows of `logits`."""
         spans, end, factor = [], 1, self._factors[0]
         for frames in features:
             spans.append(slice(end, end - (-len(frames) // factor)))
@@ -166,7 +166,7 @@ class Plan:
         return summed
 
     def _dense(self, name: str, level: int, inputs: _Signal, outputs: _Signal) -> np.ndarray:
-        """Returns the gradient of its net inputs."""
+        """Add a dense layer's phases, and return the buffer for its net inputs' gradient."""
         sizes = dense.Dense(
             inputs.channels, outputs.channels, inputs.height, len(outputs.gradients)
         )

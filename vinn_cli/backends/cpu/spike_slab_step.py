@@ -94,7 +94,7 @@ class SpikeSlabStep(CompiledStep):
 
 
 def _in_whole_groups(group: np.ndarray, parts: int) -> list[tuple[int, int]]:
-    """About equal stretches of the weights, none of which shares a group with another."""
+    """Split the weights into about equal stretches, no two of which share a group."""
     is_clean = np.maximum.accumulate(group)[:-1] < np.minimum.accumulate(group[::-1])[::-1][1:]
     places = np.r_[0, np.flatnonzero(is_clean) + 1, len(group)]
     cuts = {

@@ -1,4 +1,4 @@
-"""The plain update's twin, in which one pass over the weights steps and makes the next draw."""
+"""A compiled copy of the reference update. One pass steps the weights and samples the next."""
 
 import math
 
@@ -15,7 +15,7 @@ _STEPS = FusedStep, SpikeSlabStep
 class FusedUpdate(Update):
     @staticmethod
     def serves(objective: Objective, optimizer: Optimizer, batch_size: int) -> bool:
-        """The kernels serve our own optimisers, in an update that runs the network once."""
+        """Return whether a kernel applies. It needs a built-in optimiser and one pass a step."""
         posterior = objective.posterior
         runs_once = objective.samples == 1 and (batch_size == 1 or not posterior.takes_one_example)
         return bool(optimizer.kind) and runs_once and any(k.serves(posterior) for k in _STEPS)

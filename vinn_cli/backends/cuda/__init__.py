@@ -1,1 +1,1 @@
-"""An NVIDIA GPU: Triton kernels and cuDNN for the networks, and CUDA graphs for the update."""
+"""The NVIDIA GPU back end: Triton and cuDNN for the networks, and CUDA graphs for the update."""

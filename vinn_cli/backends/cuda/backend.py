@@ -1,4 +1,4 @@
-"""The back end of a GPU. This module imports Triton, so only a run on a GPU imports it."""
+"""The GPU's back end. This module imports Triton, so only a run on a GPU imports it."""
 
 import logging
 import warnings
@@ -23,7 +23,7 @@ from vinn_cli.utils.errors import first_line
 
 log = logging.getLogger(__name__)
 
-# torch's remarks on what is done here on purpose.
+# torch warns of these, which are done here on purpose.
 _EXPECTED_WARNINGS = (
     ".*does not have a deterministic implementation",
     "Deterministic behavior was enabled",
@@ -35,7 +35,7 @@ class CudaBackend(ReferenceBackend):
     def __init__(self, device: torch.device, threads: int = 1) -> None:
         super().__init__(device, threads)
         torch.cuda.set_device(device)  # Triton launches on the current one
-        # Else sums by group, as in spike and slab, would be added in an order that varies.
+        # Otherwise sums over groups, as in spike and slab, would be added in a varying order.
         torch.set_deterministic_debug_mode("warn")
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         for message in _EXPECTED_WARNINGS:
@@ -49,7 +49,9 @@ class CudaBackend(ReferenceBackend):
 
     def update(self, objective: Objective, optimizer: Optimizer) -> Update:
         if not isinstance(engine := objective.engine, CudaEngine):
-            warn_of_eager_updates("its network runs as plain code, which needs lengths on the host")
+            warn_of_eager_updates(
+                "its network runs as the reference implementation, which needs lengths on the host"
+            )
         elif obstacle := optimizer.make_capturable():
             warn_of_eager_updates(obstacle)
         else:
@@ -60,11 +62,16 @@ class CudaBackend(ReferenceBackend):
 def _checked_engine(
     network: MdlstmNetwork | SequenceNetwork, width: int, device: torch.device
 ) -> CudaEngine | None:
-    """Each run has its own check, so that each one's log says why it has no kernel."""
+    """Return the GPU's engine if it runs and matches the reference implementation, or else None.
+
+    The check is not cached, so that each run's log says why it has no kernel.
+    """
     if isinstance(network, SequenceNetwork):
         engine = CudaEngine(network, PaddedSequence(network), device)
     elif reason := why_too_large(network, width):
-        log.warning("the network runs as plain code, which is far slower, as %s", reason)
+        log.warning(
+            "the network runs as the reference implementation, which is far slower, as %s", reason
+        )
         return None
     else:
         engine = CudaEngine(network, PaddedMdlstm(network, width, device), device)
@@ -74,8 +81,8 @@ def _checked_engine(
         raise
     except Exception as error:  # Triton needs a C compiler, Python's headers and a recent GPU
         log.warning(
-            "the network runs as plain code, which is slower than trainer.device=cpu, as Triton "
-            "cannot run its kernels here (%s)",
+            "the network runs as the reference implementation, which is slower than "
+            "trainer.device=cpu, as Triton cannot run its kernels here (%s)",
             first_line(error),
         )
         return None

@@ -27,7 +27,7 @@ def losses(logits: Tensor, frames: Tensor, labels: Tensor, label_counts: Tensor)
 def losses_and_gradient(
     logits: Tensor, frames: Tensor, labels: Tensor, label_counts: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The gradient is by the logits, and is zero past each utterance's end."""
+    """Return the losses, and their gradient for the logits, which is zero in the padding."""
     log_probs, (utterances, padded, classes) = logits.log_softmax(2), logits.shape
     nats, paths = _path_sums(log_probs, frames, labels, label_counts, with_paths=True)
     gradient, states = torch.empty_like(log_probs), paths.shape[-1]
@@ -118,7 +118,7 @@ def _gradient(
     STATES: tl.constexpr,
     CLASS_TILE: tl.constexpr,
 ) -> None:
-    """One frame. Its occupancies are normalised by their own sum, which cancels rounding."""
+    """Compute one frame's gradient. Normalising its occupancies by their sum cancels rounding."""
     time, utterance = tl.program_id(0), tl.program_id(1).to(tl.int64)
     state, frame = tl.arange(0, STATES), (utterance * padded + time) * CLASSES
     is_inside = time < tl.load(frames + utterance)

@@ -1,4 +1,4 @@
-"""A network and its CTC loss on a GPU."""
+"""The engine that runs a network and its CTC loss on a GPU."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ class CudaEngine:
         return found.tolist()
 
     def loss_and_gradient(self, weights: Tensor, batch: Batch | PaddedBatch) -> Pass:
-        """The paths of a padded batch are padded too."""
+        """Return the loss, gradient and best paths. The paths of a padded batch are padded too."""
         if isinstance(batch, PaddedBatch):
             return self._padded_pass(weights, batch)
         if _is_too_long(batch.labels):
@@ -84,7 +84,7 @@ def _is_too_long(labels: Sequence[np.ndarray]) -> bool:
 
 
 def _of_like_length(utterances: Sequence[np.ndarray]) -> list[list[int]]:
-    """Group their places, so that one long recording does not pad many short ones to its length."""
+    """Group the utterances' indices by length, so that a long one does not pad many short ones."""
     groups = defaultdict(list)
     for place, frames in enumerate(utterances):
         groups[(len(frames) // _ALWAYS_TOGETHER).bit_length()].append(place)

@@ -1,4 +1,4 @@
-"""How a graph gets its batch: from a corpus that lies on the GPU, or from the host at each step."""
+"""Feeding batches to a CUDA graph, from a corpus kept on the GPU or from the host at each step."""
 
 import weakref
 from collections.abc import Hashable, Sequence
@@ -24,17 +24,17 @@ class Shape(NamedTuple):
 
 class Feed(Protocol):
     def begin(self, batches: Batches) -> None:
-        """Before each epoch."""
+        """Prepare for an epoch."""
 
     def prepare(self, members: Sequence[int]) -> tuple[Shape, list[int]]:
-        """The host's part of a step. Returns the batch's shape, and each utterance's frames."""
+        """Do the host's part of a step. Return the batch's shape, and each utterance's frames."""
 
     def batch(self, shape: Shape, step: Tensor) -> PaddedBatch:
-        """The GPU's part, which a graph repeats. `step` counts from the start of the epoch."""
+        """Do the GPU's part, which a graph repeats. `step` counts from the start of the epoch."""
 
 
 def feed_for(batches: Batches, engine: CudaEngine) -> Feed:
-    """Both kinds give the same bits."""
+    """Return a resident feed if possible, or else a streamed one. Both give the same bits."""
     corpus = _resident_corpus(batches, engine.device)
     return ResidentFeed(corpus, engine) if corpus else StreamedFeed(engine)
 
@@ -62,7 +62,7 @@ class StreamedFeed:
 
 
 class _ResidentCorpus:
-    """The standardised features, end to end. A frame of zeros follows each, and is its padding."""
+    """The standardised features, end to end, with a frame of zeros after each for padding."""
 
     def __init__(self, batches: Batches, width: int, device: torch.device) -> None:
         self.frames, most_labels, _ = batches.training_set
@@ -84,7 +84,10 @@ _in_use = weakref.WeakValueDictionary[Hashable, _ResidentCorpus]()
 
 
 def _resident_corpus(batches: Batches, device: torch.device) -> _ResidentCorpus | None:
-    """Runs with the same inputs share one. None under augmentation, or if there is no room."""
+    """Return the corpus on the GPU, which runs with the same inputs share.
+
+    Return None under augmentation, or if there is no room.
+    """
     frames, _, content = batches.training_set
     if content is None:
         return None

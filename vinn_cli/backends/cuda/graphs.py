@@ -58,7 +58,7 @@ class Graphs:
             self._is_first_step = False
 
     def discard(self) -> None:
-        """All go together, because destroying one frees a cuBLAS workspace that the others use."""
+        """Destroy all the graphs: destroying one frees a cuBLAS workspace that the others use."""
         self._stream.synchronize()
         self._graphs.clear()
         self._pool = torch.cuda.graph_pool_handle()
@@ -121,7 +121,7 @@ class Graphs:
 
 
 def _forget_capture(generators: list[torch.Generator], device: torch.device, pool: Any) -> None:
-    """After a failure, torch 2.11's allocator and generators expect the rest of the capture."""
+    """Clean up after a failed capture, whose rest torch 2.11's allocator and generators expect."""
     with suppress(RuntimeError):  # the capture had ended after all
         torch._C._cuda_endAllocateToPool(device.index, pool)
     for generator in (*generators, torch.cuda.default_generators[device.index]):
@@ -129,7 +129,7 @@ def _forget_capture(generators: list[torch.Generator], device: torch.device, poo
 
 
 def _register(generators: list[torch.Generator], graph: torch.cuda.CUDAGraph) -> None:
-    """torch 2.11 needs it, and torch 2.14 calls it deprecated."""
+    """Register the generators with the graph. torch 2.11 needs this, and 2.14 deprecates it."""
     if hasattr(graph, "register_generator_state"):
         with warnings.catch_warnings(action="ignore"):
             for generator in generators:

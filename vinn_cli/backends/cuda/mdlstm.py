@@ -1,4 +1,4 @@
-"""The paper's network on a padded batch: Triton's scans, with ordinary products between them."""
+"""The paper's MDLSTM on a padded batch: Triton scans, with matrix products between them."""
 
 import math
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ class _Level(NamedTuple):
 
     @property
     def tiles(self) -> list[int]:
-        """Of the frequencies, the cells, the recurrent inputs and the gates."""
+        """The padded sizes of the frequencies, the cells, the recurrent inputs and the gates."""
         sizes = self.height, self.cells, 2 * self.cells, 5 * self.cells
         return [triton.next_power_of_2(size) for size in sizes]
 
@@ -72,7 +72,7 @@ class PaddedMdlstm:
         self._order, self._inverse = order.to(device), order.argsort().to(device)
 
     def padding(self, frames: int) -> int:
-        """The scans stop at an utterance's end, so padding costs little, and few sizes serve."""
+        """Return the padded length. Scans skip the padding, so a few coarse sizes are enough."""
         rounded = triton.next_power_of_2(max(frames, _SHORTEST_PADDING))
         whole_output = self._levels[-1].frames_a_point
         return math.ceil(rounded / whole_output) * whole_output
@@ -97,7 +97,7 @@ class PaddedMdlstm:
 
 
 class _Permutation(torch.autograd.Function):
-    """Its gradient is the inverse permutation, where autograd's would be a sum."""
+    """A permutation whose gradient is the inverse permutation, where autograd would use a sum."""
 
     @staticmethod
     def forward(context: Any, values: Tensor, order: Tensor, inverse: Tensor) -> Tensor:
@@ -110,7 +110,7 @@ class _Permutation(torch.autograd.Function):
 
 
 class _Scan(torch.autograd.Function):
-    """From the gates' net inputs to the cells' outputs, which are zero past an utterance's end."""
+    """The scan from the gates' net inputs to the cells' outputs, which are zero in the padding."""
 
     @staticmethod
     def forward(

@@ -88,7 +88,7 @@ def forward(
 # barriers in each product.
 @triton.jit(do_not_specialize=["padded"], do_not_specialize_on_alignment=["recurrent", "peepholes"])
 def backward(
-    by_outputs: tl.tensor,  # `by_x` is the loss's gradient by x
+    by_outputs: tl.tensor,  # `by_x` is the gradient of the loss with respect to x
     kept: tl.tensor,
     recurrent: tl.tensor,  # [direction, gates, sources]
     peepholes: tl.tensor,
@@ -118,7 +118,7 @@ def backward(
     peep_admit, peep_earlier, peep_lower, peep_emit = _four(
         peepholes + direction * 4 * CELLS + cell + 0 * frequency, cell < CELLS, CELLS
     )
-    # A frequency's row holds the gradient by its sources, and then that by the state below it.
+    # A frequency's row holds the gradient for its sources, and then that for the state below it.
     # The latter is read and written in one phase, so it has two places, which take turns.
     row = scratch + ((utterance * 4 + direction) * HEIGHT_TILE + frequency) * 2 * SOURCE_TILE
     row_above = row + 2 * SOURCE_TILE
@@ -187,7 +187,7 @@ def _recalled(
     HEIGHT: tl.constexpr,
     CELLS: tl.constexpr,
 ) -> tuple[tl.tensor, ...]:
-    """A diagonal's five gates, its own, earlier and lower states, and its outputs' gradient."""
+    """Load a diagonal's gates, its own, earlier and lower states, and its outputs' gradient."""
     place, on_grid = _points(time, frequency, direction, length, HEIGHT)
     before, has_before = _points(time - 1, frequency, direction, length, HEIGHT)
     below, has_below = _points(time, frequency - 1, direction, length, HEIGHT)
@@ -210,7 +210,7 @@ def _points(
     length: tl.tensor,
     HEIGHT: tl.constexpr,
 ) -> tuple[tl.tensor, ...]:
-    """From a direction's coordinates to places in the arrays, and whether each is on the grid."""
+    """Map a direction's coordinates to array indices, and say whether each is on the grid."""
     true_time = tl.where(direction % 2 == 1, length - 1 - time, time)
     true_frequency = tl.where(direction >= 2, HEIGHT - 1 - frequency, frequency)
     on_grid = (time >= 0) & (time < length) & (frequency >= 0) & (frequency < HEIGHT)
@@ -226,7 +226,7 @@ def _matrix(
     COLUMN_TILE: tl.constexpr,
     HEIGHT_TILE: tl.constexpr,
 ) -> tl.tensor:
-    """A small matrix is copied for each frequency, so that no sum crosses threads."""
+    """Load a matrix. A small one is copied for each frequency, so that no sum crosses threads."""
     row, column = tl.arange(0, ROW_TILE)[None, :, None], tl.arange(0, COLUMN_TILE)[None, None, :]
     if ROW_TILE * COLUMN_TILE <= 4096:
         row += tl.zeros((HEIGHT_TILE, 1, 1), tl.int32)
@@ -274,7 +274,7 @@ def _store_five(
 
 @triton.jit
 def _clipped(values: tl.tensor, mask: tl.tensor, BOUND: tl.constexpr) -> tl.tensor:
-    """A NaN stays one, so that a run which diverges is seen to."""
+    """Clip the values. A NaN passes through, so that divergence is noticed."""
     return tl.where(mask, tl.clamp(values, -BOUND, BOUND, tl.PropagateNan.ALL), 0.0)
 
 

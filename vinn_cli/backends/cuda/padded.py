@@ -1,4 +1,4 @@
-"""A batch of a fixed shape, whose lengths are data on the GPU."""
+"""Padded batches, which have a fixed shape and keep their lengths as data on the GPU."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self
@@ -9,13 +9,13 @@ from torch import Tensor
 
 class PaddedBatch(NamedTuple):
     features: Tensor  # [utterances, padded frames, inputs], zero past each utterance's end
-    frames: Tensor  # each utterance's own; this and the rest are int32
+    frames: Tensor  # each utterance's length; this and the rest are int32
     labels: Tensor  # [utterances, padded labels]
     label_counts: Tensor
 
     @classmethod
     def of(cls, features: Tensor, descriptions: Tensor) -> Self:
-        """`descriptions` is as `described` gives it."""
+        """Build a batch from its features and the rows that `described` returns."""
         frames, label_counts = (descriptions[:, column].contiguous() for column in (0, 1))
         return cls(features, frames, descriptions[:, 2:], label_counts)
 

@@ -1,4 +1,4 @@
-"""An LSTM or RNN on a padded batch: the plain code's cuDNN scans, both directions at once."""
+"""An LSTM or RNN on a padded batch: the reference's cuDNN scans, both directions at once."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ class PaddedSequence:
         self._network = network
 
     def padding(self, frames: int) -> int:
-        """cuDNN scans the padding too, so each doubling of the length has eight sizes."""
+        """Return the padded length. cuDNN scans padding too, so each doubling has eight sizes."""
         step = max(_LEAST_PADDING_STEP, 2 ** frames.bit_length() // 16)
         return math.ceil(frames / step) * step
 

@@ -1,4 +1,4 @@
-"""All that some objects hold, at any depth: to see what an update changes, and to undo it.
+"""Snapshots of all that some objects hold, to see what an update changes and to undo it.
 
 A CUDA graph reads and writes fixed addresses, and runs no Python. So it can repeat an update only
 if that leaves every tensor where it was, and every other value as it was.
@@ -17,7 +17,7 @@ from vinn_cli.backends.self_check import agree
 
 
 class _Slot(NamedTuple):
-    """`holder[key]` is `value`."""
+    """A place that holds a value: `holder[key]` is `value`."""
 
     name: str
     holder: Any
@@ -63,7 +63,7 @@ class Snapshot:
             generator.set_state(state)
 
     def still_holds(self) -> bool:
-        """Whether the tensors have the values that they had, but for rounding."""
+        """Return whether the tensors still have their saved values, up to rounding."""
         pairs = zip(self._copies, self._tensors, strict=True)
         return all(agree(copy, slot.value.detach()) for copy, slot in pairs)
 

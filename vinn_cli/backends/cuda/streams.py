@@ -1,4 +1,4 @@
-"""CUDA streams: one for each run, and a second beside it for a layer's other direction."""
+"""CUDA streams: one for each run, and a second for a bidirectional layer's other direction."""
 
 import functools
 from collections.abc import Callable
@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 @functools.cache
 def free_streams(device: torch.device) -> list[torch.cuda.Stream]:
-    """A run takes one out, and puts it back when it ends.
+    """Return the pool of streams. A run takes one out, and puts it back when it ends.
 
     torch hands out the same 32 streams in a circle. Two runs must not share one, because destroying
     a graph frees the cuBLAS workspace of its stream. So all are asked for at once.
@@ -49,6 +49,6 @@ def mark(device: torch.device) -> torch.cuda.Event:
 
 
 def wait_for(event: torch.cuda.Event) -> None:
-    """Other jobs run meanwhile."""
+    """Wait for the event, and let other jobs run meanwhile."""
     with stepping_aside():
         event.synchronize()

@@ -1,4 +1,4 @@
-"""Watching an update's operations for what a CUDA graph cannot repeat."""
+"""Tracing an update's operations, to find any that a CUDA graph cannot repeat."""
 
 import traceback
 from pathlib import Path
@@ -21,7 +21,7 @@ _CHECKED_ON_THE_HOST = {
 
 
 class Trace(TorchDispatchMode):
-    """Within it, operations run as usual, and are noted."""
+    """A context in which operations run as usual, and are recorded."""
 
     def __init__(self, device: torch.device) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ class Trace(TorchDispatchMode):
 
 
 def _needs_values(operation: Any, tensors: list[Tensor]) -> bool:
-    """Whether the host must see the tensors' values, to give a number or to size the result."""
+    """Return whether the host must see the tensors' values, for a number or the result's size."""
     if operation is _aten.index.Tensor:
         return any(index.dtype == torch.bool for index in tensors[1:-1])
     if operation in _ASSIGNMENTS:  # a mask with one number fills, and with several must be counted
@@ -77,11 +77,11 @@ def _needs_values(operation: Any, tensors: list[Tensor]) -> bool:
 
 
 def _caller() -> str:
-    """The innermost line outside torch and this file."""
-    torchs = Path(torch.__file__).parent
+    """Describe the innermost line of the stack that is outside torch and this file."""
+    torch_folder = Path(torch.__file__).parent
     frame = next(
         frame
         for frame in reversed(traceback.extract_stack())
-        if frame.filename != __file__ and not Path(frame.filename).is_relative_to(torchs)
+        if frame.filename != __file__ and not Path(frame.filename).is_relative_to(torch_folder)
     )
     return f"line {frame.lineno} of {Path(frame.filename).name}"

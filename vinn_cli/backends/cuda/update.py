@@ -1,4 +1,4 @@
-"""The plain update, replayed as a CUDA graph on a stream of the run's own.
+"""The reference update, replayed as a CUDA graph on the run's own stream.
 
 All that changes from step to step is data on the GPU: a counter picks the step's batch and its
 row of a table of rates. The host has only to start one graph for each step.
@@ -57,7 +57,7 @@ class GraphUpdate(Update):
         self._graphs = Graphs(state, self._stream)
 
     def begin(self, noise: Noise, rate_share: float, weight_share: float = 1.0) -> None:
-        """A graph keeps the generator that it was captured with, which takes this epoch's state."""
+        """Start an epoch. A graph keeps its captured generator, so that takes the epoch's state."""
         assert noise.generator and self._own_noise.generator
         self._own_noise.generator.set_state(noise.generator.get_state())
         super().begin(self._own_noise, rate_share, weight_share)
@@ -89,7 +89,10 @@ class GraphUpdate(Update):
         self._objective.posterior.zero_grad()  # the gradients lie in the graphs' memory
 
     def _follow_the_posterior(self) -> None:
-        """Measuring an epoch refits the prior, and a user's class may have changed anything."""
+        """Discard the graphs if the posterior changed between epochs in a way that they would miss.
+
+        Evaluation refits the prior, and a custom class may have changed anything.
+        """
         if earlier := self._after_last_epoch:
             earlier.put_tensors_back()
             if earlier.first_change():
@@ -107,7 +110,7 @@ class GraphUpdate(Update):
     def _run_steps(
         self, batches: Batches, feed: Feed, numbers: Sequence[StepNumbers], keeps_paths: bool
     ) -> list[np.ndarray]:
-        """Return when the GPU has done them all."""
+        """Run an epoch's steps, and return the best paths once the GPU has finished."""
         queued_turns: deque[torch.cuda.Event] = deque()
         kept: list[tuple[Tensor, list[int]]] = []
         for step, members in enumerate(progress(batches.members, batches.title)):
@@ -130,7 +133,7 @@ class GraphUpdate(Update):
     def _padded_step(
         self, feed: Feed, shape: Shape, frozen: dict[str, float], keeps_paths: bool
     ) -> None:
-        """This is what a graph holds."""
+        """Do one update. This is what a graph captures."""
         batch = cast(Batch, feed.batch(shape, self._counter))  # only the engine looks inside it
         share, *sizes = self._table.index_select(0, self._counter)[0]
         tabled = dict(zip(_TABLED_SIZES, sizes, strict=True))
@@ -153,7 +156,7 @@ class GraphUpdate(Update):
 
 @contextmanager
 def _unvalidated_distributions() -> Iterator[None]:
-    """torch's distributions check each argument on the host. A NaN still shows as divergence."""
+    """Turn off torch.distributions' checks, which run on the host. A NaN still shows divergence."""
     before = Distribution._validate_args
     Distribution.set_default_validate_args(False)
     try:

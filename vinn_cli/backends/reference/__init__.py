@@ -1,1 +1,1 @@
-"""Plain PyTorch, on any device. It defines what the other back ends must compute."""
+"""The reference implementation, in ordinary PyTorch, which the other back ends must match."""

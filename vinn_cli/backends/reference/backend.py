@@ -1,4 +1,4 @@
-"""The back end of the plain code. The others fall back on it for what they have no kernel for."""
+"""The reference back end, on any device. The others fall back on it where they lack a kernel."""
 
 import torch
 

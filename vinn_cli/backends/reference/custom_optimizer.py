@@ -1,4 +1,4 @@
-"""An optimiser of the user's, such as one of `torch.optim`."""
+"""An adapter for a user-defined optimiser, such as one from `torch.optim`."""
 
 import json
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from vinn_cli.utils.errors import UserError, blaming, described
 
 
 class CustomOptimizer(Optimizer):
-    """It moves copies: the mean's blocks, each in its shape, and then the other parameters."""
+    """The optimiser steps copies of the parameters: the mean's shaped blocks, then the others."""
 
     moment_count = 0
 
@@ -35,14 +35,16 @@ class CustomOptimizer(Optimizer):
         count = len(layout.shapes)
         sigmas = self._copies[count:] if sigma_lr or sigma_share != 1 else []
         with blaming(f"{self._name}({', '.join(['parameters', *keys])})"):
-            self._own = targets.find(self._name)(self._copies[: count if sigmas else None], **keys)
-            if not isinstance(self._own, torch.optim.Optimizer):
-                found = described(self._own)
+            self._custom = targets.find(self._name)(
+                self._copies[: count if sigmas else None], **keys
+            )
+            if not isinstance(self._custom, torch.optim.Optimizer):
+                found = described(self._custom)
                 raise UserError(f"{self._name} gave a {found}; expected a torch.optim.Optimizer")
             if sigmas:
-                rate = sigma_share * (sigma_lr or self._own.defaults["lr"])
-                self._own.add_param_group({"params": sigmas, "lr": rate})
-        self._rates = [group.get("lr") for group in self._own.param_groups]
+                rate = sigma_share * (sigma_lr or self._custom.defaults["lr"])
+                self._custom.add_param_group({"params": sigmas, "lr": rate})
+        self._rates = [group.get("lr") for group in self._custom.param_groups]
 
     def _blocks(self, vectors: Sequence[Tensor]) -> list[Tensor]:
         return [*self._layout.split(vectors[0]).values(), *vectors[1:]]
@@ -59,44 +61,46 @@ class CustomOptimizer(Optimizer):
             copy.detach().copy_(block)
             copy.grad = gradient
         with blaming(f"{self._name}.step()"):
-            self._own.step()
+            self._custom.step()
         for copy, block in zip(self._copies, blocks, strict=True):
             block.copy_(copy.detach())
         if isinstance(sizes.rate, Tensor):
-            self._scale_rates(1)  # its state keeps no tensor of a graph's
+            self._scale_rates(1)  # its state must keep no tensor of a CUDA graph
 
     def _scale_rates(self, share: Number) -> None:
-        for group, rate in zip(self._own.param_groups, self._rates, strict=True):
+        for group, rate in zip(self._custom.param_groups, self._rates, strict=True):
             if rate is not None:
                 group["lr"] = share * rate
 
     def make_capturable(self) -> str | None:
         """torch's optimisers take a tensor as their rate once they are told to be `capturable`."""
-        if not all("capturable" in group for group in self._own.param_groups):
+        if not all("capturable" in group for group in self._custom.param_groups):
             return f"{self._name} has no option `capturable`"
-        for group in self._own.param_groups:
+        for group in self._custom.param_groups:
             group["capturable"] = True
-        for copy, state in self._own.state.items():
+        for copy, state in self._custom.state.items():
             if isinstance(state.get("step"), Tensor):  # a checkpoint's is on the host
                 state["step"] = state["step"].to(copy.device)
         self._scale_rates(1)
         return None
 
     def state_dict(self) -> dict[str, Tensor]:
-        """Nothing is pickled: its tensors stand apart, and the rest is JSON."""
+        """Return the state without pickling: tensors are stored apart, and the rest as JSON."""
         tensors = super().state_dict()
         with blaming(f"saving {self._name}.state_dict()"):
-            state = self._own.state_dict()
+            state = self._custom.state_dict()
             for group in state.get("param_groups", []):
-                if "capturable" in group:  # the run may go on where there is no graph
-                    group["capturable"] = self._own.defaults.get("capturable", False)
+                if "capturable" in group:  # the run may resume without a CUDA graph
+                    group["capturable"] = self._custom.defaults.get("capturable", False)
             text = json.dumps(_packed(state, tensors))
         return tensors | {"json": torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         super().load_state_dict(state)
         with blaming(f"{self._name}.load_state_dict()"):
-            self._own.load_state_dict(_unpacked(json.loads(state["json"].numpy().tobytes()), state))
+            self._custom.load_state_dict(
+                _unpacked(json.loads(state["json"].numpy().tobytes()), state)
+            )
 
 
 def _packed(value: Any, tensors: dict[str, Tensor]) -> Any:

@@ -1,4 +1,4 @@
-"""Running a network with its CTC loss, in plain PyTorch."""
+"""The reference engine, which runs a network and its CTC loss in ordinary PyTorch."""
 
 from collections.abc import Sequence
 

@@ -17,7 +17,7 @@ from vinn_cli.variational.base import Posterior
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
 
-# A CUDA graph would freeze a Python number, so there one that changes is a tensor on the GPU.
+# A CUDA graph would freeze a Python number, so in a graph a changing number is a GPU tensor.
 Number = float | Tensor
 
 
@@ -49,7 +49,7 @@ class Optimizer:
     def __init__(
         self, parameters: Sequence[Tensor], settings: Section, max_norm: float | None
     ) -> None:
-        """`max_norm` is for each example, so it means the same at any batch size."""
+        """`max_norm` limits the gradient's norm per example, so it suits any batch size."""
         self._parameters = [parameter.detach() for parameter in parameters]
         self._options, self.max_norm = settings.options(), max_norm
         self.moments = [p.new_zeros(self.moment_count, *p.shape) for p in self._parameters]
@@ -67,7 +67,7 @@ class Optimizer:
         self._move(gradients, sizes)
 
     def make_capturable(self) -> str | None:
-        """Get ready for sizes that are tensors, in a CUDA graph; or else return why it cannot."""
+        """Prepare for a CUDA graph, where step sizes are tensors, or return why that cannot be."""
         return None
 
     def _sizes(self, rate_share: float, examples: int) -> StepSizes:
@@ -124,8 +124,8 @@ class Ivon(Optimizer):
     """Shen et al., "Variational Learning is Effective for Large Deep Networks" (2024).
 
     Their curvature h is kept as sigma^2 = 1 / (lambda (h + delta)). In those terms a batch of B has
-    the gradient B (g + delta m) by the mean, and (B / lambda) (h' - h) / (h + delta) by log sigma,
-    where h' is the draw's own estimate of h. The rate is scaled by the first h + delta.
+    the gradient B (g + delta m) for the mean, and (B / lambda) (h' - h) / (h + delta) for log
+    sigma, where h' is one sample's estimate of h. The rate is scaled by the initial h + delta.
     """
 
     kind = "ivon"

@@ -1,4 +1,8 @@
-"""One update of the posterior, towards the least description length L = L^E + L^C."""
+"""One update of the posterior, which lowers the description length L = L^E + L^C.
+
+L is the negative ELBO. The error cost L^E is the expected CTC loss, and the complexity cost L^C is
+the KL divergence from the posterior to the prior. A complexity weight below 1 tempers L^C.
+"""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -29,7 +33,7 @@ EpochOutput = tuple[float, list[np.ndarray]]
 
 
 class StepNumbers(NamedTuple):
-    """All that the schedule and the count of steps change from one update to the next."""
+    """The numbers that change between updates, through the schedule or the step count."""
 
     complexity_share: Number
     sizes: StepSizes
@@ -53,7 +57,7 @@ class Objective:
     def gradients(
         self, batch: Batch, noise: Noise, complexity_share: Number
     ) -> tuple[BatchOutput, list[Tensor]]:
-        """Of the batch's L^E, plus its share of L^C."""
+        """Return the batch's output, and the gradients of its L^E plus its share of L^C."""
         posterior, losses = self.posterior, []
         parts = batch.one_by_one() if posterior.takes_one_example else [batch]
         posterior.zero_grad()
@@ -80,19 +84,19 @@ class Objective:
         return (self._averaged(summed_loss), paths), gradients
 
     def _averaged(self, over_draws: Tensor) -> Tensor:
-        """On a GPU, even a division by one would cost a kernel."""
+        """Average over the samples. On a GPU, even a division by one would launch a kernel."""
         return over_draws if self.samples == 1 else over_draws / self.samples
 
 
 class Update:
-    """Refit the prior, draw, take the gradient, step."""
+    """An update refits the prior, samples weights, takes the gradient and steps the optimiser."""
 
     def __init__(self, objective: Objective, optimizer: Optimizer) -> None:
         self._objective, self._optimizer = objective, optimizer
         self._whole_weight = objective.complexity_weight
 
     def begin(self, noise: Noise, rate_share: float, weight_share: float = 1.0) -> None:
-        """Before an epoch, with its shares of the learning rate and of the complexity weight."""
+        """Start an epoch, with its shares of the learning rate and of the complexity weight."""
         self._noise, self._rate_share = noise, rate_share
         weight = weight_share * self._whole_weight
         self._objective = replace(self._objective, complexity_weight=weight)
@@ -111,7 +115,7 @@ class Update:
         return float(total), [torch.as_tensor(path).cpu().numpy() for path in paths]
 
     def close(self) -> None:
-        """Release what it holds on the device, once training has ended."""
+        """Release whatever the update holds on the device, once training has ended."""
 
     def __call__(self, batch: Batch) -> BatchOutput:
         return self._step(batch, self._next_numbers(len(batch.labels)))

@@ -1,4 +1,4 @@
-"""From a kernel's definition to machine code for this processor, cached on disk."""
+"""Compiling a kernel's definition to machine code for this processor, cached on disk."""
 
 import functools
 import hashlib
@@ -41,20 +41,20 @@ BASELINE = Target("generic", "", 4, 16)
 
 @functools.cache
 def target() -> Target:
-    """It follows torch, so that ATEN_CPU_CAPABILITY=avx2 holds both to AVX2."""
+    """Return the processor to compile for. It follows torch's ATEN_CPU_CAPABILITY=avx2."""
     name, features = binding.get_host_cpu_name(), binding.get_host_cpu_features()
     capability = torch.backends.cpu.get_cpu_capability()
     if features.get("avx512vl"):
         return Target(name, features.flatten(), 16, 32) if capability == "AVX512" else AVX2
     if features.get("avx"):
         return Target(name, features.flatten(), 8, 16)
-    # By the triple, as llvmlite reports no features on Apple silicon.
+    # The triple is used because llvmlite reports no features on Apple silicon.
     is_arm = binding.get_process_triple().startswith(("aarch64", "arm64"))
     return Target(name, features.flatten(), 4, 32 if is_arm else 16)
 
 
 def has_fast_bfloat16() -> bool:
-    """Intel's processors have the instruction too, but run it no faster than float32's."""
+    """Return whether bfloat16 is faster. Intel's processors have it, but gain nothing by it."""
     features = target().features.split(",")
     is_amd = "+sse4a" in features
     return is_amd and "+avx512bf16" in features
@@ -68,7 +68,7 @@ class Call(NamedTuple):
 
 
 def _checked_address(array: Any, kind: type[Floats]) -> int:
-    """Machine code would read any array as the kind that it expects."""
+    """Return the array's address after checking its type, which machine code would not do."""
     if not (
         isinstance(array, np.ndarray) and array.dtype == kind.dtype and array.flags.c_contiguous
     ):
@@ -81,7 +81,7 @@ class _Addresses(np.ndarray):
 
 
 def addresses(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """A table of them, which keeps the arrays alive."""
+    """Return a table of the arrays' addresses, which keeps the arrays alive."""
     table = np.array([_checked_address(array, Floats) for array in arrays], np.int64).view(
         _Addresses
     )
@@ -146,7 +146,7 @@ class Kernel:
 
 
 def debugged_name() -> str:
-    """With it set, kernels so named print their code, and programs the time of each phase."""
+    """Return VINN_DEBUG_KERNEL. Kernels so named print their code, and programs their timings."""
     return os.environ.get("VINN_DEBUG_KERNEL", "")
 
 
@@ -156,7 +156,7 @@ def _digest(*parts: Any) -> str:
 
 @functools.cache
 def _sources() -> str:
-    """Kernels take constants from their twins, so those are part of the key too."""
+    """Return a digest of the kernels' source, and of the reference code that they read."""
     package = Path(__file__).parents[3]
     folders = ("backends/cpu", "networks", "variational")
     paths = sorted(path for folder in folders for path in (package / folder).rglob("*.py"))
@@ -164,7 +164,10 @@ def _sources() -> str:
 
 
 def _cached(name: str, compile_it: Callable[[], bytes]) -> bytes:
-    """Each file starts with its checksum. Without a writable cache, it compiles each time."""
+    """Return the cached machine code, compiling it if necessary.
+
+    Each file starts with its checksum. Without a writable cache, every process compiles anew.
+    """
     path = cache_root() / "kernels" / f"{target().processor}-{_digest(target())}" / name
 
     def stored() -> bytes:

@@ -1,4 +1,4 @@
-"""Elementary functions on vectors, good to about float32's rounding."""
+"""Elementary functions on vectors, accurate to about float32's rounding."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def _scaled_tanh(value: Value, scale: float) -> Value:
-    """scale * tanh(scale * value). It saturates exactly, so a shut gate passes no gradient."""
+    """Return scale * tanh(scale * value). It saturates exactly, so a shut gate has no gradient."""
     x = clamp(value, 12.0 / scale)
     powers = [scale ** (2 * power) for power in (4, 3, 2, 1, 0)]
     above = [scale**2 * c * power for c, power in zip(_TANH_ABOVE, powers, strict=True)]
@@ -36,47 +36,47 @@ def sigmoid(value: Value) -> Value:
 
 
 def two_to_the(whole: Value) -> Value:
-    """For a whole number up to 127. Below -126, and for a NaN, it is zero."""
+    """Return 2^whole, for a whole number up to 127. Below -126, and for a NaN, it is zero."""
     biased = select(whole > -_BIAS, whole, -_BIAS).converted(WORD) + _BIAS
     return (biased << _MANTISSA_BITS).bits_as(FLOAT)
 
 
 def split_power(exponent: Value) -> tuple[Value, Value]:
-    """2^exponent, as a factor near 1 and a whole exponent."""
+    """Return 2^exponent, as a factor near 1 and a whole exponent."""
     whole = exponent.call("rint")
     series = [math.log(2) ** n / math.factorial(n) for n in range(7, -1, -1)]
     return polynomial(exponent - whole, series), whole
 
 
 def rough_power_of_two(exponent: Value) -> Value:
-    """To five digits, for an exponent within 126 of zero."""
+    """Return 2^exponent to five digits, for an exponent within 126 of zero."""
     whole = exponent.call("rint")
     factor = polynomial(exponent - whole, (0.00957, 0.055918, 0.240247, 0.693122, 0.999999))
     return (factor.bits_as(WORD) + (whole.converted(WORD) << _MANTISSA_BITS)).bits_as(FLOAT)
 
 
 def split_float(value: Value) -> tuple[Value, Value]:
-    """A positive float, as a factor within sqrt(2) of 1 and a whole exponent."""
+    """Split a positive float into a factor within sqrt(2) of 1 and a whole exponent."""
     bits = value.bits_as(WORD)
     exponent = ((bits + (0x3F800000 - 0x3F3504F3)) >> _MANTISSA_BITS) - _BIAS
     return (bits - (exponent << _MANTISSA_BITS)).bits_as(FLOAT), exponent.converted(FLOAT)
 
 
 def exp(value: Value) -> Value:
-    """For values up to 88."""
+    """Return e^value, for values up to 88."""
     factor, whole = split_power(at_least(value, -100.0) * math.log2(math.e))
     return factor * two_to_the(whole)
 
 
 def log(value: Value) -> Value:
-    """For a positive normal float: the exponent, plus the atanh series of the factor."""
+    """Return the log of a positive normal float, from its exponent and an atanh series."""
     factor, exponent = split_float(value)
     s = (factor - 1.0) / (factor + 1.0)
     return exponent * math.log(2) + s * polynomial(s * s, [2 / 9, 2 / 7, 2 / 5, 2 / 3, 2])
 
 
 def cosine_and_sine(angle: Value) -> tuple[Value, Value]:
-    """For an angle within pi: Taylor series of a quarter of it, doubled twice."""
+    """Return both for an angle within pi, from Taylor series of a quarter of it, doubled twice."""
     x = angle * 0.25
     sine = x * polynomial(x * x, [1 / 362880, -1 / 5040, 1 / 120, -1 / 6, 1])
     cosine = polynomial(x * x, [1 / 40320, -1 / 720, 1 / 24, -1 / 2, 1])
@@ -86,7 +86,7 @@ def cosine_and_sine(angle: Value) -> tuple[Value, Value]:
 
 
 def gelu(value: Value) -> Value:
-    """x times the normal distribution at x, by formula 7.1.26 of Abramowitz and Stegun."""
+    """Return x times the normal CDF at x, by formula 7.1.26 of Abramowitz and Stegun."""
     t = 1.0 / (1.0 + abs(value) * (0.3275911 / math.sqrt(2)))
     series = polynomial(t, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592))
     tail = (

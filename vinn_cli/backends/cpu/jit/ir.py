@@ -54,7 +54,7 @@ def _comparison(sign: str) -> Any:
 
 
 class Value:
-    """A number or a vector. A single number beside a vector goes to every lane."""
+    """A number or a vector. A single number beside a vector is broadcast to every lane."""
 
     def __init__(self, code: Any) -> None:
         self.code = code
@@ -92,7 +92,7 @@ class Value:
         return self if self.width == width else self.shuffled([0] * width)
 
     def shuffled(self, lanes: Sequence[int], second: "Value | None" = None) -> "Value":
-        """The chosen lanes; those of `second` are numbered on from ours."""
+        """Return the chosen lanes. Those of `second` are numbered on from this value's."""
         builder, vector = current.get(), self.code
         if len(lanes) == 1:
             return Value(builder.extract_element(vector, WORD(lanes[0])))
@@ -104,7 +104,7 @@ class Value:
         return Value(builder.shuffle_vector(vector, other, mask))
 
     def call(self, name: str, *others: "Value") -> "Value":
-        """One of LLVM's lanewise intrinsics, such as sqrt."""
+        """Call one of LLVM's lanewise intrinsics, such as sqrt."""
         kind, operands = self.code.type, [value.code for value in (self, *others)]
         return Value(intrinsic(f"llvm.{name}.{_suffix(kind)}", kind, operands))
 
@@ -119,11 +119,11 @@ class Value:
         return self.cast(_kind(element, self.width))
 
     def cast(self, kind: Any) -> "Value":
-        """The same bits, as another type of the same size."""
+        """Return the same bits as another type of the same size."""
         return Value(current.get().bitcast(self.code, kind))
 
     def total(self) -> "Value":
-        """The sum of the lanes, whose number must be a power of two."""
+        """Return the sum of the lanes, whose number must be a power of two."""
         if self.width == 1:
             return self
         half = self.width // 2
@@ -207,13 +207,13 @@ class Floats:
         self.store(self.load(value.width) + value)
 
     def prefetch(self) -> None:
-        """Asks for its cache line. It is a hint, so any address is safe."""
+        """Ask for this address's cache line. It is a hint, so any address is safe."""
         for_reading, to_keep, as_data = WORD(0), WORD(3), WORD(1)
         intrinsic("llvm.prefetch.p0", ir.VoidType(), [self.code, for_reading, to_keep, as_data])
 
     @staticmethod
     def multiply_add(total: Value, left: Value, right: Value) -> Value:
-        """For elements of this kind."""
+        """Return total + left * right, for elements of this kind."""
         return total + left * right
 
 
@@ -230,7 +230,7 @@ def pointer_at(address: Value, kind: type[Floats]) -> Any:
 
 
 def local_floats(count: int) -> Floats:
-    """A small buffer on the kernel's stack, starting on a cache line."""
+    """Return a small buffer on the kernel's stack, starting on a cache line."""
     builder = current.get()
     with builder.goto_entry_block():
         buffer = builder.alloca(FLOAT, count)
@@ -258,7 +258,7 @@ class Variable:
 
 
 def repeat_while(condition: Any) -> Iterator[None]:
-    """The body of `for _ in repeat_while(lambda: ...)`."""
+    """Emit a while loop, written as `for _ in repeat_while(lambda: ...)`."""
     builder = current.get()
     test, body, after = (builder.append_basic_block() for _ in range(3))
     builder.branch(test)
@@ -271,7 +271,7 @@ def repeat_while(condition: Any) -> Iterator[None]:
 
 
 def loop(start: Number, stop: Number, step: Number = 1) -> Iterator[Number]:
-    """Like `range`, upwards. A loop that is known to run at most once is not written as one."""
+    """Emit a loop like a rising `range`. One known to run at most once is emitted inline."""
     if all(isinstance(n, int) for n in (start, stop, step)) and stop - start <= step:
         yield from range(start, stop, step)
         return
@@ -282,7 +282,7 @@ def loop(start: Number, stop: Number, step: Number = 1) -> Iterator[Number]:
 
 
 def pieces(count: int, size: int) -> Iterator[tuple[Number, int]]:
-    """Offsets and sizes: a loop over the whole pieces, and then the rest."""
+    """Yield offsets and sizes: a loop over the whole pieces, and then the rest."""
     whole = count - count % size
     for offset in loop(0, whole, size):
         yield offset, size
@@ -291,7 +291,7 @@ def pieces(count: int, size: int) -> Iterator[tuple[Number, int]]:
 
 
 def blocks(count: Number, size: int) -> Iterator[tuple[Number, Number]]:
-    """Like `pieces`, with one copy of the body, to which the size is unknown."""
+    """Yield offsets and sizes like `pieces`, but emit the body once, with a run-time size."""
     if isinstance(count, int):
         size = -(-count // -(-count // size))  # equal blocks
     for offset in loop(0, count, size):

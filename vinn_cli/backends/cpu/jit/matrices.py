@@ -1,4 +1,4 @@
-"""Products, transposes and copies, written into the kernel that uses them.
+"""Matrix products, transposes and copies, emitted inline in the kernel that uses them.
 
 A recurrence multiplies a handful of rows at a time, thousands of times an utterance. At that size
 a BLAS call spends longer on dispatch and packing than on arithmetic.
@@ -53,7 +53,7 @@ class Matrix(NamedTuple):
 
 
 def zeros(count: int, dtype: type = np.float32) -> np.ndarray:
-    """Starting on a cache line. Pages that are never touched cost no memory."""
+    """Return zeros that start on a cache line. Pages that are never touched cost no memory."""
     memory: np.ndarray = np.zeros(count + LINE, dtype)
     return memory[-memory.ctypes.data % (4 * LINE) // memory.itemsize :][:count]
 
@@ -63,12 +63,12 @@ def rounded_up(count: int, multiple: int) -> int:
 
 
 def _in_odd_lines(floats: int) -> int:
-    """A stride of an odd number of cache lines, as an even one crowds a few cache sets."""
+    """Return a stride of an odd number of cache lines, as an even one crowds a few cache sets."""
     return (-(-floats // LINE) | 1) * LINE
 
 
 def padded(columns: int) -> int:
-    """A row's stride."""
+    """Return the stride of a row with this many columns."""
     return rounded_up(columns, 8) if columns <= 56 else _in_odd_lines(columns)
 
 
@@ -98,7 +98,7 @@ def add_rows(matrix: Matrix, rows: Number, columns: int, sums: Floats) -> None:
 
 
 def _panels(columns: int, most_vectors: int) -> Iterator[tuple[Number, list[int]]]:
-    """Offsets, and the widths of their vectors. Equal panels beat wide ones and a sliver."""
+    """Yield each panel's offset and vector widths. Equal panels beat wide ones and a sliver."""
     lanes = compiler.target().lanes
     count = -(-columns // lanes)
     for offset, size in pieces(columns, lanes * -(-count // -(-count // most_vectors))):
@@ -114,7 +114,7 @@ def _tile(
     out: Sequence[Floats],
     add: Value | bool,
 ) -> None:
-    """A few rows by a few vectors, summed in registers."""
+    """Multiply a few rows by a few vectors, keeping the sums in registers."""
     cells = [(row, v) for v in range(len(widths)) for row in range(len(left))]
     if len(left) > len(widths):  # the shorter side's operands are the ones to hold in registers
         cells.sort()
@@ -144,7 +144,7 @@ def _tile(
 def multiply(
     shape: tuple[Number, Number, int], left: Matrix, right: Matrix, out: Matrix, add: Value | bool
 ) -> None:
-    """out (+)= left @ right, for shape (rows, depth, columns).
+    """Compute out (+)= left @ right, for shape (rows, depth, columns).
 
     Each sum is taken in the order of its terms, so a row's result does not depend on the others.
     """
@@ -189,7 +189,7 @@ def _multiply_by_panels(
 
 
 def _packed(panel: Matrix, depth: Number, widths: list[int], room: Floats) -> Matrix:
-    """A copy with its rows end to end, which spreads it over all the sets of the cache."""
+    """Copy a panel with its rows end to end, which spreads it over all the sets of the cache."""
     packed = Matrix(room, len(widths) * widths[0])
     for k in loop(0, depth):
         for v, width in enumerate(widths):
@@ -216,7 +216,7 @@ def add_products(
     out: Sequence[Floats],
     flip: Value,
 ) -> None:
-    """out += left @ right for a few rows anywhere in memory; `right` has this shape.
+    """Compute out += left @ right for a few rows anywhere in memory. `right` has this shape.
 
     A recurrence reads all its weights at each step, and they exceed the cache. Flipping the order
     of the terms at each step begins with the weights that were read last.
@@ -239,7 +239,7 @@ def _strip_height(rows: int) -> int:
 
 
 def _in_strips(source: Matrix, shape: tuple[int, int], target: Floats) -> Matrix:
-    """A copy in strips one vector wide, each of which a tile reads from end to end.
+    """Copy a matrix into strips one vector wide, each of which a tile reads from end to end.
 
     Its `at` holds only for the first column of a strip.
     """
@@ -252,7 +252,7 @@ def _in_strips(source: Matrix, shape: tuple[int, int], target: Floats) -> Matrix
 
 
 class Products:
-    """The three kinds that a recurrent layer needs, in float32. Shapes are those of `multiply`."""
+    """The three float32 products that a recurrent layer needs. Shapes are those of `multiply`."""
 
     def __init__(self, room: Floats) -> None:
         """Each product may overwrite the last one's copies in `room`."""
@@ -266,22 +266,22 @@ class Products:
     def multiply(
         self, shape: tuple[Number, int, int], left: Matrix, right: Matrix, out: Matrix, add: bool
     ) -> None:
-        """A row for each time, by the weights."""
+        """Multiply a matrix that has a row for each time by the weights."""
         multiply(shape, left, right, out, add)
 
     def add_over_time(
         self, shape: tuple[int, Number, int], left: Matrix, right: Matrix, out: Matrix
     ) -> None:
-        """out += left.T @ right, where both have a row for each time."""
+        """Compute out += left.T @ right, where both have a row for each time."""
         multiply(shape, left.transposed, right, out, add=True)
 
     def recurrence(self, weights: Matrix, shape: tuple[int, int]) -> Step:
-        """`add_products` with these weights. It serves until the next product."""
+        """Return `add_products` bound to these weights. It is valid until the next product."""
         return partial(add_products, _in_strips(weights, shape, self._room), shape)
 
 
 def transpose(source: Matrix, shape: tuple[int, int], target: Matrix) -> None:
-    """`source` has this shape."""
+    """Write the transpose of `source`, which has this shape, to `target`."""
     for row, height in pieces(shape[0], TILE):
         for column, width in pieces(shape[1], TILE):
             block = [source.at(row + r, column).load(width) for r in range(height)]
@@ -290,7 +290,7 @@ def transpose(source: Matrix, shape: tuple[int, int], target: Matrix) -> None:
 
 
 def transposed(block: list[Value]) -> list[Value]:
-    """Three rounds of interleaving, in the patterns that cost one instruction on x86."""
+    """Transpose a block by three rounds of interleaving, in patterns that x86 does at once."""
     height, width = len(block), block[0].width
     rows = [row.shuffled([min(lane, width - 1) for lane in range(8)]) for row in block]
     rows += [rows[0]] * (8 - height)

@@ -34,13 +34,13 @@ from vinn_cli.backends.cpu.jit.ir import (
 
 Phase = Sequence[Call]  # calls that do not depend on each other
 
-_NATIVE = ctypes.CFUNCTYPE(None, ctypes.c_void_p)  # releases the interpreter's lock
+_NATIVE = ctypes.CFUNCTYPE(None, ctypes.c_void_p)  # releases the GIL
 _IDLE_TURNS = 10_000
 # A program is a header, then a row for each call. Each has a cache line to itself.
 _ROW = 8
 _CALLS, _FINISHED = range(2)
 _KERNEL, _ARGUMENTS, _PHASE_END, _CLAIMED = range(4)
-# The board on which the helpers find it.
+# These are the fields of the board, a shared array in which helper threads find the program.
 _PROGRAM, _HELPING, _THREADS, _YIELD = range(4)
 
 _phase_seconds: dict[tuple[int, int, str], list[float]] = defaultdict(list)
@@ -51,7 +51,7 @@ def run(call: Call) -> None:
 
 
 class Program:
-    """Its results do not depend on which thread makes which call."""
+    """A sequence of phases. Its results do not depend on which thread makes which call."""
 
     def __init__(self, phases: Iterable[Phase], threads: int = 1) -> None:
         self._phases, self._is_timed = [phase for phase in phases if phase], bool(debugged_name())
@@ -75,7 +75,7 @@ class Program:
 
 
 def _run_timed(phases: list[Phase]) -> None:
-    """On this thread alone."""
+    """Run the phases on this thread alone, and record the time of each."""
     for number, phase in enumerate(phases, start=1):
         started = time.perf_counter()
         for call in phase:
@@ -125,7 +125,7 @@ def _read(place: Integers) -> Value:
 
 
 def _change(place: Integers, operation: str, operand: Value | int) -> Value:
-    """Atomically; returns what was there."""
+    """Change a value atomically, and return the old one."""
     return Value(current.get().atomic_rmw(operation, place.code, index(operand).code, "seq_cst"))
 
 
@@ -140,7 +140,7 @@ def _give_way(board: Integers) -> None:
 
 
 def _work(board: Integers, program: Integers, thread: Value) -> None:
-    """In each phase, this thread's own calls, whose data its cache holds, and then any left."""
+    """Run each phase: first this thread's calls, whose data its cache holds, then any left."""
     first, threads = Variable(0), board[_THREADS]
     for _ in repeat_while(lambda: first.value < program[_CALLS]):
         end = program[(first.value + 1) * _ROW + _PHASE_END]

@@ -1,1 +1,1 @@
-"""The CPU's kernels. Each is a faster copy of some plain code, which its docstring names."""
+"""The CPU's kernels. Each is a faster copy of part of the reference implementation."""

@@ -56,7 +56,11 @@ def room_needed(heads: Heads, span: int) -> int:
 def attend(
     heads: Heads, frames: Value, span: Value, projected: Floats, room: Floats, attended: Floats
 ) -> None:
-    """A row of `projected` is all queries, keys and values. Rows go on to a whole tile."""
+    """Compute the attention of every head.
+
+    A row of `projected` holds all the queries, keys and values. The rows are padded to a whole
+    tile.
+    """
     width, joined = heads.width, heads.number * heads.width
     keys, values = Pairs(room.code), Pairs((room + span * (width // 2)).code)
     rest = room + span * width
@@ -83,7 +87,7 @@ def _round_keys(keys: Matrix, frames: Value, head: _Head) -> None:
 
 
 def _round_values(values: Matrix, frames: Value, head: _Head) -> None:
-    """Each channel is a row of the right side, along time."""
+    """Quantise the values. Each channel is a row of the right operand, along time."""
     lanes = compiler.target().lanes
     for channel in loop(0, head.width, lanes):
         squares, column = Variable(constant(0.0, lanes)), channel % panel_width()
@@ -126,7 +130,7 @@ def _mix(scores: Matrix, head: _Head, attended: Matrix) -> None:
 
 
 def _exponentiate(scores: Floats, count: Value) -> tuple[Value, Value]:
-    """In place, less their greatest. Returns their sum, and that of their squares."""
+    """Exponentiate in place, less the greatest. Return the sum and the sum of squares."""
     width = panel_width()  # two vectors, so that neither waits for the last
     greatest = Variable(scores.load(width))
     for key in loop(width, count, width):

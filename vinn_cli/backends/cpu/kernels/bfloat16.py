@@ -1,4 +1,4 @@
-"""Products whose operands are rounded to bfloat16, and whose sums stay float32.
+"""Matrix products whose operands are rounded to bfloat16, and whose sums stay float32.
 
 One instruction multiplies two terms of each sum, so both operands are first copied with the two
 terms side by side, in the place of one float. `matrices` then treats them like any other matrix.
@@ -31,7 +31,7 @@ _ROWS_AHEAD = 4
 
 
 class _Bfloat(ir.Type):
-    """llvmlite has no name for LLVM's type."""
+    """LLVM's bfloat type, for which llvmlite has no name."""
 
     def _to_string(self) -> str:
         return "bfloat"
@@ -41,7 +41,7 @@ _HALVES = ir.VectorType(_Bfloat(), 2 * _LANES)
 
 
 def _widened(value: Value) -> Value:
-    """With zeros in the further lanes."""
+    """Pad a value to a whole vector with zeros."""
     zeros, lanes = constant(0.0, max(value.width, 2)), range(_LANES)
     if value.width == 1:
         return value.splat(2).shuffled([2 * (lane > 0) for lane in lanes], zeros)
@@ -80,7 +80,7 @@ def _pair_neighbours(source: Floats, count: int, target: Floats) -> None:
 
 
 def _pair_rows(source: Matrix, shape: tuple[Number, int], target: Floats) -> Matrix:
-    """An odd last row is paired with zeros."""
+    """Copy a matrix with its rows interleaved in pairs. An odd last row is paired with zeros."""
     rows, columns = shape
     paired = Matrix(target, padded(columns))
     in_turns = [lane // 2 + lane % 2 * _LANES for lane in range(2 * _LANES)]

@@ -1,4 +1,4 @@
-"""Each kind of cell, forward and backward, over `n` units that lie side by side.
+"""The forward and backward pass of each kind of cell, over `n` units that lie side by side.
 
 `gates` holds `n` values for each gate. Forward turns its net inputs into activations, and backward
 turns those into the net inputs' gradients, in place.
@@ -16,7 +16,7 @@ PEEPHOLES = 4
 
 
 class Point(NamedTuple):
-    """`earlier` and `lower` are the states that precede it in time and in frequency."""
+    """A point of a scan. `earlier` and `lower` are the states before it in time and frequency."""
 
     gates: Floats
     state: Floats
@@ -26,8 +26,11 @@ class Point(NamedTuple):
 
 
 class Gradients(NamedTuple):
-    """`earlier` and `lower` bring the two parts of this state's gradient, and take away those of
-    the preceding states."""
+    """The gradients at a point of a scan.
+
+    On entry, `earlier` and `lower` hold the two parts of this state's gradient. On exit, they hold
+    the gradients for the preceding states.
+    """
 
     output: Floats
     earlier: Floats
@@ -45,7 +48,7 @@ def _store(block: Floats, n: int, values: list[Value]) -> None:
 
 
 def forward(cell: str, n: int, point: Point, output: Floats) -> None:
-    """States first and outputs after: two short dependency chains overlap better than one long."""
+    """Compute the states, then the outputs: two short dependency chains overlap better than one."""
     if cell == "rnn":
         for u, width in vectors(n):
             activation = tanh((point.gates + u).load(width))

@@ -45,7 +45,7 @@ _NEGLIGIBLE = 1e-10
 
 
 def label_stride(most_labels: int) -> int:
-    """Capacity for a leading blank, and for vectors that overhang each end."""
+    """Return a row's length, with room for a leading blank and for overhanging vectors."""
     return rounded_up(most_labels + 1, LINE) + 2 * LINE
 
 
@@ -55,7 +55,7 @@ def scratch_size(most_frames: int, most_labels: int, classes: int) -> int:
 
 
 class _Wide(NamedTuple):
-    """factor * 2^exponent."""
+    """A number with a wide range: factor * 2^exponent."""
 
     factor: Value
     exponent: Value
@@ -117,7 +117,7 @@ class _Lattice(NamedTuple):
     saved: _States
 
     def run_block(self, block: Value, low: Number, high: Value) -> Value:
-        """The block's forward variables in these columns; returns its number of frames."""
+        """Compute the block's forward variables in these columns, and return its length."""
         lanes, count = compiler.target().lanes, at_most(self.frames - block * _BLOCK, _BLOCK)
         for k in loop(low, high, lanes):
             self.alphas.store(k, *self.saved.after(block).load(k, lanes))
@@ -171,7 +171,7 @@ def loss_and_gradient(
     d_logits: Floats,
     losses: Doubles,
 ) -> None:
-    """Every `parts`-th utterance. A row of `labels` is their number, a 0, and the labels."""
+    """Process every `parts`-th utterance. A row of `labels` holds their count, 0 and the labels."""
     with when(part == 0):
         for time in times.gaps():
             fill(d_logits + time * classes, classes)
@@ -198,7 +198,7 @@ def loss_alone(
     probabilities: Floats,
     loss: Doubles,
 ) -> None:
-    """Of one utterance."""
+    """Compute the loss of one utterance, without its gradient."""
     lattice = _lattice(classes, Matrix(logits, classes), frames, labels, stride, scratch)
     taint = _softmax(lattice, Matrix(probabilities, classes))
     loss[0] = _nats(_forward(lattice), taint)
@@ -231,7 +231,7 @@ def _nats(total: _Wide, taint: Value) -> Value:
 
 
 def _softmax(lattice: _Lattice, probabilities: Matrix) -> Value:
-    """The logits become log probabilities. Returns zero, or NaN if one of them is not finite."""
+    """Turn the logits into log probabilities. Return zero, or NaN if one is not finite."""
     taint, classes = Variable(constant(0.0)), lattice.classes
     for t in loop(0, lattice.frames):
         logits, out = lattice.log_p.at(t), probabilities.at(t)
@@ -251,7 +251,7 @@ def _softmax(lattice: _Lattice, probabilities: Matrix) -> Value:
 
 
 def _forward(lattice: _Lattice) -> _Wide:
-    """The probability of the labels."""
+    """Return the probability of the labels."""
     lanes, columns = compiler.target().lanes, lattice.labels + 1
     for k in loop(0, columns + lanes):
         repeats = lattice.symbols[k] == lattice.symbols[k - 1]

@@ -1,4 +1,4 @@
-"""What lies between recurrent layers: windows, the sum over frequency, and dense layers.
+"""The kernels between recurrent layers: windows, the sum over frequency, and dense layers.
 
 Each scan direction has a grid of its own, so that threads share no cache line. `grids` is a table
 of their addresses. A kernel that takes `part` and `parts` does that share of the times.
@@ -58,7 +58,7 @@ class Windows(NamedTuple):
     def places(
         self, share: tuple[Value, Value], table: Integers, joined: Floats
     ) -> Iterator[tuple[Floats, Floats]]:
-        """Each point's channels, apart and together. What lies above the grid stays zero."""
+        """Yield each point's address in its grid and in `joined`. The padding stays zero."""
         (length, height), n, grids = self.window, self.channels, _grids(table, self.directions)
         for time in loop(*share):
             for bottom, count in pieces(self.height, height):
@@ -100,7 +100,7 @@ class Collapse(NamedTuple):
 def collapse(
     sizes: Collapse, times: Times, part: Value, parts: Value, grids: Integers, summed: Floats
 ) -> None:
-    """The directions side by side, summed over frequency."""
+    """Put the directions side by side, summed over frequency."""
     n = sizes.channels
     for time in loop(*times.share(part, parts)):
         for d in loop(0, sizes.directions):
@@ -127,7 +127,7 @@ def spread(
 
 
 class Dense(NamedTuple):
-    """With `readers`, a tanh layer without a bias; with none, the linear output layer."""
+    """The sizes of a tanh layer without a bias or, with no `readers`, of the output layer."""
 
     inputs: int
     outputs: int
@@ -178,7 +178,7 @@ def dense_backward(
     d_nets: Floats,
     d_inputs: Floats,
 ) -> None:
-    """The output layer finds `d_nets` filled by the loss."""
+    """Compute the inputs' gradient. For the output layer, the loss has already filled `d_nets`."""
     first, rows = sizes.rows(times, part, parts)
     if sizes.readers:
         readers = _grids(d_outputs, sizes.readers)

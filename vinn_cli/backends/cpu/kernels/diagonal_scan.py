@@ -84,7 +84,10 @@ def _scratch(scan: Scan, memory: Floats) -> dict[str, Floats]:
 def calls(
     scan: Scan, most_times: int, direction: int, times: np.ndarray, *arrays: np.ndarray
 ) -> tuple[Call, Call]:
-    """Forward and backward, over the weights, inputs and outputs, and then their gradients."""
+    """Return the forward and backward calls.
+
+    `arrays` holds the weights, inputs and outputs, and then their gradients.
+    """
     size, fronts = _sizes(scan), most_times + scan.height
     scratch = zeros(LINE + sum(_scratch_sizes(scan).values()))
     sources = zeros(fronts * (size.sources + 1) * size.lanes + LINE)[LINE:]
@@ -98,7 +101,7 @@ def calls(
 def _diagonal(
     scan: Scan, grid: Floats, channels: int, front: Value, times: Times, direction: Value
 ) -> Matrix:
-    """A front's points in a grid, as [lane, channel]."""
+    """Return a front's points in a grid, as [lane, channel]."""
     onward, upward = signs(direction)
     time = select(onward > 0, front, times.total - 1 - front)
     point = time * scan.height + select(upward > 0, 0, scan.height - 1)
@@ -148,7 +151,7 @@ def _forward(
     sources = Matrix(all_sources, (size.sources + 1) * size.lanes)
     gates, states = Matrix(all_gates, scan.gates * size.lanes), Matrix(all_states, size.units)
     _pack(scan, weights, scratch)
-    # Against the scan's order, as that is the order of a front's lanes.
+    # `outside` runs against the scan's order, as that is the order of a front's lanes.
     for place in loop(0, times.total + 2 * size.lanes):
         outside[place] = 1.0
     for utterance in loop(0, times.utterances):
@@ -219,7 +222,7 @@ def _backward(
             transpose(points, (scan.height, scan.cells), Matrix(arriving.at(step), size.lanes))
         for step in loop(0, count):
             front, d_output = last - step, arriving.at(step)
-            # The processor does not foresee rows that are taken last to first.
+            # The hardware prefetcher does not predict rows that are read last to first.
             prefetch(gates.at(front - 1), gates.row_stride)
             prefetch(states.at(front - 1), states.row_stride)
             prefetch(sources.at(front), sources.row_stride)
@@ -252,7 +255,7 @@ def _backward(
 def _add_outer_products(
     scan: Scan, fronts: Value, d_nets: Matrix, sources: Matrix, sums: Floats
 ) -> None:
-    """Each weight's gradient stays a vector, whose lanes are summed once, at the end."""
+    """Add to the weights' gradients. Each stays a vector, whose lanes are summed at the end."""
     size, most = _sizes(scan), 5 if compiler.target().registers > 16 else 2
     for gate in loop(0, scan.gates, 5):
         for source, count in pieces(size.sources, most):

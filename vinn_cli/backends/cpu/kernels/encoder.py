@@ -1,4 +1,4 @@
-"""The twin of `features/whisper/encoder.py`'s layers, in the products of `int16_matmul.py`."""
+"""A compiled copy of the layers of `features/whisper/encoder.py`, using `int16_matmul.py`."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class _Form(NamedTuple):
 
 
 def serves(weights: Mapping[str, Tensor], heads: int) -> bool:
-    """Whether the sizes suit it, as those of all OpenAI's Whispers do, and it is the faster."""
+    """Return whether the kernel is faster here and suits the sizes. OpenAI's sizes all suit it."""
     target, (inner, width) = compiler.target(), weights["layers.0.fc1.weight"].shape
     is_faster = target == compiler.AVX2 or "+avx2" in target.features.split(",")
     in_panels = width // heads % panel_width() == inner % panel_width() == 0
@@ -69,7 +69,7 @@ class _Product:
         _multiply.address(self._form)  # compiled now, and not by two threads together
 
     def __call__(self, signal: np.ndarray, outputs: np.ndarray | None = None) -> np.ndarray:
-        """Of rows that make whole tiles."""
+        """Apply the layer to a signal whose rows make whole tiles."""
         if outputs is None:
             outputs = np.empty((len(signal), self._form.outputs), np.float32)
         room = np.empty(_BLOCK_ROWS * self._form.inputs // 2, np.int32)
@@ -78,7 +78,7 @@ class _Product:
 
 
 class CompiledEncoder:
-    """Any number of threads may call it at once."""
+    """Whisper's encoder in 16-bit integer products. Any number of threads may call it at once."""
 
     def __init__(self, weights: Mapping[str, Tensor], heads: int, layers: int) -> None:
         def pair(name: str) -> tuple[Tensor, Tensor]:

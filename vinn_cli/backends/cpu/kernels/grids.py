@@ -18,13 +18,13 @@ GROUP = 4  # utterances that a scan takes together, so that they share each load
 
 
 class Timeline:
-    """For Python to fill: the times in all, the utterances, then each one's start and length."""
+    """A table that Python fills: the total time, the utterance count, and each start and length."""
 
     def __init__(self, most_utterances: int) -> None:
         self.table = np.zeros(2 * (1 + most_utterances + GROUP), np.int64)
 
     def fill(self, times: int, starts: Sequence[int], lengths: Sequence[int]) -> None:
-        """The longest must come first. Empty utterances at the end complete the last group."""
+        """Fill the table, longest utterance first. Empty utterances complete the last group."""
         spans = [number for span in zip(starts, lengths, strict=True) for number in span]
         self.table[: 2 + len(spans) + 2 * GROUP] = [times, len(starts), *spans, *[times, 0] * GROUP]
 
@@ -52,7 +52,7 @@ class Times(Integers):
             yield from loop(select(following > 0, end, 0), self.start(following))
 
     def share(self, part: Value, parts: Value) -> tuple[Value, Value]:
-        """One thread's first time, and the one after its last."""
+        """Return one thread's first time, and the one after its last."""
         return self.total * part // parts, self.total * (part + 1) // parts
 
 
@@ -84,17 +84,17 @@ class Scan(NamedTuple):
         return self.gates * (self.inputs + self.fed_back + 1) + self.peepholes
 
     def parts(self, flat: Floats) -> list[Floats]:
-        """The input, recurrent, bias and peephole weights, in the order of the network's layout."""
+        """Return the input, recurrent, bias and peephole weights, in the order of the layout."""
         widths = [0, self.inputs, self.inputs + self.fed_back, self.inputs + self.fed_back + 1]
         return [flat + self.gates * width for width in widths]
 
 
 def grid(times: int, height: int, channels: int) -> np.ndarray:
-    """With a margin at each end, which a diagonal overhangs."""
+    """Allocate a grid with a margin at each end, which a diagonal overhangs."""
     margin = -(-height * height * channels // 16) * 16
     return zeros(times * height * channels + 2 * margin)[margin:]
 
 
 def signs(direction: Value) -> tuple[Value, Value]:
-    """Along time and along frequency: bit 0 of a direction reverses one, and bit 1 the other."""
+    """Return the signs along time and frequency, which bits 0 and 1 of a direction reverse."""
     return 1 - 2 * (direction & 1), 1 - (direction & 2)

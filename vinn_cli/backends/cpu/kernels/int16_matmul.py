@@ -1,4 +1,4 @@
-"""Products in 16-bit integers, of which x86 multiplies twice as many at once as of floats.
+"""Matrix products in 16-bit integers, of which x86 multiplies twice as many at once as floats.
 
 Each row of either side is scaled to one length and rounded. By Cauchy and Schwarz no sum can then
 overflow, and the error is a few ten-thousandths, whatever the outliers. The right side lies in
@@ -39,7 +39,7 @@ def panel_width() -> int:
 
 
 def summed(values: Iterator[Value]) -> Value:
-    """Of all lanes of the vectors that a loop gives."""
+    """Return the sum of all lanes of the vectors that a loop gives."""
     total = Variable(constant(0.0, compiler.target().lanes))
     for value in values:
         total.value += value
@@ -52,7 +52,7 @@ def vectors_of(row: Floats, count: Number) -> Iterator[Value]:
 
 
 def step_for(squares: Value) -> Value:
-    """What one step is worth in a row with this sum of squares. A NaN passes, and so shows."""
+    """Return the quantisation step of a row with this sum of squares. A NaN passes through."""
     return at_least(squares.call("sqrt") / LENGTH, 1e-20)
 
 
@@ -61,7 +61,7 @@ def whole(values: Value) -> Value:
 
 
 def round_row(row: Floats, count: Number, target: Pairs, squares: Value | None = None) -> Value:
-    """`count` is in whole vectors. Returns the step."""
+    """Quantise a row into `target`, and return the step. `count` must fill whole vectors."""
     lanes = compiler.target().lanes
     step = step_for(summed(x * x for x in vectors_of(row, count)) if squares is None else squares)
     factor = 1.0 / step
@@ -72,7 +72,7 @@ def round_row(row: Floats, count: Number, target: Pairs, squares: Value | None =
 
 
 def tile(depth: Number, rows: Pairs, panel: Pairs) -> Iterator[tuple[int, int, Value]]:
-    """A few rows of `depth` pairs by one panel: each row, its first column, and the sums."""
+    """Multiply a few rows of `depth` pairs by one panel. Yield each row, first column and sums."""
     lanes = compiler.target().lanes
     cells = [(row, column) for row in range(TILE_ROWS) for column in (0, lanes)]
     sums = {cell: Variable(constant(0, lanes, WORD)) for cell in cells}
@@ -86,7 +86,7 @@ def tile(depth: Number, rows: Pairs, panel: Pairs) -> Iterator[tuple[int, int, V
 
 
 def _paired_products(left: Value, right: Value) -> Value:
-    """The sum of two products in each lane. LLVM knows this pattern as one instruction."""
+    """Return the sum of two products in each lane. LLVM compiles this to one instruction."""
     count = 2 * left.width
     narrow, wide = ir.VectorType(_SHORT, count), ir.VectorType(WORD, count)
     first, second = (Value(current.get().sext(x.cast(narrow).code, wide)) for x in (left, right))

@@ -1,4 +1,4 @@
-"""The twin of a Laplace prior's refit to a delta posterior."""
+"""A faster copy of the refit of a Laplace prior to a delta posterior."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _WINDOW = 0.02  # of b, on each side of the last median
 def refitted(
     prior: LaplacePrior, weights: np.ndarray, centre: float, b: float
 ) -> tuple[float, float]:
-    """From the last fit, the next."""
+    """Return the prior's next centre and scale, starting from the last ones."""
     if prior.adapts_mean and len(weights):
         centre = median(weights, centre - _WINDOW * b, centre + _WINDOW * b)
     if prior.adapts_width and len(weights):
@@ -19,7 +19,7 @@ def refitted(
 
 
 def median(values: np.ndarray, low: float, high: float) -> float:
-    """The lower one. An update hardly moves it, so the values between these two usually hold it."""
+    """Return the lower median. An update hardly moves it, so it is usually within low to high."""
     middle, is_below = (len(values) - 1) // 2, values < low
     near = values.compress((values <= high) ^ is_below)
     place = middle - int(np.count_nonzero(is_below))

@@ -1,4 +1,4 @@
-"""The compiled twin of `variational.noise`."""
+"""A compiled copy of `variational.noise`."""
 
 import math
 
@@ -36,7 +36,7 @@ def _normal_pairs(_: None, key: Integers, count: Value, cosines: Floats, sines: 
 
 
 def fill_normal(key: Integers, first: Number, count: Value, cosines: Floats, sines: Floats) -> None:
-    """From the counter `first` on. It may write up to two cache lines more than `count`."""
+    """Generate normal pairs from counter `first` on. It may overrun `count` by two cache lines."""
     lanes = 2 * compiler.target().lanes  # each round waits for the last, so two vectors take turns
     for done in loop(0, count, lanes):
         counters = constant(list(range(lanes)), lanes, WORD) + index(first + done).converted(WORD)

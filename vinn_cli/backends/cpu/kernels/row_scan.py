@@ -30,11 +30,14 @@ from vinn_cli.backends.cpu.kernels.grids import GROUP, Scan, Times, signs
 def calls(
     scan: Scan, most_times: int, direction: int, times: np.ndarray, *arrays: np.ndarray
 ) -> tuple[Call, Call]:
-    """Forward and backward, over the weights, inputs and outputs, and then their gradients."""
+    """Return the forward and backward calls.
+
+    `arrays` holds the weights, inputs and outputs, and then their gradients.
+    """
     stride = padded(scan.gates)
     packed = zeros((scan.inputs + scan.fed_back) * stride)
     gates = zeros(scan.height * most_times * stride)
-    # One more frequency than there is: zeros, below the first.
+    # There is one extra frequency, of zeros, below the first.
     states = zeros((scan.height + 1) * most_times * _state_stride(scan))
     d_states = zeros((GROUP + most_times) * _state_stride(scan))
     room = zeros(_products(scan).room_needed(scan.gates, scan.inputs, scan.cells))
@@ -81,7 +84,7 @@ def _row(
 def _steps(
     times: Times, first: Value, onward: Value, backward: bool
 ) -> Iterator[tuple[list[Value], Value]]:
-    """The time of each utterance of a group that is still running, and whether the step is odd."""
+    """Yield the time of each of a group's unfinished utterances, and whether the step is odd."""
     lengths: list[Any] = [*(times.length(first + u) for u in range(GROUP)), 0]
     origins = [times.start(first + u) + select(onward > 0, 0, lengths[u] - 1) for u in range(GROUP)]
     for running in range(1, GROUP + 1) if backward else range(GROUP, 0, -1):
@@ -92,7 +95,7 @@ def _steps(
 
 
 def _each(values: list[Value]) -> Iterator[tuple[Value, Value]]:
-    """Like `enumerate`, with one copy of the body."""
+    """Iterate like `enumerate`, but emit the body once."""
     for u in loop(0, len(values)):
         chosen = values[0]
         for other, value in enumerate(values[1:], start=1):

@@ -1,4 +1,4 @@
-"""The twin of an update of `variational/spike_slab.py`, whose docstring gives the symbols.
+"""A compiled copy of the update of `variational/spike_slab.py`, which defines the symbols.
 
 A row of `runs` is a first weight, a first group, and how many of each follow in step. Each call
 has whole groups, so no sum depends on the number of threads.
@@ -60,7 +60,7 @@ class Arrays(NamedTuple, Generic[Item]):
     along_mean: Item  # the sums of the gradient times m, times the noise, and times itself
     along_noise: Item
     along_itself: Item
-    pull: Item  # the gradient by m is scale * the weights' gradient + pull * m
+    pull: Item  # the gradient for m is scale * the weights' gradient + pull * m
     by_log_sigma: Item
     squares: Item  # its share of the whole gradient's squared norm
     prior: Item  # logit f, and l^2
@@ -94,7 +94,7 @@ def _groups(first: Value, end: Value) -> Iterator[Place]:
 
 
 def _weights(count: Value, runs: Integers) -> Iterator[tuple[Place, Place]]:
-    """Each vector of weights, with their groups."""
+    """Yield each vector of weights, with their groups."""
     for run in loop(0, count):
         first, group, length = (runs[3 * run + column] for column in range(3))
         for offset, mask in vectors_from(first, length):
@@ -128,7 +128,7 @@ def gradients(
     addresses: Integers,
     values: Floats,
 ) -> None:
-    """`first` and `end` are of groups, and `count` of runs."""
+    """Compute the groups' gradients. `first` and `end` index groups, and `count` counts runs."""
     arrays, numbers = unpack(Arrays, addresses, values)
     sums = arrays.along_mean, arrays.along_noise, arrays.along_itself
     for at in _groups(first, end):
@@ -150,13 +150,13 @@ def gradients(
 
 
 def _group_gradients(arrays: Arrays, share: Value, at: Place) -> tuple[Value, Value]:
-    """The `pull`, and the gradient by log sigma: of the data's loss, and `share` of the KL."""
+    """Return the `pull` and the gradient for log sigma, of the loss plus `share` of the KL."""
     variance, widening, c, narrowing, log_odds, slab, both = _group(arrays, at)
     size, norm, precision = at.load(arrays.size), at.load(arrays.norm), arrays.prior[1]
     of_means = at.load(arrays.along_mean) / c
     of_noise = at.load(arrays.along_noise) * (variance / c).call("sqrt")
     slabs_kl = 0.5 * (size * (narrowing - 1.0 / c) + precision * norm / (c * c))
-    # The gate has its probability's gradient.
+    # The sampled gate takes the gradient of its probability (a straight-through estimator).
     by_log_odds = both * (share * (log_odds - slabs_kl) - of_means - of_noise)
     pull = share * slab * precision / (c * c) - by_log_odds / (variance * c)
     through_odds = by_log_odds * (norm * (c + widening) / (variance * c) - size) / c
@@ -204,7 +204,7 @@ def step(
 def new_noise(
     _: None, first: Value, end: Value, pairs: Value, key: Integers, room: Floats, noise: Floats
 ) -> None:
-    """Of these pairs. `noise` has the first of each of all `pairs`, and then the second."""
+    """Generate pairs `first` to `end`. `noise` holds every pair's first half, then the second."""
     halves = room, room + NOISE_ROOM // 2
     for start in loop(first, end, STRETCH):
         count = at_most(end - start, STRETCH)

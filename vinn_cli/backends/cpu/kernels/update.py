@@ -1,5 +1,7 @@
-"""The twin of an update's work on the weights: the gradients of the cost, the guards, the
-optimiser's step, the sums that refit the prior, and the next draw.
+"""A compiled copy of an update's work on the weights.
+
+It computes the cost's gradients, the guards, the optimiser's step, the sums that refit the prior,
+and the next draw.
 
 Box-Muller gives its numbers in pairs, for a weight in each half of the vector. So a row of
 `stretches` has a stretch in each half: its first weight, its length and its prior.
@@ -60,7 +62,7 @@ class Rule(NamedTuple):
 
 
 class Numbers(NamedTuple, Generic[Item]):
-    """A limit that is lifted is infinite."""
+    """The scalars of one step. A limit that does not apply is infinite."""
 
     complexity_share: Item
     max_weight_gradient: Item
@@ -79,7 +81,7 @@ class Numbers(NamedTuple, Generic[Item]):
 
 
 class Arrays(NamedTuple, Generic[Item]):
-    """A kernel gets them as a table of addresses."""
+    """The arrays of a step, which a kernel gets as a table of addresses."""
 
     weights: Item
     gradient: Item
@@ -103,7 +105,7 @@ class Place:
     mask: Value | None
 
     def load(self, array: Floats) -> Value:
-        # The processor cannot foresee so many short stretches.
+        # The hardware prefetcher cannot follow so many short stretches.
         (array + (self.offset + STRETCH)).prefetch()
         return (array + self.offset).load(compiler.target().lanes, self.mask)
 
@@ -119,7 +121,7 @@ class _Place(Place):
     width: Value
 
     def counted(self, rule: Rule, arrays: Arrays, value: Value) -> Value:
-        """Zero for a weight that is pruned, or past the end."""
+        """Return the value, or zero for a weight that is pruned or past the end."""
         if rule.pruned:
             return select(self.load(arrays.kept) > 0.0, value, 0.0)
         return value if self.mask is None else select(self.mask, value, 0.0)
@@ -131,7 +133,7 @@ def unpack(kind: type[_Table], addresses: Integers, values: Floats) -> tuple[_Ta
 
 
 def vectors_from(start: Value, count: Value) -> Iterator[tuple[Value, Value | None]]:
-    """Offsets and masks. The body is written twice: for whole vectors, and for the rest."""
+    """Yield offsets and masks. The body is emitted twice: for whole vectors, and for the rest."""
     lanes = compiler.target().lanes
     rest = count % lanes
     for offset in loop(start, start + count - rest, lanes):
@@ -236,7 +238,10 @@ def step(
     noise: Floats,
     sums: Doubles,
 ) -> None:
-    """`sums` gets two for each half of a stretch: of w - centre, and of its expected square."""
+    """Step the posterior, and sample the next weights.
+
+    For each half of a stretch, `sums` gets the sum of w - centre and that of its expected square.
+    """
     arrays, numbers = unpack(Arrays, addresses, values)
     shrink = constant(1.0)
     if rule.limits_norm:
@@ -270,7 +275,7 @@ def step(
 def _move(
     rule: Rule, arrays: Arrays, numbers: Numbers, at: _Place, shrink: Value
 ) -> tuple[Value, Value | None]:
-    """Returns the new mean and sigma."""
+    """Step one vector of weights, and return the new mean and sigma."""
     by_mean, *by_spread = (g * shrink for g in _gradients(rule, arrays, numbers, at))
     if rule.optimizer == "ivon":
         return _move_by_ivon(rule, arrays, numbers, at, by_mean, *by_spread)
@@ -309,7 +314,7 @@ def _move_by_ivon(
 def drop(
     _: None, runs: Value, table: Integers, gates: Floats, kept: Floats, weights: Floats
 ) -> None:
-    """A row of `table` is a first weight, a first gate, and how many of each follow in step."""
+    """Apply dropout. A row of `table` holds a run's first weight, first gate and length."""
     lanes = compiler.target().lanes
     for run in loop(0, runs):
         first, gate, count = (table[3 * run + column] for column in range(3))
@@ -331,8 +336,9 @@ def refit_gauss(
     totals: Doubles,
     fitted: Floats,
 ) -> None:
-    """`adapts`: whether the mean does, and the variance, and down to what.
+    """Refit each Gaussian prior from the sums that `step` left.
 
+    `adapts` says whether the mean adapts, whether the variance does, and the least variance.
     `members` counts each prior's weights.
     """
     for place in loop(0, 2 * priors):
