@@ -1,11 +1,11 @@
-"""Times and scores for phones that are known."""
+"""Forced alignment of a known transcription, with times and scores for its phones and words."""
 
 import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vinn_cli.alignment.forced_alignment import fit_of, forced, shares_among
+from vinn_cli.alignment.forced_alignment import fit_of, forced, option_probabilities
 from vinn_cli.alignment.timing import times_from_spikes
 from vinn_cli.alignment.transcript import Transcript
 from vinn_cli.audio.formats.audio_file import BadAudio
@@ -16,23 +16,43 @@ from vinn_cli.phones import ipa
 
 
 class AlignedPhone(NamedTuple):
+    """One phone of a forced alignment.
+
+    Args:
+        phone: The phone, as the transcription spells it.
+        start: Its start, in seconds.
+        end: Its end, in seconds.
+        score: Its probability against the competing phones and a deletion, from 0 to 1.
+        rival: The likeliest other phone, if there is one.
+    """
+
     phone: str
-    start: float  # in seconds
+    start: float
     end: float
-    score: float  # from 0 to 1
-    rival: str | None  # the likeliest other phone
+    score: float
+    rival: str | None
 
 
 class AlignedWord(NamedTuple):
+    """One word of a forced alignment, with its start and end in seconds."""
+
     word: str
     start: float
     end: float
 
 
 class Alignment(NamedTuple):
+    """The result of a forced alignment.
+
+    Args:
+        phones: The transcription's phones, in order.
+        words: Its words. The list is empty if single phones were given.
+        misfits: The intervals in which the transcription does not fit the audio.
+    """
+
     phones: list[AlignedPhone]
     words: list[AlignedWord]
-    misfits: list[Interval]  # where the transcription does not fit the audio
+    misfits: list[Interval]
 
     def later_by(self, seconds: float) -> "Alignment":
         def moved(items: list[Any]) -> list[Any]:
@@ -61,7 +81,7 @@ def align(outputs: RecordingOutputs, transcript: Transcript) -> Alignment:
     log_probs, frame_times = _frames(outputs, sum(map(len, said)))
     classes = {phone: alphabet.index(own) + 1 for phone, own in transcript.phones.items()}
     spans, misfits = forced([classes[phone] for phone in itertools.chain(*said)], log_probs)
-    if (likeliest := _likeliest_said(transcript, classes, spans, log_probs)) != said:
+    if (likeliest := _likeliest_pronunciations(transcript, classes, spans, log_probs)) != said:
         said = likeliest
         spans, misfits = forced([classes[phone] for phone in itertools.chain(*said)], log_probs)
     given = list(itertools.chain(*said))
@@ -89,12 +109,12 @@ def align(outputs: RecordingOutputs, transcript: Transcript) -> Alignment:
 
 
 def _frames(outputs: RecordingOutputs, phones: int) -> tuple[np.ndarray, np.ndarray]:
-    """The log probabilities of those in speech, and each one's start and end."""
+    """Return the log probabilities of the frames of speech, and each frame's start and end."""
     stretches = [(averaged(normalised(logits)), edges) for logits, edges in outputs.stretches()]
     if sum(len(log_probs) for log_probs, _ in stretches) >= phones:
         times = [np.c_[edges[:-1], edges[1:]] for _, edges in stretches]
         return np.concatenate([log_probs for log_probs, _ in stretches]), np.concatenate(times)
-    if outputs.take_all_as_speech():  # the detector has missed it
+    if outputs.take_all_as_speech():  # voice activity detection may have missed the speech
         return _frames(outputs, phones)
     seconds = outputs.survey.seconds
     raise BadAudio(outputs.name, f"{phones} phones do not fit in its {seconds:.2f} seconds")
@@ -105,16 +125,16 @@ def _places(said: list[tuple[str, ...]]) -> list[slice]:
     return [slice(first, last) for first, last in itertools.pairwise(ends)]
 
 
-def _likeliest_said(
+def _likeliest_pronunciations(
     transcript: Transcript, classes: dict[str, int], spans: np.ndarray, log_probs: np.ndarray
 ) -> list[tuple[str, ...]]:
-    """Of each word's pronunciations. `spans` are those of the first ones."""
+    """Return each word's likeliest pronunciation. `spans` align the first pronunciations."""
     said = [word.pronunciations[0] for word in transcript.words]
     labels = [classes[phone] for phone in itertools.chain(*said)]
     for number, (word, place) in enumerate(zip(transcript.words, _places(said), strict=True)):
         if len(word.pronunciations) > 1:
             options = [[classes[phone] for phone in phones] for phones in word.pronunciations]
-            shares = shares_among(options, place, labels, spans, log_probs)
+            shares = option_probabilities(options, place, labels, spans, log_probs)
             said[number] = word.pronunciations[shares.argmax()]
     return said
 

@@ -1,4 +1,4 @@
-"""From the spikes of CTC, which lie somewhere near their phones, to each phone's start and end."""
+"""Estimating each phone's start and end from its CTC spike, which lies only somewhere near it."""
 
 import bisect
 import itertools
@@ -13,11 +13,12 @@ from vinn_cli.inference.windows import Window
 from vinn_cli.phones import ipa
 from vinn_cli.phones.cmudict import PHONES
 
-# In seconds, and chosen on minilibri's validation speakers (recipes/alignment/tune.py).
+# These were chosen to agree with pocketsphinx's times (docs/recogniser/phonetics.md). The first two
+# are in seconds.
 _LEAST_PAUSE = 0.06
-_SPREAD = 0.045  # of a boundary around its guess; a wider gap between spikes adds to it
+_SPREAD = 0.045  # a boundary's standard deviation; a wide gap between spikes adds to it
 _SPREAD_OF_A_GAP = 0.25
-_TRUST = 1.0  # in the network of edges, against the spikes
+_EDGE_WEIGHT = 1.0  # the weight of the edge network, against that of the spikes
 
 _REACH = 0.5  # the most by which a phone outlasts its spike
 _USUAL_REACH = 0.08
@@ -29,7 +30,7 @@ _PHONES_AT_ONCE, _CONTEXT = 200, 3
 
 class Spikes(NamedTuple):
     times: np.ndarray  # [phones, 2]
-    kinds: np.ndarray  # each phone's, for the network of edges
+    kinds: np.ndarray  # each phone's class in the edge network
     may_follow_pause: np.ndarray
 
 
@@ -48,24 +49,26 @@ def kinds_of(alphabet: Sequence[str]) -> dict[str, int]:
 def phone_times(
     spikes: Spikes, speech: Sequence[Interval], read: Callable[[Interval], Window]
 ) -> np.ndarray:
-    """[phones, 2], in whole milliseconds. No phone leaves its stretch of speech."""
+    """Return [phones, 2], rounded to milliseconds. No phone leaves its segment of speech."""
     times = np.zeros((len(spikes.times), 2))
     for run, bounds in _runs(spikes.times, speech):
         for first in range(run.start, run.stop, _PHONES_AT_ONCE):
             own = slice(first, min(first + _PHONES_AT_ONCE, run.stop))
-            heard = slice(max(run.start, own.start - _CONTEXT), min(run.stop, own.stop + _CONTEXT))
-            part = Spikes(*(values[heard] for values in spikes))
+            with_context = slice(
+                max(run.start, own.start - _CONTEXT), min(run.stop, own.stop + _CONTEXT)
+            )
+            part = Spikes(*(values[with_context] for values in spikes))
             start = max(bounds.start, part.times[0, 0] - _REACH)
             window = read(Interval(start, min(bounds.end, part.times[-1, 1] + _REACH)))
             placed = _placed(part._replace(times=part.times - window.start), window) + window.start
-            times[own] = placed[own.start - heard.start : own.stop - heard.start]
+            times[own] = placed[own.start - with_context.start : own.stop - with_context.start]
             if first > run.start and times[first - 1, 1] > times[first, 0] - STEP_SECONDS:
                 times[first - 1, 1] = times[first, 0]  # both windows have placed this boundary
     return _in_order(times, speech[-1].end) if len(times) else times
 
 
 def _runs(times: np.ndarray, speech: Sequence[Interval]) -> Iterator[tuple[slice, Interval]]:
-    """Phones that are near each other, with their stretch of speech."""
+    """Yield each run of phones that are near each other, with its segment of speech."""
     starts = [interval.start for interval in speech]
     stretches = [max(0, bisect.bisect_right(starts, time) - 1) for time in times.mean(axis=1)]
     is_apart = (np.diff(stretches) != 0) | (times[1:, 0] - times[:-1, 1] > 2 * _REACH)
@@ -83,7 +86,7 @@ def _placed(spikes: Spikes, window: Window) -> np.ndarray:
 
 
 def _guesses(spikes: Spikes, pause_odds: np.ndarray) -> Iterator[_Guess]:
-    """One boundary between two phones, or two if a pause lies there."""
+    """Yield a first estimate of each boundary: one between two phones, or two around a pause."""
     ends = [0.0, *spikes.times[:, 1]]
     starts = [*spikes.times[:, 0], (len(pause_odds) - 1) * STEP_SECONDS]
     neighbours = itertools.pairwise([PAUSE, *spikes.kinds, PAUSE])
@@ -106,7 +109,7 @@ def _guesses(spikes: Spikes, pause_odds: np.ndarray) -> Iterator[_Guess]:
 
 
 def _pause_between(start: float, end: float, odds: np.ndarray) -> Interval | None:
-    """The steps whose odds of a pause have the greatest sum."""
+    """Return the interval whose log odds of a pause have the greatest sum, if that is positive."""
     first, last = max(0, round(start / STEP_SECONDS)), round(end / STEP_SECONDS)
     sums = np.r_[0, odds[first:last].cumsum()]
     stop = int((sums - np.minimum.accumulate(sums)).argmax())
@@ -115,13 +118,13 @@ def _pause_between(start: float, end: float, odds: np.ndarray) -> Interval | Non
 
 
 def _likeliest(guesses: list[_Guess], edges: Edges) -> np.ndarray:
-    """Each boundary's median time, given its guess, the sound, and that they come in order."""
+    """Return each boundary's posterior median, given its guess, the audio and their order."""
     time, spread, before, after = (
         np.array(values)[:, None] for values in zip(*guesses, strict=True)
     )
     steps = np.round(time / STEP_SECONDS).astype(int) + _OFFSETS
     inside = steps.clip(0, len(edges.pause) - 1)
-    odds = _TRUST * (edges.ends[inside, before] + edges.starts[inside, after])
+    odds = _EDGE_WEIGHT * (edges.ends[inside, before] + edges.starts[inside, after])
     odds = odds - 0.5 * np.square((steps * STEP_SECONDS - time) / spread)
     weights = np.exp(odds - odds.max(axis=1, keepdims=True)) * (steps == inside) + 1e-30
     earlier = _room_before(steps, weights)
@@ -132,7 +135,7 @@ def _likeliest(guesses: list[_Guess], edges: Edges) -> np.ndarray:
 
 
 def _room_before(steps: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each boundary and step, the probability that the one before it has come by then."""
+    """Return, for each boundary and step, the probability that the previous one has passed."""
     room = np.ones_like(weights)
     for number in range(1, len(steps)):
         sums = (weights[number - 1] * room[number - 1]).cumsum()
@@ -142,7 +145,7 @@ def _room_before(steps: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _in_order(times: np.ndarray, seconds: float) -> np.ndarray:
-    """Each phone lasts a little, and none overlaps the next or the recording's end."""
+    """Adjust the times so that no phone is empty, overlaps the next or passes the end."""
     least = np.arange(1, times.size + 1) // 2 * round(1000 * _SHORTEST)
     slack = np.maximum.accumulate(np.round(1000 * times.ravel()) - least)
     return (slack.clip(0, max(0, int(1000 * seconds) - least[-1])) + least).reshape(-1, 2) / 1000

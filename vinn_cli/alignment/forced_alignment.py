@@ -1,4 +1,4 @@
-"""Where known labels lie among any number of frames, and how well they fit there."""
+"""CTC forced alignment for recordings of any length, and scores of how well the labels fit."""
 
 import bisect
 import itertools
@@ -11,7 +11,7 @@ from rapidfuzz.distance import Levenshtein
 
 from vinn_cli.decoding.label_spans import best_path_spans, spans_of
 
-_SURE_MATCH = 8  # so many labels in a row are not decoded rightly by chance
+_SURE_MATCH = 8  # this many labels in a row do not match by chance
 _MOST_CELLS = 2_000_000  # frames times labels, in one exact search
 _FEW_FRAMES = 250
 _RIVALS = 12
@@ -20,7 +20,7 @@ _POOR_SHARE, _LEAST_POOR_STRETCH, _MATCH_THAT_ENDS_IT = 0.3, 20, 3
 
 
 class _Match(NamedTuple):
-    """Labels that were given, and that the best path has too."""
+    """A run of given labels that the best path has too."""
 
     given: int  # the first one's place
     decoded: int
@@ -33,13 +33,16 @@ class Forced(NamedTuple):
 
 
 def forced(labels: Sequence[int], log_probs: np.ndarray) -> Forced:
-    """The search is cut where the best path agrees with the labels, so its cost stays linear."""
+    """Align the labels with the frames, and find the stretches that do not fit.
+
+    The search is cut where the best path agrees with the labels, so its cost stays linear.
+    """
     decoded, decoded_spans = best_path_spans(log_probs)
     blocks = Levenshtein.opcodes(list(labels), decoded.tolist()).as_matching_blocks()
     matches = [_Match(block.a, block.b, block.size) for block in blocks if block.size]
     cuts = [(0, 0), (len(labels), len(log_probs))]
-    for given, heard, size in sorted(matches, key=lambda match: -match.size):
-        cut = given + size // 2, int(decoded_spans[heard + size // 2, 0])
+    for given, found, size in sorted(matches, key=lambda match: -match.size):
+        cut = given + size // 2, int(decoded_spans[found + size // 2, 0])
         place = bisect.bisect(cuts, cut)
         count, frames = np.subtract(cuts[place], cuts[place - 1])
         is_useful = (size >= _SURE_MATCH and frames > _FEW_FRAMES) or count * frames > _MOST_CELLS
@@ -85,14 +88,14 @@ def _misfits(
     return found
 
 
-def shares_among(
+def option_probabilities(
     options: Sequence[Sequence[int]],
     place: slice,
     labels: Sequence[int],
     spans: np.ndarray,
     log_probs: np.ndarray,
 ) -> np.ndarray:
-    """How likely each option is, in that place among the labels. Its neighbours may move."""
+    """Return each option's probability in that place among the labels. Its neighbours may move."""
     before, after = (
         labels[max(0, place.start - 1) : place.start],
         labels[place.stop : place.stop + 1],
@@ -112,7 +115,7 @@ def shares_among(
 
 
 def _room_of(place: slice, spans: np.ndarray, frames: int) -> slice:
-    """The frames between the neighbours' neighbours."""
+    """Return the frames between the labels that lie two places before and two places after."""
     first = spans[place.start - 2, 1] if place.start >= 2 else 0
     return slice(first, spans[place.stop + 1, 0] if place.stop + 1 < len(spans) else frames)
 
@@ -120,11 +123,11 @@ def _room_of(place: slice, spans: np.ndarray, frames: int) -> slice:
 def fit_of(
     place: int, labels: Sequence[int], spans: np.ndarray, log_probs: np.ndarray
 ) -> tuple[float, int | None]:
-    """The label's probability against any other, or none; and the likeliest other."""
+    """Return a label's probability against its rivals and a deletion, and the likeliest rival."""
     own = slice(place, place + 1)
     peaks = log_probs[_room_of(own, spans, len(log_probs))].max(axis=0, initial=-np.inf)
     ranked = np.argsort(-peaks, kind="stable")[: _RIVALS + 2].tolist()
     rivals = [label for label in ranked if label not in (0, labels[place])]
     options = [[labels[place]], [], *([rival] for rival in rivals)]
-    shares = shares_among(options, own, labels, spans, log_probs)
+    shares = option_probabilities(options, own, labels, spans, log_probs)
     return float(shares[0]), rivals[shares[2:].argmax()] if rivals else None

@@ -1,4 +1,4 @@
-"""What there is to align in a recording: typed, in a file beside it, or in a corpus."""
+"""Finding the text to align: on the command line, in a file beside a recording, or in a corpus."""
 
 import os
 from collections import defaultdict
@@ -23,7 +23,7 @@ _TEXT_SUFFIXES = (".txt", ".lab")
 class Passage(NamedTuple):
     source: Source
     text: str
-    kind: Kind | None = None  # None where the text itself must tell
+    kind: Kind | None = None  # None if it must be inferred from the text
     speaker: str = ""
     is_a_guess: bool = False  # a model transcribed it, and nobody has checked that
 
@@ -43,7 +43,10 @@ class Neighbours:
 
 
 def passages_beside(source: Source, tier: str | None, neighbours: Neighbours) -> list[Passage]:
-    """From a text file, or else from a TextGrid or ELAN file, which a `tier` insists on."""
+    """Return the passages in the text file, or else the annotation file, beside a recording.
+
+    With a `tier`, only a TextGrid or an ELAN file is read.
+    """
     seconds, files = duration(source), neighbours.of(source.path)
     texts = [file for file in files if file.suffix.lower() in _TEXT_SUFFIXES and not tier]
     candidates = texts or list(filter(is_annotation, files))
@@ -73,14 +76,21 @@ def passages_beside(source: Source, tier: str | None, neighbours: Neighbours) ->
 
 
 def passages_of_corpus(data: DataConfig) -> tuple[dict[str, list[Passage]], list[str]]:
-    """By recording, with the corpus's problems. Words stay words, so that they get a tier."""
+    """Return each recording's passages, and the corpus's problems.
+
+    Words stay words, so that they get a tier.
+    """
     try:
         corpus = read_corpus(data)
-    except WordsWithoutPhones:  # to spell them is the way to keep them all
+    except WordsWithoutPhones:  # reading them as characters keeps every word
         corpus = read_corpus(data.model_copy(update={"units": "characters"}))
     is_ipa, by_recording = getattr(data, "units", None) == "ipa", defaultdict(list)
     for one in sorted(corpus.utterances, key=lambda one: (one.path, one.source.start)):
-        kind: Kind | None = "phones" if is_ipa else "words" if one.words else None
+        kind: Kind | None = None
+        if is_ipa:
+            kind = "phones"
+        elif one.words:
+            kind = "words"
         passage = Passage(one.source, " ".join(one.words or one.phones), kind, one.speaker)
         by_recording[str(one.path)].append(passage)
     lacking = [
@@ -91,7 +101,10 @@ def passages_of_corpus(data: DataConfig) -> tuple[dict[str, list[Passage]], list
 
 
 def below_their_folder(names: list[str], data: DataConfig) -> dict[str, Path]:
-    """Below the corpus's own folder, so that a file can be written beside each recording."""
+    """Return each recording's path relative to the corpus's folder, or else their common one.
+
+    A file can then be written beside each recording.
+    """
     folders = [Path(name).parent.resolve() for name in names]
     own = getattr(data, "root", None) or getattr(data, "path", None)
     own = own and (own if own.is_dir() else own.parent)

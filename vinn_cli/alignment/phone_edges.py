@@ -1,7 +1,7 @@
-"""A small network that hears where a phone ends or begins, and where there is a pause.
+"""The edge network, a small CNN that detects where phones start and end, and where pauses are.
 
-CTC says only near which frame a phone lies. This places its edges, for any model. It has learnt
-from pocketsphinx's times for minilibri (recipes/alignment/train.py).
+CTC says only near which frame a phone lies. This network places its edges, for any model. It was
+trained on pocketsphinx's times for minilibri, by recipes/assets/phone_edges.py.
 """
 
 import functools
@@ -26,7 +26,7 @@ _RANGE_BELS = 7  # below the loudest band
 
 
 class Edges(NamedTuple):
-    """Log odds, for each step."""
+    """The edge network's log odds, for each step."""
 
     ends: np.ndarray  # [steps, kinds]: that such a phone ends there
     starts: np.ndarray
@@ -34,7 +34,10 @@ class Edges(NamedTuple):
 
 
 def edge_network() -> nn.Module:
-    """From [bands, steps] to [2 * KINDS + 1, steps]. It hears 0.15 seconds on each side."""
+    """Return a network from [bands, steps] to [2 * KINDS + 1, steps].
+
+    Its receptive field is 0.15 seconds on each side.
+    """
     return nn.Sequential(
         nn.Conv1d(_BANDS, 64, 7, padding="same", padding_mode="replicate"),
         nn.ReLU(),
@@ -47,7 +50,7 @@ def edge_network() -> nn.Module:
 
 
 def band_levels(samples: np.ndarray, rate: int) -> Tensor:
-    """[bands, steps], from -1 to 1, whatever the recording's level."""
+    """Return log mel energies as [bands, steps], from -1 to 1 whatever the recording's level."""
     signal = resampled(torch.from_numpy(samples)[None], rate, _RATE)[0]
     window = torch.hann_window(_WINDOW)
     spectra = torch.stft(
@@ -65,7 +68,7 @@ def edges_in(samples: np.ndarray, rate: int) -> Edges:
 
 @functools.cache
 def _bands() -> Tensor:
-    """Triangles that are evenly spaced in mels."""
+    """Return a bank of triangular filters that are evenly spaced in mels."""
     hertz = np.fft.rfftfreq(_WINDOW, 1 / _RATE)
     corners = np.geomspace(700 + 30, 700 + _RATE / 2, _BANDS + 2) - 700
     triangles = [np.interp(hertz, corners[band : band + 3], [0, 1, 0]) for band in range(_BANDS)]

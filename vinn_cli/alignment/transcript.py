@@ -1,4 +1,4 @@
-"""What was said, as a user gives it, in the phones of a model."""
+"""Converting a user's transcription, in words or phones, into the phones of a model."""
 
 import logging
 import re
@@ -23,7 +23,7 @@ class Word(NamedTuple):
 
 class Transcript(NamedTuple):
     words: list[Word]
-    phones: dict[str, str]  # the model's, for each that the words have
+    phones: dict[str, str]  # maps each phone of the words to the model's
 
     @property
     def is_in_ipa(self) -> bool:
@@ -48,7 +48,7 @@ class TranscriptReader:
         if not words:
             raise UserError("the transcription has nothing but punctuation")
         used = {phone for word in words for phones in word.pronunciations for phone in phones}
-        return Transcript(words, self._models_phones(used))
+        return Transcript(words, self._to_model_phones(used))
 
     def _kind(self, items: list[str]) -> Kind:
         if self._has_lexicon or WORD_GAP in self._alphabet:
@@ -67,7 +67,9 @@ class TranscriptReader:
             (item, (item,) if item in self._alphabet else tuple(ipa.cut(item))) for item in items
         ]
         are_words = any(len(phones) > 1 for _, phones in cut)
-        return [Word(item.strip("/[]") * are_words, [phones]) for item, phones in cut if phones]
+        return [
+            Word(item.strip("/[]") if are_words else "", [phones]) for item, phones in cut if phones
+        ]
 
     def _as_words(self, items: list[str]) -> list[Word]:
         if WORD_GAP in self._alphabet and not self._has_lexicon:
@@ -80,7 +82,7 @@ class TranscriptReader:
         return [Word(item, found[item]) for item in items if found[item] != [()]]
 
     def _pronunciations(self, item: str) -> list[tuple[str, ...]]:
-        """Punctuation alone has one, of no phones."""
+        """Return an item's pronunciations. Punctuation alone has one, with no phones."""
         if (own := look_up(item, self._lexicon)) is not None:
             return [own]
         for spelling in spellings_of(item) if self._is_english else []:
@@ -90,8 +92,8 @@ class TranscriptReader:
         each = [self._pronunciations(part) for part in parts] if len(parts) > 1 else [[]]
         return [tuple(phone for part in each for phone in part[0])] if all(each) else []
 
-    def _models_phones(self, used: set[str]) -> dict[str, str]:
-        """One that it lacks may differ from one of its own in diacritics alone."""
+    def _to_model_phones(self, used: set[str]) -> dict[str, str]:
+        """Map each phone to the model's, dropping its diacritics if the model lacks it."""
         arpabet = used & set(self._alphabet) if self._has_lexicon else set()
         found = {phone: phone for phone in arpabet} | ipa.matched(used - arpabet, self._alphabet)
         bases = {p: ipa.without_diacritics(p) for p in used - found.keys() if not p.isascii()}

@@ -17,7 +17,7 @@ def is_elans(path: Path) -> bool:
 
 
 def read_annotation(path: Path) -> Annotation:
-    """Its labels and times are as the file has them; `in_recording` translates them."""
+    """Read a file. Its labels and times are as stored, and `in_recording` translates them."""
     return elan.read(path) if is_elans(path) else textgrid.read(path)
 
 

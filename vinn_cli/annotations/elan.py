@@ -1,4 +1,4 @@
-"""ELAN's .eaf files. Their times are in milliseconds."""
+"""Reading and writing ELAN's .eaf files, whose times are in milliseconds."""
 
 import json
 import mimetypes
@@ -21,10 +21,10 @@ from vinn_cli.utils.errors import UserError, first_line
 
 _Timed = tuple[int, int, str]
 
-# What ELAN adds, drops or renumbers whenever it saves a file.
-_ELANS_ELEMENTS = {"TIME_ORDER", "CONSTRAINT", "LOCALE"}
-_ELANS_PROPERTIES = {"URN", "lastUsedAnnotation", "lastUsedAnnotationId"}
-_ELANS_ATTRIBUTES = {
+# ELAN adds, drops or renumbers these whenever it saves a file.
+_MANAGED_ELEMENTS = {"TIME_ORDER", "CONSTRAINT", "LOCALE"}
+_MANAGED_PROPERTIES = {"URN", "lastUsedAnnotation", "lastUsedAnnotationId"}
+_MANAGED_ATTRIBUTES = {
     *("DATE", "VERSION", "FORMAT", "TIME_UNITS", "MIME_TYPE", "ANNOTATION_ID"),
     *("GRAPHIC_REFERENCES", "{http://www.w3.org/2001/XMLSchema-instance}noNamespaceSchemaLocation"),
 }
@@ -44,19 +44,22 @@ def read(path: Path) -> Annotation:
         ]
     except OSError:
         raise
-    except Exception as error:  # pympi raises that very class
+    except Exception as error:  # pympi raises plain `Exception`
         reason = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise UserError(f"{path} is not a whole ELAN file: {error.__context__ or reason}") from None
     return Annotation(tiers, links)
 
 
 def _timed_parts_of(path: Path) -> Eaf:
-    """pympi takes optional attributes of other parts, such as a licence's address, as required."""
+    """Parse only the media links, the time slots and the tiers.
+
+    pympi treats optional attributes of other parts, such as a licence's URL, as required.
+    """
     root = ElementTree.parse(path).getroot()
     root[:] = [part for part in root if part.tag in ("HEADER", "TIME_ORDER", "TIER")]
     for header in root.findall("HEADER"):
         header[:] = header.findall("MEDIA_DESCRIPTOR")
-    with TemporaryDirectory() as folder:  # it reads nothing but a path
+    with TemporaryDirectory() as folder:  # pympi reads only from a path
         reduced = Path(folder) / "reduced.eaf"
         reduced.write_bytes(ElementTree.tostring(root))
         return Eaf(reduced, suppress_version_warning=True)
@@ -67,9 +70,10 @@ def _sound_first(file: Eaf) -> list[dict[str, str]]:
 
 
 def _places(media: dict[str, str], annotation: Path) -> list[Path]:
-    """The absolute address comes last, as it is stale once a corpus has moved.
+    """Return the paths at which a linked recording may be.
 
-    ELAN writes an address as it is, and other programs with percent signs.
+    The absolute path comes last, because it is stale once a corpus has moved. ELAN writes a URL as
+    it is, whereas other programs percent-encode it, so both readings are tried.
     """
     beside, absolute = [], []
     for spelt in (str, _unquoted):
@@ -88,7 +92,10 @@ def _unquoted(address: str) -> str:
 
 
 def outline(content: bytes) -> str:
-    """Of a file that `read` accepts. What ELAN is not known to change by itself is a person's."""
+    """Return a canonical text of a file that `read` accepts, for detecting edits.
+
+    It leaves out what ELAN is known to change by itself, so any difference is a person's.
+    """
     parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
     root = ElementTree.fromstring(content, parser)
     times = {slot.get("TIME_SLOT_ID"): slot.get("TIME_VALUE") for slot in root.iter("TIME_SLOT")}
@@ -100,26 +107,26 @@ def outline(content: bytes) -> str:
                 value = str(times.get(value))
             elif name.endswith("MEDIA_URL"):
                 value = posixpath.normpath(_unquoted(value).removeprefix("file:")).lstrip("/")
-            if value and name not in _ELANS_ATTRIBUTES:
+            if value and name not in _MANAGED_ATTRIBUTES:
                 attributes[name] = value
         text = element.text or ""
-        children = [outlined(child) for child in element if not _is_elans_own(child)]
+        children = [outlined(child) for child in element if not _is_managed_by_elan(child)]
         tag = element.tag if isinstance(element.tag, str) else "a comment"
         return [tag, attributes, text if tag == "ANNOTATION_VALUE" else text.strip(), children]
 
     return json.dumps(outlined(root), sort_keys=True)
 
 
-def _is_elans_own(element: Element) -> bool:
-    is_a_property = element.tag == "PROPERTY" and element.get("NAME") in _ELANS_PROPERTIES
-    return is_a_property or element.tag in _ELANS_ELEMENTS
+def _is_managed_by_elan(element: Element) -> bool:
+    is_a_property = element.tag == "PROPERTY" and element.get("NAME") in _MANAGED_PROPERTIES
+    return is_a_property or element.tag in _MANAGED_ELEMENTS
 
 
 def _timed(file: Eaf, name: str) -> list[_Timed]:
     aligned, referring = file.tiers[name][:2]
     if not referring:
         return _on_own_times(file, list(aligned.values()))
-    # Those that divide one annotation have no times of their own, and so are read as one.
+    # Subdivisions of an annotation have no times of their own, so they are read as one.
     texts = defaultdict(list)
     for key in _in_order(file, name):
         texts[_timed_ancestor(file, key)].append(referring[key][1])
@@ -127,7 +134,7 @@ def _timed(file: Eaf, name: str) -> list[_Timed]:
 
 
 def _in_order(file: Eaf, name: str) -> list[str]:
-    """Each annotation of a referring tier comes after the one that it names as its previous."""
+    """Return a referring tier's annotation ids, each after the one that it names as previous."""
     referring, keys = file.tiers[name][1], []
     following = {previous: key for key, (_, _, previous, _) in referring.items() if previous}
     for key in [key for key, (_, _, previous, _) in referring.items() if not previous]:
@@ -153,7 +160,7 @@ def _timed_ancestor(file: Eaf, key: str) -> tuple[str, str]:
 
 
 def _on_own_times(file: Eaf, annotations: list[tuple[str, ...]]) -> list[_Timed]:
-    """Neighbours that meet at a time that is not set are read as one."""
+    """Return the annotations with times. Neighbours that meet at an unset time are merged."""
     times, timed = file.timeslots, []
     untimed = {first: (last, text) for first, last, text, *_ in annotations if times[first] is None}
     for first, last, text, *_ in annotations:
@@ -168,7 +175,7 @@ def _on_own_times(file: Eaf, annotations: list[tuple[str, ...]]) -> list[_Timed]
 
 
 def content(tiers: list[Tier], recording: Path, folder: Path) -> bytes:
-    """`folder` is where it will be saved."""
+    """Return the bytes of an .eaf file that will be saved in `folder`."""
     file, relative = Eaf(author=""), None
     file.remove_tier("default")
     # pympi's own date is wrong where a time zone is not a whole hour.
@@ -188,5 +195,5 @@ def content(tiers: list[Tier], recording: Path, folder: Path) -> bytes:
 
 
 def _address(path: Path) -> str:
-    """ELAN decodes no percent signs, so only what XML cannot hold is written with them."""
+    """Return a path for a URL. ELAN decodes no escapes, so escape only what XML cannot hold."""
     return _NOT_FOR_XML.sub(lambda sign: quote(os.fsencode(sign[0])), path.as_posix())

@@ -1,4 +1,4 @@
-"""From a tier as its file holds it to a tier of one recording, on that recording's clock."""
+"""Converting a tier's stored labels and times to those of the recording that it annotates."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from vinn_cli.utils.errors import UserError
 
 
 def in_recording(tier: Tier, annotation: Annotation, path: Path, recording: Path) -> Tier:
-    """`tier` is one of `annotation`, which was read from `path`."""
+    """Return a tier of `annotation`, which was read from `path`, with times in `recording`."""
     if is_elans(path):
         offset = _offset_of(recording, annotation, path)
         return tier._replace(labels=[label.later_by(offset) for label in tier.labels])
@@ -19,7 +19,7 @@ def in_recording(tier: Tier, annotation: Annotation, path: Path, recording: Path
 
 
 def _offset_of(recording: Path, annotation: Annotation, path: Path) -> float:
-    """Each recording that an ELAN file links to has an offset of its own."""
+    """Return the recording's offset. Each recording that an ELAN file links to has its own."""
     for link in annotation.links:
         if any(place.name == recording.name for place in link.places):
             return link.offset

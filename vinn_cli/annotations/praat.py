@@ -1,4 +1,4 @@
-"""Where Praat shows other things than a file holds: its trigraphs, and its clock for MP3."""
+"""Two conventions of Praat: its backslash trigraphs, and its time offset for MP3."""
 
 import functools
 import re
@@ -20,7 +20,7 @@ def with_unicode(text: str) -> str:
 
 @functools.cache
 def _trigraphs() -> dict[str, str]:
-    """Those of Praat 6.3. A line has a trigraph, and then its code points."""
+    """Return Praat 6.3's trigraphs. Each line of the file has one, and then its code points."""
     lines = (ASSETS_DIR / "trigraphs.tsv").read_text().splitlines()
     return {
         code: "".join(chr(int(point, 16)) for point in points)

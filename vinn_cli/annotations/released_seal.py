@@ -31,14 +31,14 @@ def released_origin_of(tier: Tier, tiers: list[Tier]) -> Literal["transcribed", 
 
 
 def is_untouched_guess(path: Path, annotation: Annotation, recording: Path, seconds: float) -> bool:
-    """Whether the file is just what `transcribe` wrote for this recording."""
+    """Return whether the file is exactly what `transcribe` wrote for this recording."""
     tiers = annotation.tiers
     seal, names = _seal_among(tiers), [tier.name for tier in tiers]
     if not (seal and seal[1] == "transcribed" and names == ["phones", "scores", _NAME]):
         return False
     if seal[2].split() != [_digest(tier) for tier in tiers[:2]]:
         return False
-    # An ELAN file links to its recording. For a TextGrid, only its place can tell.
+    # An ELAN file links to its recording. A TextGrid is tied to one only by its folder.
     if not is_elans(path) and path.parent.resolve() != recording.parent.resolve():
         return False
     whole = tiers[2].labels[0]._replace(start=0, end=seconds, text=seal[0])

@@ -1,4 +1,4 @@
-"""A tier that tells what we wrote from what a person has changed.
+"""The seal: a tier of digests that tells a model's output from a person's corrections.
 
 Unlike a comment, it lasts when Praat or ELAN saves the file. It holds only digests, so a name that
 a person takes out of the other tiers does not stay behind in it.
@@ -55,7 +55,7 @@ class Part(BaseModel):
         return "aligned" if self.transcription else "transcribed"
 
     def overlaps(self, other: "Part") -> bool:
-        """Whether both may be of the same speech."""
+        """Return whether the two parts may cover the same speech."""
         pairs = (self.channel, other.channel), (self.tier, other.tier)
         return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
@@ -66,7 +66,7 @@ class Seal(BaseModel):
     file: str = _NO_DIGEST_YET  # a digest of all else in the file
 
     def is_intact(self, path: Path, content: bytes) -> bool:
-        """Whether nothing at all in the file has changed."""
+        """Return whether the file is unchanged since it was sealed."""
         return self.file == digest_of(outline_of(path, content).replace(self.file, _NO_DIGEST_YET))
 
 
@@ -86,7 +86,7 @@ def sealed_content(
 
 
 def seal_among(tiers: list[Tier]) -> Seal | None:
-    """Return None if it was deleted, or is of the last release's kind."""
+    """Return the seal, or None if it was deleted or is in the format from before 0.3.0."""
     texts = [label.text for tier in tiers for label in tier.labels if _is_a_seal(label)]
     if not texts or has_released_seal(tiers):
         return None
@@ -118,7 +118,7 @@ class Corrections(NamedTuple):
 
 
 def corrections_in(tier: Tier, tiers: list[Tier]) -> Corrections | None:
-    """Count the tier's labels that are not the model's. Return None where no seal tells."""
+    """Count the tier's labels that differ from the model's, or return None if there is no seal."""
     if not (seal := seal_among(tiers)):
         return None
     marks = _marks_of(tier)

@@ -1,4 +1,4 @@
-"""Praat's TextGrid, in its long, its short or its chronological text form."""
+"""Reading Praat's TextGrid in its long, short or chronological text form, and writing it."""
 
 import json
 import re
@@ -16,14 +16,14 @@ from vinn_cli.utils.text_files import decoded, read_text
 # used: it drops a time's minus sign, and takes a truncated file for a whole one.
 _TOKEN = re.compile(r'"((?:[^"]|"")*+)"|!.*|\[\s*\d*\s*\]|(?<![^\s=])([-+]?\.?\d\S*)|(")')
 _CHRONOLOGICAL = "Praat chronological TextGrid text file"
-_PRAATS_OWN_WORDS = re.compile(
+_PRAAT_KEYWORDS = re.compile(
     r"File type|Object class|xmin|xmax|tiers\?|<exists>|size|item|class|name|intervals|text"
     r"|points|number|time|mark|\[\s*\d*\s*\]|[=:\s]"
 )
 
 
 class _WholeTier(NamedTuple):
-    """With its empty intervals, and its texts as they were typed."""
+    """A tier with its empty intervals, and with its texts as they were typed."""
 
     kind: str
     name: str
@@ -51,11 +51,14 @@ def read(path: Path) -> Annotation:
 
 
 def outline(content: bytes) -> str:
-    """Of a file that `read` accepts. A note that was typed between its values counts too."""
+    """Return a canonical text of a file that `read` accepts, for detecting edits.
+
+    It includes any note that was typed between the values.
+    """
     grid = _grid(_Tokens(text := decoded(content)))
     between = _TOKEN.sub(lambda token: "" if token.lastindex else token[0], text)
     # Praat heads each entry of this form with a comment of its own.
-    notes = "" if text.startswith(f'"{_CHRONOLOGICAL}') else _PRAATS_OWN_WORDS.sub("", between)
+    notes = "" if text.startswith(f'"{_CHRONOLOGICAL}') else _PRAAT_KEYWORDS.sub("", between)
     return json.dumps([grid, notes])
 
 
@@ -79,7 +82,7 @@ class _Tokens:
         return self._next(1, "a text in quotes").replace('""', '"')
 
     def number(self) -> float:
-        """To a nanosecond, as programs write other numbers of digits."""
+        """Return the next number, rounded to a nanosecond, as programs differ in precision."""
         return round(float(self._next(2, "a number")), 9)
 
     def check_end(self) -> None:
@@ -118,7 +121,10 @@ def _read_entry(tokens: _Tokens, tier: _WholeTier) -> None:
 
 
 def _read_in_order_of_time(tokens: _Tokens, tiers: list[_WholeTier]) -> None:
-    """Each entry follows its tier's number. This form has no counts, but intervals fill a tier."""
+    """Read the chronological form, in which each entry follows its tier's number.
+
+    This form has no counts, so truncation shows only as intervals that do not fill their tier.
+    """
     while tokens.are_left:
         if not 1 <= (number := int(tokens.number())) <= len(tiers):
             raise ValueError(f"it has no tier {number}")

@@ -1,4 +1,4 @@
-"""Tiers, whatever their file's format: choosing among them, and joining labels into utterances."""
+"""Choosing among a file's tiers, and joining their labels into utterances, in any format."""
 
 import itertools
 import re
@@ -10,11 +10,11 @@ from vinn_cli.phones.spelling import visible
 from vinn_cli.utils.errors import UserError
 
 _PAUSE_LABELS = {"", "sil", "sp", "pau", "<sil>", "[sil]", "<p:>", "<p>", "<eps>", "h#", "#", "_"}
-# All in seconds.
+# These are in seconds.
 _LEAST_PAUSE = 0.15  # a longer gap may be speech that nobody has labelled
 _MARGIN = 0.1  # of a pause, on each side of joined labels
 _LONGEST_JOINED = 15
-_BRIEF = 0.25  # an interval that is no longer holds a few phones, and no utterance
+_BRIEF = 0.25  # an interval this short holds a few phones, and is no utterance
 
 
 class Label(NamedTuple):
@@ -38,7 +38,7 @@ class Link(NamedTuple):
     """A recording that an ELAN file names."""
 
     places: list[Path]  # where it may be
-    offset: float  # its own time when the file's clock starts
+    offset: float  # the time in the recording at which the file's times start
 
 
 class Annotation(NamedTuple):
@@ -47,7 +47,7 @@ class Annotation(NamedTuple):
 
 
 def later_by(seconds: float, tier: Tier) -> Tier:
-    """A label that would come before the recording's start is kept, in its first moments."""
+    """Shift a tier in time. A label that would fall before zero is kept, just after zero."""
     if not seconds:
         return tier
     labels, earliest = [], 0.0
@@ -66,14 +66,17 @@ def labels_of(intervals: Sequence[tuple[float, float, str]]) -> list[Label]:
 
 
 def tiers_called(names: str, tiers: list[Tier]) -> list[tuple[Tier, str]]:
-    """With each one's speaker, if it tells. Where there are several names, they are speakers'."""
+    """Return the tiers with these comma-separated names, each with its speaker if known.
+
+    Where several names are given, they are taken as the names of speakers.
+    """
     wanted, found = [name.strip() for name in names.split(",")], []
     for tier in tiers:
         if tier.name.strip().casefold() == names.strip().casefold():
             found.append((tier, tier.participant))
             continue
         for name in map(re.escape, wanted):
-            # ELAN's users write phones@A, and Montreal Forced Aligner A - phones.
+            # ELAN's users write `phones@A`, and the Montreal Forced Aligner writes `A - phones`.
             if match := re.fullmatch(rf"(?i){name}@(.+)|(.+) - {name}|({name})", tier.name.strip()):
                 found.append((tier, tier.participant or match[match.lastindex or 0]))
     return found
@@ -82,7 +85,7 @@ def tiers_called(names: str, tiers: list[Tier]) -> list[tuple[Tier, str]]:
 def chosen_tiers(
     tiers: list[Tier], names: str | None, usual: Sequence[str]
 ) -> list[tuple[Tier, str]]:
-    """By their names, or else by the first of the usual names, or else the only one."""
+    """Return the tiers in `names`, or else the first usual name's, or else the only tier."""
     for name in [names] if names else usual:
         if found := tiers_called(name, tiers):
             return found
@@ -94,7 +97,10 @@ def chosen_tiers(
 
 
 def utterances_in(tier: Tier, seconds: float) -> list[Label]:
-    """Single phones or words are joined, up to each pause. `seconds` is the recording's length."""
+    """Return a tier's utterances. Single phones or words are joined, up to each pause.
+
+    `seconds` is the recording's length.
+    """
     labels = [label for label in tier.labels if label.text.lower() not in _PAUSE_LABELS]
     if any(label.end <= label.start for label in labels):
         raise UserError(f"the tier {tier.name} has points, and its labels need intervals")
@@ -122,7 +128,11 @@ def utterances_in(tier: Tier, seconds: float) -> list[Label]:
 
 
 def _are_utterances(labels: list[Label]) -> bool:
-    """A correction may put two phones in one interval, so most of the time must hold several."""
+    """Return whether the labels are already whole utterances.
+
+    A correction may put two phones in one interval, so most of the time must lie in intervals that
+    hold several items.
+    """
     lengths = [(end - start, " " in text) for start, end, text in labels]
     of_several = sum(
         seconds for seconds, has_several in lengths if has_several and seconds > _BRIEF

@@ -1,1 +1,1 @@
-"""From files to samples, with fingerprints and degradations of those samples."""
+"""Reading audio files into samples, with fingerprints and degradations of those samples."""

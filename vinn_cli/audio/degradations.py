@@ -1,4 +1,4 @@
-"""What is done to an utterance's samples before it is scored: noise, a room or a telephone."""
+"""Degrading an utterance before it is scored, with noise, reverberation or a telephone band."""
 
 import hashlib
 from collections.abc import Callable
@@ -20,12 +20,12 @@ from vinn_cli.utils.files import file_digest
 # In Hz. Noise outside the band of speech would count in the ratio, and mask nothing.
 _PINK_BAND = 50, 8000
 _TELEPHONE_GAINS = {200: 0, 300: 1, 3400: 1, 3700: 0}
-_FILTER_SECONDS = 0.05  # of silence, so that a filter's ringing does not wrap around
+_FILTER_SECONDS = 0.05  # seconds of padding, so that a filter's ringing does not wrap around
 _TRIES = 20  # to find a stretch of noise that is not silent
 
 
 class Degradation:
-    """A condition with its recordings. It is seeded by the utterance, so all runs hear the same."""
+    """Applies a test condition. Each utterance seeds it, so all runs get the same audio."""
 
     def __init__(self, condition: ConditionConfig) -> None:
         self.condition = condition
@@ -38,7 +38,7 @@ class Degradation:
         self._seconds = [duration(Source(file)) for file in self._files]
 
     def as_plain(self) -> dict[str, Any]:
-        """For a stored scoring, in which a digest stands for the path."""
+        """Return the settings to store with an evaluation. A digest replaces the path."""
         values = self.condition.model_dump(exclude={"path"})
         if self._files:
             values.pop("seconds", None)
@@ -63,7 +63,7 @@ class Degradation:
         return samples.astype(np.float32)
 
     def _recorded_noise(self, sound: Sound, random: np.random.Generator) -> np.ndarray:
-        """A stretch of one file, which is repeated if it is short."""
+        """Return a random excerpt of one noise file, which is repeated if it is short."""
         for _ in range(_TRIES):
             number = random.integers(len(self._files))
             start = random.uniform(0, max(0, self._seconds[number] - sound.seconds))
@@ -86,7 +86,7 @@ def _at_rate(sound: Sound, rate: int) -> np.ndarray:
 def _filtered(
     samples: np.ndarray, rate: int, gain: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
-    """`gain` takes frequencies in Hz."""
+    """Return the samples filtered by `gain`, which maps frequencies in Hz to amplitudes."""
     size = fft.next_fast_len(len(samples) + round(_FILTER_SECONDS * rate), real=True)
     spectrum = fft.rfft(samples, size) * gain(fft.rfftfreq(size, 1 / rate))
     return fft.irfft(spectrum, size)[: len(samples)]
@@ -97,7 +97,7 @@ def _telephone_gain(hertz: np.ndarray) -> np.ndarray:
 
 
 def _pink(sound: Sound, random: np.random.Generator) -> np.ndarray:
-    """Of equal power in each octave."""
+    """Return pink noise, which has equal power in each octave."""
 
     def gain(hertz: np.ndarray) -> np.ndarray:
         low, high = _PINK_BAND
@@ -107,14 +107,17 @@ def _pink(sound: Sound, random: np.random.Generator) -> np.ndarray:
 
 
 def _generated_room(seconds: float, rate: int, random: np.random.Generator) -> np.ndarray:
-    """The direct sound, and an echo of as much energy that falls by 60 dB in `seconds`."""
+    """Return a synthetic impulse response, whose reverberation time (RT60) is `seconds`.
+
+    The direct sound and the reverberation have equal energy.
+    """
     share_of_time = np.linspace(0, 1, round(seconds * rate))
     echo = random.standard_normal(len(share_of_time)) * 10 ** (-3 * share_of_time)
     return np.r_[1, echo / np.linalg.norm(echo)]
 
 
 def _recorded_room(file: Path, sound: Sound) -> np.ndarray:
-    """Its first channel, as mixing microphones would make another room."""
+    """Return an impulse response's first channel, as mixing microphones would change the room."""
     response = _at_rate(read_audio(Source(file, channel=0)), sound.rate)
     if not response.any():
         raise UserError(f"condition.path: {file} is silent, so it is no room's response")
@@ -122,7 +125,7 @@ def _recorded_room(file: Path, sound: Sound) -> np.ndarray:
 
 
 def _echoed(samples: np.ndarray, response: np.ndarray) -> np.ndarray:
-    """As long as before, and without the time that the sound takes to arrive."""
+    """Convolve with the impulse response, keeping the length and removing the initial delay."""
     size = fft.next_fast_len(len(samples) + len(response), real=True)
     echoed = fft.irfft(fft.rfft(samples, size) * fft.rfft(response, size), size)
     return echoed[np.abs(response).argmax() :][: len(samples)]

@@ -1,4 +1,4 @@
-"""Which of a folder's files are recordings, by their names."""
+"""Finding the recordings in a folder by their file names."""
 
 import logging
 import re
@@ -21,14 +21,20 @@ def is_named_as_audio(file: Path) -> bool:
 
 
 def recordings_at(path: Path) -> list[Path]:
-    """A file stands for itself, whatever its name. A recording's transcription is no stray."""
+    """Return the recordings in a folder, or the path itself if it is a file of any name.
+
+    Other files get a warning, except for a recording's transcription.
+    """
     if not path.is_dir():
         return [path]
     files = [place / name for place, names in walk(path) for name in names]
     recordings = list(filter(is_named_as_audio, files))
     named = {file.with_suffix("") for file in recordings}
-    own = {*recordings, *(f for f in files if f.with_suffix("") in named and _is_named_as_text(f))}
-    if others := [str(file) for file in files if file not in own]:
+    expected = {
+        *recordings,
+        *(f for f in files if f.with_suffix("") in named and _is_named_as_text(f)),
+    }
+    if others := [str(file) for file in files if file not in expected]:
         message = "%s: skipped %d file(s) not named as audio; name one to have it read:%s"
         log.warning(message, path, len(others), listed(others, most=20))
     if not recordings:

@@ -1,4 +1,4 @@
-"""A recording's samples, as one channel: whole, by spans, or piece by piece."""
+"""Reading a recording's samples as one channel: whole, by spans, or piece by piece."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ _ROUNDING_SECONDS, _OVERSHOOT_SECONDS = 0.01, 0.5
 class Sound(NamedTuple):
     samples: np.ndarray  # mono, within [-1, 1]
     rate: int
-    oddity: str | None = None
+    oddity: str | None = None  # an anomaly to warn of, such as digital silence
 
     @property
     def seconds(self) -> float:
@@ -39,7 +39,7 @@ class Tape:
         self.position = 0  # of the first sample that is held
 
     def read(self, first: int, last: float) -> np.ndarray:
-        """No read may start before an earlier one."""
+        """Return the samples from `first` to `last`. No read may start before an earlier one."""
         parts, end = [self._held], self.position + len(self._held)
         while end < last and (block := next(self._blocks, None)) is not None:
             if end <= first:
@@ -53,7 +53,7 @@ class Tape:
 
 
 class SpanReader:
-    """Seeking in a compressed file is inexact, so its spans, asked for in order, share a pass."""
+    """Reads spans. Seeking in a compressed file is inexact, so spans in order share one pass."""
 
     def __init__(self) -> None:
         self._path: Path | None = None
@@ -76,7 +76,7 @@ def read_audio(source: Source) -> Sound:
 
 
 def read_in_turn(source: Source, seconds: float) -> Iterator[Sound]:
-    """All of a recording, in pieces of this length."""
+    """Yield all of a recording, in pieces of this length."""
     file = examine(source.path)
     tape, size = Tape(blocks_of(file)), round(seconds * file.rate)
     for first in itertools.count(0, size):
@@ -87,7 +87,7 @@ def read_in_turn(source: Source, seconds: float) -> Iterator[Sound]:
 
 
 def duration(source: Source) -> float:
-    """In seconds, of a recording of any length."""
+    """Return a recording's length in seconds. No limit applies to it."""
     file = examine(source.path)
     _check_rate(source.path, file.rate)
     _check_channel(source, file.channels, source.channel)
@@ -95,7 +95,10 @@ def duration(source: Source) -> float:
 
 
 def check_audio(path: Path, parts: Iterable[Source] = ()) -> None:
-    """Raise BadAudio for what can be told without decoding. Without `parts`, all of it is used."""
+    """Raise `BadAudio` for a fault that shows without decoding.
+
+    `parts` are the spans and channels that will be read. The default is the whole file.
+    """
     for part in parts or [Source(path)]:
         seconds, (start, end) = duration(part), part.span or (0, None)
         if start >= seconds or (end or 0) > seconds + _OVERSHOOT_SECONDS:
@@ -106,7 +109,7 @@ def check_audio(path: Path, parts: Iterable[Source] = ()) -> None:
 
 
 def unless_whole(path: Path, span: Span) -> Span | None:
-    """None for a span that is all of the recording, but for rounding."""
+    """Return the span, or None if it covers the whole recording apart from rounding."""
     if span.start:
         return span
     if span.end is None:
@@ -118,7 +121,7 @@ def unless_whole(path: Path, span: Span) -> Span | None:
 
 
 def from_array(array: np.ndarray, rate: int, channel: int | None = None) -> Sound:
-    """Floats within [-1, 1] or signed PCM. Channels may be the rows or the columns."""
+    """Convert floats within [-1, 1], or signed PCM. Channels may be the rows or the columns."""
     name = "the array"
     if array.ndim not in (1, 2) or (
         array.dtype.kind != "f" and array.dtype not in (np.int16, np.int32)

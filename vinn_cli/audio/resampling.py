@@ -1,4 +1,4 @@
-"""Samples at another rate, or another level."""
+"""Resampling, and normalising the peak level."""
 
 import functools
 import math
@@ -19,12 +19,12 @@ def at_one_level(samples: torch.Tensor) -> torch.Tensor:
 
 
 def resampled(signal: torch.Tensor, source_rate: int, target_rate: int) -> torch.Tensor:
-    """Of [channels, samples]."""
+    """Return a signal of shape [channels, samples] at the target rate."""
     return signal if source_rate == target_rate else _resampler(source_rate, target_rate)(signal)
 
 
 def import_torchaudio() -> Any:
-    """Imported at first use: a run whose features are cached does without."""
+    """Import torchaudio on first use. A run whose features are cached does not need it."""
     try:
         import torchaudio
     except (ImportError, OSError, RuntimeError) as error:
@@ -51,7 +51,10 @@ def _resampler(source_rate: int, target_rate: int) -> Callable[[torch.Tensor], t
 
 
 def polyphase_resampler(up: int, down: int) -> Callable[[torch.Tensor], torch.Tensor]:
-    """torchaudio's windowed sinc, without its table of `up` times `down` taps, nearly all zero."""
+    """Return torchaudio's windowed sinc resampler in polyphase form.
+
+    This avoids its table of `up` times `down` taps, which are nearly all zero.
+    """
     from scipy.signal import resample_poly
 
     cutoff, crossings = 0.99 / max(up, down), 6

@@ -1,4 +1,4 @@
-"""Which speech a run has met, and in which split. Speech is known by its content, not its name."""
+"""The record of which speech a run has seen, and in which split. Speech is matched by content."""
 
 import bisect
 import functools
@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self
 
 HeldOutBy = Literal["speaker", "transcription", "recording"]
 
-# The splits of the runs that a run started from, beside its own train, valid and test.
+# These name the splits of the runs that a run started from, beside its own three.
 EARLIER = {"train": "earlier_train", "valid": "earlier_valid", "test": "earlier_test"}
 TRAINED = frozenset({"train", EARLIER["train"]})
 
@@ -21,10 +21,11 @@ _ONE_UTTERANCE_SECONDS = 120
 
 
 class AudioFingerprint(NamedTuple):
-    """An utterance's speech, by three digests.
+    """Identifies an utterance's speech by three digests.
 
-    Its samples find a lossless copy. Its file's bytes find a span that has moved, and its
-    recording's samples find such a span in a lossless copy too.
+    The digest of its samples finds a lossless copy. That of its file's bytes finds a span whose
+    times have changed. That of its whole recording's samples finds such a span in a lossless copy
+    too.
     """
 
     samples: str  # a digest; empty where unknown
@@ -61,7 +62,7 @@ class _Spans:
 
 class SeenAudio:
     def __init__(self, entries: Iterable[tuple[str, AudioFingerprint]]) -> None:
-        """Each entry is a split and some speech in it."""
+        """Index the entries, each of which is a split's name and a fingerprint in that split."""
         self.entries = list(dict.fromkeys(entries))
         self._by_samples: dict[str, set[str]] = defaultdict(set)
         in_files = defaultdict(list)
@@ -75,7 +76,7 @@ class SeenAudio:
             self._by_file[file].append((split, channel, _Spans(fingerprints)))
 
     def splits_with(self, fingerprint: AudioFingerprint) -> set[str]:
-        """Those that hold any part of this speech."""
+        """Return the splits that hold any part of this speech."""
         # An utterance that was a whole recording has that recording's digest.
         found = {
             s
@@ -95,15 +96,14 @@ class SeenAudio:
         return not TRAINED.isdisjoint(self.splits_with(fingerprint))
 
     def can_tell(self, fingerprint: AudioFingerprint) -> bool:
-        """Whether it would know this speech, had it been trained on a lossless copy of it."""
-        is_listed = fingerprint.samples in self._by_samples or not _names_of(
-            fingerprint
-        ).isdisjoint(self._by_file)
+        """Return whether the record would match this speech if it held a lossless copy."""
+        is_file_listed = not _names_of(fingerprint).isdisjoint(self._by_file)
+        is_listed = fingerprint.samples in self._by_samples or is_file_listed
         return is_listed or (bool(fingerprint.recording) and self.knows_recordings)
 
     @functools.cached_property
     def knows_recordings(self) -> bool:
-        """Whether all that was trained on is known by its recording's samples."""
+        """Whether all the training speech has the digest of its whole recording."""
         trained = [fingerprint for split, fingerprint in self.entries if split in TRAINED]
         return bool(trained) and all(fingerprint.recording for fingerprint in trained)
 
@@ -111,13 +111,16 @@ class SeenAudio:
         return SeenAudio(entry for entry in self.entries if entry[0] in splits)
 
     def as_earlier(self) -> "SeenAudio":
-        """As a run that starts from this one sees it."""
+        """Return the record with its splits renamed for a run that starts from this one."""
         return SeenAudio(
             (EARLIER.get(split, split), fingerprint) for split, fingerprint in self.entries
         )
 
     def shortened(self) -> "SeenAudio":
-        """For a small file. A short recording in one split is marked whole, which errs safely."""
+        """Return a compact record, for a small file.
+
+        A short recording that lies in one split is recorded whole, which errs on the safe side.
+        """
         by_file = defaultdict(list)
         for split, fingerprint in self.only(*TRAINED, "valid", "test").entries:
             name = (fingerprint.recording or fingerprint.file)[:SHORT_DIGITS]
@@ -138,7 +141,7 @@ class SeenAudio:
 
 
 def _names_of(fingerprint: AudioFingerprint) -> set[str]:
-    """Its file and its recording, as a run's record and as a .vinn file would name them."""
+    """Return its file's and its recording's digests, as long as in a run and in a .vinn file."""
     return {
         whole[:digits]
         for whole in (fingerprint.file, fingerprint.recording)

@@ -1,4 +1,4 @@
-"""Where some audio lies: a file, and perhaps a span and a channel of it."""
+"""The location of some audio: a file, and optionally a span and a channel of it."""
 
 import math
 from contextlib import suppress
@@ -12,13 +12,13 @@ class Span(NamedTuple):
     """A part of a recording, in seconds."""
 
     start: float
-    end: float | None  # None for the recording's own
+    end: float | None  # None means the end of the recording
 
 
 class Source(NamedTuple):
     path: Path
     span: Span | None = None
-    channel: int | None = None  # from 0; else they are mixed
+    channel: int | None = None  # counted from 0; None mixes the channels
 
     @property
     def start(self) -> float:
@@ -33,9 +33,9 @@ class Source(NamedTuple):
 
 
 def span_between(start: str, end: str) -> Span:
-    """A start that is empty is 0, and an end that is empty or -1 is the recording's."""
+    """Parse a span. An empty start is 0, and an end that is empty or -1 is the recording's."""
     first, last = seconds_in(start or "0", "start"), seconds_in(end or "-1", "end")
-    if first < 0 or -1 != last <= first:
+    if first < 0 or (last != -1 and last <= first):
         raise UserError(f"a span cannot run from {first:g} to {last:g} seconds")
     return Span(first, None if last == -1 else last)
 

@@ -1,4 +1,4 @@
-"""What a corpus reader returns."""
+"""The types that a corpus reader returns, and the names of the splits."""
 
 import hashlib
 import re
@@ -25,7 +25,7 @@ class Utterance:
     split: str
     span: Span | None = None
     channel: int | None = None
-    words: tuple[str, ...] = ()  # where the phones were made from them
+    words: tuple[str, ...] = ()  # set if the phones were derived from words
     place: str = field(default="", compare=False)  # the file and the line that give its labels
 
     @property
@@ -38,18 +38,21 @@ class Corpus:
     name: str
     utterances: list[Utterance]
     problems: list[str] = field(default_factory=list)  # reported together with the bad audio
-    alphabet: tuple[str, ...] | None = None  # else the phones that training sees
+    alphabet: tuple[str, ...] | None = None  # None means the phones of the training set
     standard_timit: bool = False
     # The utterances that are left out, each with the words that the lexicon lacks.
     unpronounced: dict[str, list[str]] = field(default_factory=dict)
 
 
 def split_named(name: str) -> str | None:
-    """Of a file or folder such as dev, train-clean-100 or an4_test.json."""
+    """Return the split that a name such as dev, train-clean-100 or an4_test.json implies."""
     splits = {SPLIT_NAMES.get(word) for word in re.findall(r"[a-z]+", name.lower())} - {None}
     return splits.pop() if len(splits) == 1 else None
 
 
 def shuffled(names: Iterable[str]) -> list[str]:
-    """An order that depends on the names alone: on no seed, library version or file system."""
+    """Return the distinct names in a pseudo-random order that depends on the names alone.
+
+    No seed, library version or file system can change it.
+    """
     return sorted(set(names), key=lambda name: hashlib.sha256(name.encode()).digest())

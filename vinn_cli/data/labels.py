@@ -1,4 +1,4 @@
-"""From a corpus's words to its labels: a lexicon's phones, or characters."""
+"""Turning a corpus's text into its labels: a lexicon's phones, IPA segments or characters."""
 
 import functools
 import logging
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 WORD_GAP = "|"
 _MOST_PHONES = 500
-_STRAY_SHARE = 0.02  # so many lines may be odd without saying anything of the rest
+_STRAY_SHARE = 0.02  # this share of lines may be irregular without affecting the rest
 _PUNCTUATION = string.punctuation + "“”«»…—–¿¡"  # noqa: RUF001
 
 
@@ -32,7 +32,7 @@ def gives_labels(data: TextCorpusConfig) -> bool:
 
 
 def labelled(corpus: Corpus, data: TextCorpusConfig) -> Corpus:
-    """The corpus comes with the words of its text in place of phones."""
+    """Return the corpus with its labels. On entry, each utterance's `phones` hold its words."""
     if data.lexicon:
         return with_one_spelling(pronounced(corpus, read_lexicon(data.lexicon), str(data.lexicon)))
     if data.units == "characters":
@@ -40,19 +40,19 @@ def labelled(corpus: Corpus, data: TextCorpusConfig) -> Corpus:
         _check_spelt(lettered)
         return with_one_spelling(replace(corpus, utterances=lettered))
     if data.units == "ipa":
-        return with_one_spelling(_in_ipas_phones(corpus))
+        return with_one_spelling(_segmented_as_ipa(corpus))
     distinct = len({word for utterance in corpus.utterances for word in utterance.phones})
-    way_on = "If they are words, add data.lexicon=FILE or data.units=characters"
+    advice = "If they are words, add data.lexicon=FILE or data.units=characters"
     if distinct > _MOST_PHONES:
         raise WordsWithoutPhones(
-            f"the text has {distinct:,} distinct items, too many to be phones. {way_on}"
+            f"the text has {distinct:,} distinct items, too many to be phones. {advice}"
         )
-    log.info("Taking the %d distinct items of the text as phones. %s", distinct, way_on)
+    log.info("Taking the %d distinct items of the text as phones. %s", distinct, advice)
     return as_typed_phones(corpus)
 
 
 def as_typed_phones(corpus: Corpus) -> Corpus:
-    """For phones between spaces. Whole words in IPA would each train as one phone."""
+    """Take space-separated items as phones. Whole words in IPA are refused, as none is a phone."""
     counts = Counter(label for utterance in corpus.utterances for label in utterance.phones)
     several = Counter({label: n for label, n in counts.items() if ipa.is_several_phones(label)})
     if ipa.has_ipa("".join(several)) and 2 * several.total() > counts.total():
@@ -64,7 +64,7 @@ def as_typed_phones(corpus: Corpus) -> Corpus:
     return with_tidy_phones(corpus)
 
 
-def _in_ipas_phones(corpus: Corpus) -> Corpus:
+def _segmented_as_ipa(corpus: Corpus) -> Corpus:
     utterances, problems, cut = [], [], functools.cache(ipa.cut)
     for utterance in corpus.utterances:
         words = without_language_marks(utterance.phones)
@@ -81,7 +81,10 @@ def _in_ipas_phones(corpus: Corpus) -> Corpus:
 
 
 def _check_spelt(utterances: list[Utterance]) -> None:
-    """A question ends a word, so a mark before a letter or two more stands for a lost letter."""
+    """Raise if question marks have replaced letters when the file was saved.
+
+    A real question mark ends a word, so one before a letter or two more marks is a lost letter.
+    """
     lost = [u for u in utterances if re.search(r"\?(\w|\?\?)", " ".join(u.words))]
     if len(lost) > _STRAY_SHARE * len(utterances) and all(
         "".join(utterance.words).isascii() for utterance in utterances
@@ -90,24 +93,25 @@ def _check_spelt(utterances: list[Utterance]) -> None:
 
 
 def _lowered(word: str) -> str:
-    """In a word with a letter that marks it as Turkish, I is the capital of the dotless i."""
+    """Return the word in lower case. In a Turkish word, I is the capital of the dotless i."""
     if re.search("[\u0130\u0131\u011e\u011f]", word):
         word = word.replace("I", "\u0131").replace("\u0130", "i")
     return word.lower()
 
 
 def spelt(words: tuple[str, ...]) -> tuple[str, ...]:
-    """A tag, such as <unk> or [noise], is one label."""
+    """Return the words' characters as labels. A tag, such as <unk> or [noise], is one label."""
     return tuple(
         re.findall(f"{TAG.pattern}|.", WORD_GAP.join(_lowered(plain(word)) for word in words))
     )
 
 
 def as_looked_up(lexicon: Lexicon) -> Lexicon:
-    """Each word under its folded case too, and ARPAbet written as in our own corpora.
+    """Return the lexicon with case-folded keys added, and any ARPAbet in our own spelling.
 
-    The whole lexicon decides that, so that all corpora that use it share their phones. The
-    phones of a tag, and stray words among the phones, have no say.
+    That spelling is lower case, without stress. The whole lexicon decides whether it is ARPAbet, so
+    that all corpora that use it share their phones. The phones of tags, and stray words among the
+    phones, are ignored in that decision.
     """
     ordinary = [
         phones
@@ -124,7 +128,7 @@ def as_looked_up(lexicon: Lexicon) -> Lexicon:
 
 
 def spellings_of(word: str) -> list[str]:
-    """As a lexicon may have it, the likeliest first. The last has no punctuation around it."""
+    """Return the spellings to look up, likeliest first. The last has no punctuation around it."""
     word = plain(word)
     bare = word if re.fullmatch(r"[<\[].*[>\]]", word) else word.strip(_PUNCTUATION)
     return [
@@ -139,14 +143,14 @@ def spellings_of(word: str) -> list[str]:
 
 
 def look_up(word: str, lexicon: Lexicon) -> tuple[str, ...] | None:
-    """Punctuation alone has no phones, and a word that is missing None."""
+    """Return a word's phones: none for punctuation alone, and None for a missing word."""
     spellings = spellings_of(word)
     found = (lexicon[spelling] for spelling in spellings if spelling in lexicon)
     return next(found, None if spellings[-1] else ())
 
 
 def pronounced(corpus: Corpus, lexicon: Lexicon, name: str) -> Corpus:
-    """`name` is the lexicon's."""
+    """Replace the corpus's words by their phones. `name` names the lexicon in messages."""
     lexicon = as_looked_up(lexicon)
     counts = Counter(word for utterance in corpus.utterances for word in utterance.phones)
     found = {word: entry for word in counts if (entry := look_up(word, lexicon)) is not None}

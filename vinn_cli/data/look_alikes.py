@@ -1,4 +1,4 @@
-"""Giving one spelling to each of a corpus's labels and speakers."""
+"""Merging labels, and speakers' names, that look alike but are spelt differently."""
 
 import logging
 import re
@@ -17,7 +17,7 @@ _LANGUAGE_SWITCH = re.compile(r"\([a-z]{2,3}(?:-[a-z0-9]+)*\)")
 
 
 def with_tidy_phones(corpus: Corpus) -> Corpus:
-    """For phones that were typed, or made by another program."""
+    """Clean up phones that were typed, or written by another program."""
     labels = {phone for utterance in corpus.utterances for phone in utterance.phones}
     if "".join(labels).isascii():
         check_question_marks((u.place, u.phones) for u in corpus.utterances)
@@ -44,7 +44,7 @@ def with_one_spelling(corpus: Corpus) -> Corpus:
 
 
 def with_tidy_speakers(corpus: Corpus) -> Corpus:
-    """One speaker under two spellings could be both trained on and tested."""
+    """Merge look-alike names, so that no speaker is in both the training and the test set."""
     names = (utterance.speaker for utterance in corpus.utterances)
 
     def look(name: str) -> str:
@@ -56,7 +56,7 @@ def with_tidy_speakers(corpus: Corpus) -> Corpus:
 
 
 def _usual_spellings(items: Iterable[str], look: Callable[[str], str], kind: str) -> dict[str, str]:
-    """From each rarer spelling to the commonest that looks like it."""
+    """Return a map from each rarer spelling to the commonest one that looks like it."""
     counts, commonest, usual = Counter(items), dict[str, str](), {}
     for item in sorted(counts, key=lambda item: (-counts[item], item)):
         if commonest.setdefault(look(item), item) != item:

@@ -1,4 +1,4 @@
-"""A corpus read, checked and joined with its features."""
+"""Reading a corpus, checking it, joining it with its features and splitting it."""
 
 import hashlib
 import json
@@ -42,11 +42,11 @@ class PreparedCorpus:
     corpus: Corpus
     splits: dict[str, list[Example]]
     digest: str  # of each split's audio and phones; no name or path is part of it
-    held_out_by: HeldOutBy | None  # where a split had to be made
-    earlier: SeenAudio  # what earlier runs settled
+    held_out_by: HeldOutBy | None  # set if a split had to be made
+    earlier: SeenAudio  # the speech of the runs that this one starts from
 
     def alphabet(self, train: Sequence[Example]) -> Sequence[str]:
-        """The corpus's own phone set, or else the phones that training sees."""
+        """Return the corpus's fixed phone set, or else the phones seen in training."""
         return self.corpus.alphabet or sorted(_phone_set(train))
 
     def train_and_valid(self, trains_on_valid: bool) -> tuple[list[Example], list[Example]]:
@@ -54,7 +54,7 @@ class PreparedCorpus:
         return (train + valid, []) if trains_on_valid else (train, valid)
 
     def seen_audio(self, trains_on_valid: bool) -> SeenAudio:
-        """The record of a run on it."""
+        """Return the record of the speech that a run on this corpus sees, with its splits."""
         own = [
             ("train" if split == "valid" and trains_on_valid else split, example.fingerprint)
             for split, examples in self.splits.items()
@@ -65,7 +65,7 @@ class PreparedCorpus:
 
 @dataclass(frozen=True)
 class UnsplitCorpus:
-    """Each example is in the split that the corpus gives it, or else in train."""
+    """A corpus before any split is made. An example with no split of its own is in train."""
 
     corpus: Corpus
     examples: list[Example]
@@ -75,8 +75,8 @@ class UnsplitCorpus:
         return {utterance.split for utterance in self.corpus.utterances}
 
     def split(self, earlier: SeenAudio = NO_AUDIO, trains_on_valid: bool = False) -> PreparedCorpus:
-        marked = [(example.utterance, example.fingerprint) for example in self.examples]
-        names, held_out_by = splits_of(marked, earlier, trains_on_valid)
+        pairs = [(example.utterance, example.fingerprint) for example in self.examples]
+        names, held_out_by = splits_of(pairs, earlier, trains_on_valid)
         examples = [
             Example(replace(utterance, split=name), recording)
             for (utterance, recording), name in zip(self.examples, names, strict=True)
@@ -121,7 +121,7 @@ def read_without_features(settings: ModelSettings) -> UnsplitCorpus:
 
 
 def _joined(corpus: Corpus, recordings: list[Recording], sample_rate: int) -> UnsplitCorpus:
-    # Ordered by content, so that renaming files or sorting a manifest changes no result.
+    # Sort by content, so that renaming files or sorting a manifest changes no result.
     examples = sorted(
         map(Example, corpus.utterances, recordings),
         key=lambda example: (example.recording.digest, example.utterance.phones),

@@ -1,4 +1,4 @@
-"""From a corpus's settings to its reader."""
+"""Choosing the reader for a corpus from its settings."""
 
 from vinn_cli.assets import ASSETS_DIR
 from vinn_cli.config.data import (

@@ -1,4 +1,4 @@
-"""Which split each utterance goes to. Nothing that a model has trained on is ever held out."""
+"""Assigning utterances to splits. Nothing that a model has trained on is ever held out."""
 
 import logging
 from collections import defaultdict
@@ -14,29 +14,32 @@ _HELD_OUT_SHARE = 0.1
 # With fewer, a held-out transcription would be a word whose phones training may never see.
 _LEAST_TRANSCRIPTIONS = 100
 
-Marked = Sequence[tuple[Utterance, AudioFingerprint]]
+_Fingerprinted = Sequence[tuple[Utterance, AudioFingerprint]]
 
 
 def splits_of(
-    marked: Marked, earlier: SeenAudio, trains_on_valid: bool
+    fingerprinted: _Fingerprinted, earlier: SeenAudio, trains_on_valid: bool
 ) -> tuple[list[str | None], HeldOutBy | None]:
-    """None for an utterance that is left out. With the unit of any split that had to be made."""
-    splits = [utterance.split for utterance, _ in marked]
+    """Return each utterance's split, and the unit by which any missing split was held out.
+
+    The split is None for an utterance that is left out.
+    """
+    splits = [utterance.split for utterance, _ in fingerprinted]
     if "train" not in splits:
         raise UserError("the corpus has no utterance in the train split: it is for `vinn evaluate`")
     held_out = ["test"] if trains_on_valid else ["test", "valid"]
     held_out_by = None
     if missing := [split for split in ("test", "valid") if split not in splits]:
-        train = [pair for pair in marked if pair[0].split == "train"]
+        train = [pair for pair in fingerprinted if pair[0].split == "train"]
         held_out_by, made = _made_splits(train, missing, earlier, held_out)
         chosen = iter(made)
         splits = [next(chosen) if split == "train" else split for split in splits]
-    unseen = _without_heard(marked, splits, earlier, held_out)
-    return _without_shared(marked, unseen), held_out_by
+    unseen = _without_seen(fingerprinted, splits, earlier, held_out)
+    return _without_shared(fingerprinted, unseen), held_out_by
 
 
 def hold_out(units: Iterable[str], splits: Sequence[str]) -> dict[str, str]:
-    """A tenth of the units, such as speakers, for each of the splits; the same each time."""
+    """Assign a tenth of the units, such as speakers, to each split, in the same way each time."""
     order = shuffled(units)
     count = _share_of(order)
     return {unit: splits[i // count] for i, unit in enumerate(order[: count * len(splits)])}
@@ -47,13 +50,13 @@ def _share_of(units: Sequence[str]) -> int:
 
 
 def _made_splits(
-    train: Marked, missing: list[str], earlier: SeenAudio, held_out: list[str]
+    train: _Fingerprinted, missing: list[str], earlier: SeenAudio, held_out: list[str]
 ) -> tuple[HeldOutBy, list[str]]:
     earlier_splits = [earlier.splits_with(fingerprint) for _, fingerprint in train]
     kind, units = _units(train, len(missing), is_known=any(earlier_splits))
     was_in: dict[str, set[str]] = defaultdict(set)
     for unit, splits in zip(units, earlier_splits, strict=True):
-        if unit:  # a row that names no speaker trains
+        if unit:  # a row that names no speaker stays in the training set
             was_in[unit] |= splits
     if len(was_in) <= len(missing):
         raise UserError(
@@ -74,8 +77,10 @@ def _made_splits(
     return kind, [moved.get(unit, "train") for unit in units]
 
 
-def _units(train: Marked, splits_to_make: int, is_known: bool) -> tuple[HeldOutBy, list[str]]:
-    """What is held out together, and each utterance's."""
+def _units(
+    train: _Fingerprinted, splits_to_make: int, is_known: bool
+) -> tuple[HeldOutBy, list[str]]:
+    """Return the kind of unit that is held out together, and each utterance's unit."""
     speakers = [utterance.speaker for utterance, _ in train]
     if len({*speakers} - {""}) > splits_to_make:
         return "speaker", speakers
@@ -89,7 +94,7 @@ def _units(train: Marked, splits_to_make: int, is_known: bool) -> tuple[HeldOutB
 def _held_out_again(
     was_in: dict[str, set[str]], missing: list[str], held_out: list[str], kind: str
 ) -> dict[str, str]:
-    """What an earlier run held out stays so. A split that has none of that takes what is new."""
+    """Hold out what an earlier run held out. A split that gets none of that takes other units."""
     order, moved = shuffled(was_in), dict[str, str]()
     unseen = [unit for unit in order if EARLIER["train"] not in was_in[unit]]
     for split in missing:
@@ -101,7 +106,7 @@ def _held_out_again(
                 raise UserError(
                     f"no {kind} is left for a {split} set: the model that this run starts from has "
                     f"trained on {len(order) - len(unseen)} of these {len(order)}. Add {kind}s "
-                    "that it has not heard, such as those that it held out"
+                    "that it has not seen in training, such as those that it held out"
                 )
             moved |= dict.fromkeys(free[: _share_of(order)], split)
     if len(moved) == len(order):
@@ -109,20 +114,24 @@ def _held_out_again(
     return moved
 
 
-def _without_heard(
-    marked: Marked, splits: list[str], earlier: SeenAudio, held_out: list[str]
+def _without_seen(
+    fingerprinted: _Fingerprinted, splits: list[str], earlier: SeenAudio, held_out: list[str]
 ) -> list[str | None]:
     left: list[str | None] = [
         None if split in held_out and earlier.has_trained_on(fingerprint) else split
-        for (_, fingerprint), split in zip(marked, splits, strict=True)
+        for (_, fingerprint), split in zip(fingerprinted, splits, strict=True)
     ]
-    _count_left_out(marked, splits, left, "the model that this run starts from has trained on")
+    _count_left_out(
+        fingerprinted, splits, left, "the model that this run starts from has trained on"
+    )
     return left
 
 
-def _without_shared(marked: Marked, splits: list[str | None]) -> list[str | None]:
-    """Speech in two splits stays in the test set, or else in the validation set."""
-    pairs = [(split, fingerprint) for (_, fingerprint), split in zip(marked, splits, strict=True)]
+def _without_shared(fingerprinted: _Fingerprinted, splits: list[str | None]) -> list[str | None]:
+    """Leave speech that is in two splits only in the test set, or else the validation set."""
+    pairs = [
+        (split, fingerprint) for (_, fingerprint), split in zip(fingerprinted, splits, strict=True)
+    ]
     held_out = SeenAudio(
         (split, fingerprint) for split, fingerprint in pairs if split in ("valid", "test")
     )
@@ -131,15 +140,18 @@ def _without_shared(marked: Marked, splits: list[str | None]) -> list[str | None
         None if held_out.splits_with(fingerprint) & yields_to.get(split or "", set()) else split
         for split, fingerprint in pairs
     ]
-    _count_left_out(marked, splits, left, "share audio with a held-out set")
+    _count_left_out(fingerprinted, splits, left, "share audio with a held-out set")
     return left
 
 
 def _count_left_out(
-    marked: Marked, before: Sequence[str | None], after: Sequence[str | None], reason: str
+    fingerprinted: _Fingerprinted,
+    before: Sequence[str | None],
+    after: Sequence[str | None],
+    reason: str,
 ) -> None:
     lost = defaultdict(list)
-    for (utterance, _), old, new in zip(marked, before, after, strict=True):
+    for (utterance, _), old, new in zip(fingerprinted, before, after, strict=True):
         if old != new:
             lost[old].append(utterance)
     for split, utterances in lost.items():

@@ -1,1 +1,1 @@
-"""From CTC logits to labels, with n-grams, voting, error rates and calibration."""
+"""CTC decoders, n-grams, voting, error rates and calibration, in NumPy."""

@@ -1,4 +1,4 @@
-"""CTC's prefix beam search, with an n-gram.
+"""CTC prefix beam search, with an n-gram language model.
 
 The libraries that have one lack wheels for Python 3.13 (flashlight-text) or NumPy 2 (pyctcdecode).
 """
@@ -12,14 +12,14 @@ from scipy.special import softmax
 from vinn_cli.decoding.ctc import Labels
 from vinn_cli.decoding.ngram import Context, NGram
 
-_LEAST_PROBABILITY = 1e-4  # of a label that is tried in a frame
+_LEAST_PROBABILITY = 1e-4  # a less likely label is not tried in a frame
 
-# Each prefix's probability, by the paths that end in a blank and in its last label.
+# This holds each prefix's probability, split into paths that end in a blank and in a label.
 _Beam = dict[int, list[float]]
 
 
 class _Prefixes:
-    """Each has a number, so that a long one costs no more to extend than a short one."""
+    """A trie of numbered prefixes, so that extending one costs the same at any length."""
 
     def __init__(self, order: int) -> None:
         self.parents, self.last_labels, self.contexts = [0], [0], [(0,) * (order - 1)]
@@ -42,9 +42,10 @@ class _Prefixes:
 
 
 class BeamSearch:
-    """It seeks the most log p(labels | audio) + weight * (log p(labels) + a bonus for each).
+    """Maximises log p(labels | audio) + weight * (log p(labels) + an insertion bonus per label).
 
-    The bonus is the n-gram's mean cost of a label: else a greater weight would favour deletions.
+    The bonus is the n-gram's mean cost of a label. Without it, a greater weight would favour
+    deletions.
     """
 
     def __init__(self, ngram: NGram, weight: float, width: int) -> None:

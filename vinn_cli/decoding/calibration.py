@@ -1,4 +1,4 @@
-"""How far confidences can be trusted."""
+"""Measures of how well confidences are calibrated, and of how well they rank utterances."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class Bin(NamedTuple):
 
 
 def are_right(scored: Scored) -> np.ndarray:
-    """Whether each decoded phone is neither a substitution nor an insertion."""
+    """Return whether each decoded phone is correct: neither a substitution nor an insertion."""
     right = np.ones(len(scored.hypothesis), bool)
     changes = edits(scored.reference, scored.hypothesis)
     right[[edit.dest_pos for edit in changes if edit.tag != "delete"]] = False
@@ -25,13 +25,13 @@ def are_right(scored: Scored) -> np.ndarray:
 
 
 def tallied(confidences: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """In bins of equal width: the phones, their summed confidence, and those that are right."""
+    """Return [3, bins]: the phones, their summed confidence and the correct ones in each bin."""
     places = np.minimum(confidences * _BINS, _BINS - 1).astype(int)
     return np.array([np.bincount(places, weights, _BINS) for weights in (None, confidences, right)])
 
 
 def reliability(tally: np.ndarray) -> list[Bin]:
-    """Without the empty bins."""
+    """Return the points of a reliability diagram, without the empty bins."""
     return [
         Bin(confidence / phones, right / phones, round(phones))
         for phones, confidence, right in tally.T.tolist()
@@ -40,12 +40,15 @@ def reliability(tally: np.ndarray) -> list[Bin]:
 
 
 def share_of_gap(part: np.ndarray, whole: np.ndarray) -> float:
-    """Of two tallies. Over all parts, the shares sum to the calibration error times the phones."""
+    """Return one part's contribution to the calibration error, given its tally and the whole's.
+
+    Over all parts, the contributions sum to the calibration error times the number of phones.
+    """
     return float(np.sign(whole[1] - whole[2]) @ (part[1] - part[2]))
 
 
 def calibration_error(bins: Sequence[Bin]) -> float | None:
-    """The mean gap between confidence and accuracy (Naeini et al., 2015), from 0 to 1."""
+    """Return the expected calibration error (ECE; Naeini et al., 2015), from 0 to 1."""
     gaps = [abs(one_bin.confidence - one_bin.accuracy) for one_bin in bins]
     return float(np.average(gaps, weights=[one_bin.phones for one_bin in bins])) if bins else None
 
@@ -53,7 +56,7 @@ def calibration_error(bins: Sequence[Bin]) -> float | None:
 def confidence_ranking(
     scores: Sequence[Scored], confidences: Sequence[float]
 ) -> dict[str, float | None]:
-    """How well confidence ranks utterances by error rate: a correlation of -1 is perfect."""
+    """Measure how well confidence ranks utterances by error. A correlation of -1 is perfect."""
     from scipy.stats import spearmanr  # slow to import, and needed only here
 
     rates = [scored.errors / len(scored.reference) for scored in scores]

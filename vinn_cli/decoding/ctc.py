@@ -1,4 +1,7 @@
-"""From CTC logits to labels (Graves et al., "Connectionist Temporal Classification", 2006)."""
+"""Best path decoding and prefix search for CTC.
+
+Both follow Graves et al., "Connectionist Temporal Classification", 2006.
+"""
 
 import heapq
 import itertools
@@ -19,12 +22,12 @@ def best_path(logits: np.ndarray) -> Labels:
 
 
 def collapsed(path: np.ndarray) -> Labels:
-    """Each frame's class, without repeats and blanks."""
+    """Return the labels of a path of frames, by merging repeats and removing blanks."""
     return tuple(label for label, _ in itertools.groupby(path.tolist()) if label != 0)
 
 
 def prefix_search(logits: np.ndarray, blank_threshold: float) -> Labels:
-    """The most probable labelling of each section between frames that are surely blank."""
+    """Return the most probable labelling, searching each section between sure blanks alone."""
     log_p = logits.astype(np.float64)
     log_p -= np.logaddexp.reduce(log_p, axis=1, keepdims=True)
     cuts = [-1, *np.flatnonzero(log_p[:, 0] > math.log(blank_threshold)), len(log_p)]
@@ -33,10 +36,14 @@ def prefix_search(logits: np.ndarray, blank_threshold: float) -> Labels:
 
 
 def _search_section(log_p: np.ndarray) -> Labels:
-    """Best first. Out of budget, it returns the best so far: at worst the best path's labels."""
+    """Search best first. If the budget runs out, return the best labelling so far.
+
+    At worst, that is the labelling of the best path.
+    """
     frames = len(log_p)
     totals = np.pad(log_p.cumsum(axis=0), ((1, 0), (0, 0))).T
-    # An ending: log p that t frames give the prefix, the last of them a label (row 0) or a blank.
+    # An `ending` holds a prefix's forward variables: the log probability that t frames give the
+    # prefix, where the last of them is a label (row 0) or a blank (row 1).
     empty = np.stack([np.full(frames + 1, -np.inf), totals[0]])
     best, ending = best_path(log_p), empty
     for last, label in itertools.pairwise((0, *best)):
@@ -67,7 +74,7 @@ def _search_section(log_p: np.ndarray) -> Labels:
 
 
 def _extend(totals: np.ndarray, ending: np.ndarray, last: int, label: int) -> np.ndarray:
-    """The ending of a prefix with one more label.
+    """Return the forward variables of a prefix with one more label.
 
     `totals` holds each class's running sum of log p, which makes the recursions running sums too.
     """
@@ -80,10 +87,12 @@ def _extend(totals: np.ndarray, ending: np.ndarray, last: int, label: int) -> np
 
 
 def _prospects(log_p: np.ndarray) -> np.ndarray:
-    """[classes, frames]: at least the log p of the best sequel that has that class in that frame.
+    """Return the search's heuristic, as [classes, frames].
 
-    It is the backward recursion, in which each frame may choose its own best next label. Without
-    it a prefix is credited with all of its sequels, and the search drowns in short prefixes.
+    Each value is an upper bound on the log probability of the best continuation that has that class
+    in that frame. It is the backward recursion, in which each frame may choose its own best next
+    label. Without it, a prefix is credited with all of its continuations, and the search spends its
+    budget on short prefixes.
     """
     prospects = log_p.copy()
     for frame in reversed(range(len(log_p) - 1)):
@@ -91,14 +100,14 @@ def _prospects(log_p: np.ndarray) -> np.ndarray:
         best = following[1:].argmax() + 1
         others = np.full_like(following, following[best])
         others[best] = np.delete(following, [0, best]).max(initial=-np.inf)
-        sequel = np.logaddexp(following[0], others)
-        sequel[1:] = np.logaddexp(sequel[1:], following[1:])
-        prospects[frame] += sequel
+        continuation = np.logaddexp(following[0], others)
+        continuation[1:] = np.logaddexp(continuation[1:], following[1:])
+        prospects[frame] += continuation
     return prospects.T
 
 
 def _log_sum(rows: np.ndarray) -> np.ndarray:
-    """Several times as fast as `np.logaddexp.reduce`, or as SciPy's on so few numbers."""
+    """Return each row's log-sum-exp, several times as fast as NumPy or SciPy on small arrays."""
     top = rows.max(axis=1, initial=-1e300)
     with np.errstate(divide="ignore"):
         return top + np.log(np.exp(rows - top[:, None]).sum(axis=1))

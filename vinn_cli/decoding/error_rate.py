@@ -1,4 +1,4 @@
-"""Phone errors: the fewest substitutions, deletions and insertions."""
+"""The phone error rate, from the fewest substitutions, deletions and insertions."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class Scored(NamedTuple):
 
 
 def edits(reference: Sequence[str], hypothesis: Sequence[str]) -> Editops:
-    # Numbered first: rapidfuzz compares other items by their hashes.
+    # The phones are numbered first, because rapidfuzz compares other items by their hashes.
     number = {phone: i for i, phone in enumerate({*reference, *hypothesis})}
     return Levenshtein.editops([number[p] for p in reference], [number[p] for p in hypothesis])
 
@@ -36,7 +36,7 @@ def score(
 
 
 def error_rate(scores: Sequence[Scored]) -> float:
-    """Percent of all reference phones."""
+    """Return the errors as a percentage of all reference phones."""
     return 100 * sum(s.errors for s in scores) / sum(len(s.reference) for s in scores)
 
 

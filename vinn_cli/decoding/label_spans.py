@@ -1,4 +1,4 @@
-"""Where in an utterance each label lies."""
+"""Finding the frames of each label in an utterance, by the best path or by Viterbi alignment."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 def best_path_spans(log_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The best path's labels, and their spans."""
+    """Return the best path's labels, and their spans of frames."""
     path = log_probs.argmax(axis=1)
     edged = np.concatenate(([-1], path, [-1]))
     (changes,) = (edged[1:] != edged[:-1]).nonzero()
@@ -15,7 +15,7 @@ def best_path_spans(log_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def spans_of(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
-    """Each label's first frame and the one after its last, on their likeliest CTC path."""
+    """Return each label's first frame and the one after its last, on their likeliest CTC path."""
     best, spans = best_path_spans(log_probs)
     return spans if np.array_equal(best, labels) else _searched_spans(labels, log_probs)
 
@@ -41,7 +41,7 @@ def _searched_spans(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
 
 
 def peaks(labels: Sequence[int], spans: np.ndarray, log_probs: np.ndarray) -> np.ndarray:
-    """For each draw, each label's greatest log probability between its neighbours.
+    """Return, for each draw, each label's greatest log probability between its neighbours.
 
     Draws put one spike on different frames, so the averaged frames would understate it.
     """

@@ -1,4 +1,4 @@
-"""An n-gram of labels, with interpolated Kneser-Ney smoothing. Label 0 is a sequence's edge."""
+"""An n-gram of labels with interpolated Kneser-Ney smoothing. Label 0 marks a start or an end."""
 
 import functools
 from collections import Counter, defaultdict
@@ -15,9 +15,9 @@ Context = tuple[int, ...]
 
 class NGram:
     def __init__(self, table: np.ndarray, classes: int) -> None:
-        """A row of `table` is `order` labels, and then how often they occur."""
+        """Each row of `table` holds `order` labels, and then their count."""
         self.table, self.order, self._classes = table, table.shape[1] - 1, classes
-        # So many contexts' probabilities are worth keeping; all would take gigabytes.
+        # Only this many contexts are cached, because all of them would take gigabytes.
         self.contexts_kept = max(100, _PROBABILITIES_KEPT // classes)
         self.probabilities = functools.lru_cache(self.contexts_kept)(self._probabilities)
 
@@ -31,18 +31,18 @@ class NGram:
 
     @functools.cached_property
     def _followers(self) -> dict[Context, Counter[int]]:
-        """Built at first use, as most commands load an n-gram and never ask it."""
+        """The counts after each context, built on first use, as most commands never need them."""
         followers: dict[Context, Counter[int]] = defaultdict(Counter)
         counts = Counter({tuple(gram): count for *gram, count in self.table.tolist()})
         for _ in range(self.order):
             for gram, count in counts.items():
                 followers[gram[:-1]][gram[-1]] = count
-            # A shorter gram counts the distinct labels that precede it.
+            # Lower orders use continuation counts: the distinct labels that precede a gram.
             counts = Counter(gram[1:] for gram in counts)
         return followers
 
     def _probabilities(self, context: Context) -> np.ndarray:
-        """Of each label that may follow, the first of which is the end."""
+        """Return the probability of each next label. Label 0 is the end of the sequence."""
         if context not in self._followers:
             return self.probabilities(context[1:])
         followers, uniform = self._followers[context], np.full(self._classes, 1 / self._classes)
@@ -53,7 +53,7 @@ class NGram:
 
     @functools.cached_property
     def nats_a_label(self) -> float:
-        """The mean cost of the labels that it counted."""
+        """The mean negative log probability of the labels that it was trained on."""
         grams = self.table[:, :-1].tolist()
         chances = [self.probabilities(tuple(context))[label] for *context, label in grams]
         return float(np.average(-np.log(chances), weights=self.table[:, -1]))

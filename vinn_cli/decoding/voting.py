@@ -1,4 +1,4 @@
-"""One transcription from several."""
+"""Combining several hypotheses into one, by minimum Bayes risk and by voting."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from vinn_cli.decoding.ctc import Labels
 def consensus(
     hypotheses: Sequence[Labels], likelihood_of: Callable[[Labels], float]
 ) -> tuple[Labels, float]:
-    """The hypothesis nearest to the others, and its mean similarity to them, from 0 to 1.
+    """Return the hypothesis nearest to the others, and its mean similarity to them, from 0 to 1.
 
     Two hypotheses are always equally near to each other. A tie goes to the likelier.
     """
@@ -29,7 +29,7 @@ def consensus(
 
 
 def voted(pivot: Labels, hypotheses: Sequence[Labels]) -> Labels:
-    """Each is aligned with the pivot, and each place gets its commonest label, or none.
+    """Align each hypothesis with the pivot, and give each slot its commonest label, or none.
 
     This is ROVER (Fiscus, 1997), with one round of alignment. The pivot wins a tie.
     """
@@ -44,7 +44,7 @@ def voted(pivot: Labels, hypotheses: Sequence[Labels]) -> Labels:
 
 
 def _by_place(pivot: Labels, hypothesis: Labels) -> list[Labels]:
-    """What it has before the pivot's first label, in that label's place, before the next..."""
+    """Return the hypothesis in slots: before the pivot's first label, at that label, and so on."""
     places: list[Labels] = [()] * (2 * len(pivot) + 1)
     places[1::2] = [(label,) for label in pivot]
     for edit in Levenshtein.editops(pivot, hypothesis):

@@ -1,4 +1,4 @@
-"""Random changes to an utterance's cached features, as another speaker might have said it."""
+"""Data augmentation on cached features: tempo change, frequency warping and masking."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,12 @@ from vinn_cli.utils.errors import UserError, blaming, described
 
 class Augment(Protocol):
     def __call__(self, features: np.ndarray, is_long_enough: Callable[[int], bool]) -> np.ndarray:
-        """`is_long_enough` says whether so many stacked frames can hold the utterance's phones."""
+        """Return an augmented copy of an utterance's features.
+
+        Args:
+            features: The utterance's stacked frames.
+            is_long_enough: Says whether a number of stacked frames can hold its phones.
+        """
 
 
 def augment_of(settings: Settings, random: np.random.Generator) -> Augment | None:
@@ -70,14 +75,17 @@ class Augmenter:
         return self.random.uniform(1 - most_change, 1 + most_change)
 
     def _new_times(self, count: int) -> np.ndarray:
-        """Another tempo, from another first frame, so that other frames share a stack."""
+        """Return the times to resample at, with a random tempo and a random first frame.
+
+        Shifting the first frame changes which frames share a stack.
+        """
         first = (
             self.random.integers(extractor_of(self.features).stack) if self.settings.shift else 0
         )
         return np.arange(first, count, self._factor(self.settings.tempo))
 
     def _warp(self, spectra: np.ndarray) -> None:
-        """A longer or a shorter vocal tract stretches the frequency axis."""
+        """Stretch the frequency axis, as a longer or a shorter vocal tract would."""
         places = np.arange(spectra.shape[2]) * self._factor(self.settings.warp)
         spectra[:] = interpolated(np.ascontiguousarray(spectra.T), places).T
 
@@ -101,7 +109,7 @@ class Augmenter:
 
 
 def interpolated(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Linearly, along the first axis. Past the end, the last value holds."""
+    """Interpolate linearly along the first axis. Past the end, the last value is repeated."""
     last = len(values) - 1
     before = np.minimum(places.astype(int), last)
     share = (places - before).astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))

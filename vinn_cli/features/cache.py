@@ -1,6 +1,6 @@
-"""Features computed once for each recording, and shared between jobs by memory mapping.
+"""The feature cache, which is computed once for each recording and shared by memory mapping.
 
-A folder serves one kind of features. It holds shards: a matrix of frames, and an index into it.
+Each kind of features has a folder of shards. A shard is a matrix of frames and an index into it.
 """
 
 import hashlib
@@ -37,7 +37,7 @@ _DESCRIPTIONS = f"features/audio-{_FEATURES_VERSION:016}"  # indexes with no mat
 _WHOLE_DIGESTS = f"features/audio-f{_FEATURES_VERSION:015}"
 _NO_FEATURES = np.zeros((0, 0), np.float32)
 
-_Facts = tuple[float, str, int, str | None]  # the fields of a `Recording` that an index holds
+_Metadata = tuple[float, str, int, str | None]  # the fields of a `Recording` that an index holds
 
 
 class Recording(NamedTuple):
@@ -75,24 +75,26 @@ def cached_recordings(
 
 
 def described_recordings(sources: Sequence[Source], settings: FeaturesConfig) -> list[Recording]:
-    """Without their features, of which a scoring needs few or none. The cache may know the rest."""
+    """Return the recordings' metadata without computing features, from the cache if possible."""
     files = {path: file_digest(path) for path in {source.path for source in sources}}
     keys = [_key(files[source.path], source) for source in sources]
     wanted, own_folder = dict(zip(keys, sources, strict=True)), cache_root() / _DESCRIPTIONS
-    facts: dict[str, Sequence[Any]] = {}
+    metadata: dict[str, Sequence[Any]] = {}
     for index in [*own_folder.glob("*.json"), *features_folder(settings).glob("*.json")]:
         with suppress(OSError, ValueError):
-            facts |= {entry[0]: entry[-4:] for entry in _entries(index) if entry[0] in wanted}
-    missing = {key: source for key, source in wanted.items() if key not in facts}
+            metadata |= {entry[0]: entry[-4:] for entry in _entries(index) if entry[0] in wanted}
+    missing = {key: source for key, source in wanted.items() if key not in metadata}
     if described := _described(missing):
         _remember(own_folder, [[key, *values] for key, values in described.items()])
-    facts |= described
-    described_ones = [Recording(_NO_FEATURES, key.partition(" ")[0], *facts[key]) for key in keys]
+    metadata |= described
+    described_ones = [
+        Recording(_NO_FEATURES, key.partition(" ")[0], *metadata[key]) for key in keys
+    ]
     return _with_whole_digests(sources, described_ones)
 
 
 def _with_whole_digests(sources: Sequence[Source], recordings: list[Recording]) -> list[Recording]:
-    """For a span, all of its file is read once, and the cache keeps the digest."""
+    """Add the digest of each recording's whole file. For a span, it is read once and cached."""
     known: dict[str, str] = {}
     wanted: dict[str, Path] = {}
     for source, recording in zip(sources, recordings, strict=True):
@@ -113,7 +115,7 @@ def _with_whole_digests(sources: Sequence[Source], recordings: list[Recording]) 
 
 
 def _whole_digest(path: Path) -> str:
-    """Equal to `_digest_of` all of it. Empty if a part that no span uses is damaged."""
+    """Return `_digest_of` the whole file, or an empty string if any part of it is damaged."""
     digest = hashlib.sha256()
     try:
         for piece in read_in_turn(Source(path), seconds=60):
@@ -130,18 +132,18 @@ def _remember(folder: Path, entries: Sequence[Sequence[Any]]) -> None:
         replace_file(folder / f"{_digest(index)[:24]}.json", index)
 
 
-def _described(sources: dict[str, Source]) -> dict[str, _Facts]:
-    facts, problems, read = {}, [], SpanReader()
+def _described(sources: dict[str, Source]) -> dict[str, _Metadata]:
+    metadata, problems, read = {}, [], SpanReader()
     for key, source in progress(_in_order(sources), "reading"):
         try:
-            facts[key] = _facts_of(read(source), source, key)
+            metadata[key] = _metadata_of(read(source), source, key)
         except BadAudio as error:
             problems.append(str(error))
     _refuse(problems)
-    return facts
+    return metadata
 
 
-def _facts_of(sound: Sound, source: Source, key: str) -> _Facts:
+def _metadata_of(sound: Sound, source: Source, key: str) -> _Metadata:
     return sound.seconds, _digest_of(sound, source, key), sound.rate, sound.oddity
 
 
@@ -170,7 +172,7 @@ def _digest(content: bytes) -> str:
 
 
 def _key(of_the_file: str, source: Source) -> str:
-    """Each way of reading a file gives other samples."""
+    """Return a source's cache key. It includes how the file is read, which affects the samples."""
     file, words = examine(source.path), [of_the_file]
     if source.span:
         words.append("{}-{}".format(*source.span))
@@ -186,7 +188,7 @@ def _key(of_the_file: str, source: Source) -> str:
 
 
 def _digest_of(sound: Sound, source: Source, key: str) -> str:
-    """Decoders of a lossy format round differently, so its file stands for its samples."""
+    """Return a digest of the samples, or the file's key if it is lossy, as decoders differ."""
     if examine(source.path).is_lossless:
         digest = hashlib.sha256(sound.samples.data)
         digest.update(str(sound.rate).encode())
@@ -197,7 +199,7 @@ def _digest_of(sound: Sound, source: Source, key: str) -> str:
 def _look_up(
     folder: Path, frame: np.dtype, keys: Collection[str]
 ) -> tuple[dict[str, Recording], list[Path]]:
-    """With the indexes of the shards that are damaged."""
+    """Return the recordings that are cached, and the indexes of any damaged shards."""
     found: dict[str, Recording] = {}
     damaged = []
     for index in folder.glob("*.json"):
@@ -222,8 +224,8 @@ def _in_shard(index: Path, frame: np.dtype, keys: Collection[str]) -> dict[str, 
     found = {}
     with _matrix_of(index, frame.base).open("rb") as file:
         matrix = np.asarray(np.memmap(file, frame.base, "r")).reshape(-1, *frame.shape)
-        for key, first, frames, checksum, *facts in entries:
-            found[key] = Recording(matrix[first : first + frames], key.partition(" ")[0], *facts)
+        for key, first, frames, checksum, *metadata in entries:
+            found[key] = Recording(matrix[first : first + frames], key.partition(" ")[0], *metadata)
             file.seek(first * matrix.strides[0])  # through the map, it would all stay in memory
             if zlib.crc32(file.read(frames * matrix.strides[0])) != checksum:
                 raise ValueError("the features are damaged")
@@ -266,7 +268,7 @@ def _write_shard(
             except BadAudio as error:
                 problems.append(str(error))
 
-    def computed(item: tuple[str, Source, Sound]) -> tuple[str, np.ndarray, _Facts] | None:
+    def computed(item: tuple[str, Source, Sound]) -> tuple[str, np.ndarray, _Metadata] | None:
         key, source, sound = item
         try:
             features = compute_features(sound.samples, sound.rate, settings, machine)
@@ -275,14 +277,14 @@ def _write_shard(
                 raise
             problems.append(f"{source}: {error}")
             return None
-        return key, features, _facts_of(sound, source, key)
+        return key, features, _metadata_of(sound, source, key)
 
     entries, first, matrix = [], 0, folder / "new"
     each = in_parallel(computed, sounds(), extractor_of(settings, machine).start_threads())
     with replacing(matrix) as file:
-        for key, features, facts in filter(None, each):
+        for key, features, metadata in filter(None, each):
             file.write(content := features.tobytes())
-            entries.append((key, first, len(features), zlib.crc32(content), *facts))
+            entries.append((key, first, len(features), zlib.crc32(content), *metadata))
             first += len(features)
     index = json.dumps(entries).encode()
     name = folder / _digest(index)[:24]

@@ -44,7 +44,7 @@ class CustomExtractor(FeatureExtractor[CustomFeaturesConfig]):
         return (np.random.RandomState(0).randn(8, len(values)) @ values).tolist()
 
     def start_threads(self) -> int:
-        return 1  # the class may keep a state
+        return 1  # the custom class may keep state
 
     @functools.cached_property
     def _checked(self) -> "_CheckedCallable":
@@ -52,20 +52,20 @@ class CustomExtractor(FeatureExtractor[CustomFeaturesConfig]):
 
 
 class _CheckedCallable:
-    """An instance of the user's class, whose every result is checked."""
+    """An instance of the custom class, whose every result is checked."""
 
     def __init__(self, settings: CustomFeaturesConfig) -> None:
         self._name = settings.target
         build, keys = targets.find(settings.target), targets.arguments_of(settings)
         with blaming(f"{self._name}({', '.join(keys)})"):
-            # These two are ours, so it gets them only if it asks.
+            # These two settings belong to vinn, so the class gets them only if it names them.
             for key in {"sample_rate", "normalise"} - inspect.signature(build).parameters.keys():
                 del keys[key]
             self._extract: Callable[[torch.Tensor], Any] = build(**keys)
         if isinstance(self._extract, torch.nn.Module):
             self._extract.eval()
-        self.width = 0  # until it has been tried
-        # NumPy promises this stream for good, so an upgrade leaves the trial as it is.
+        self.width = 0  # unknown until the first call
+        # NumPy guarantees this random stream, so an upgrade does not change the test signal.
         noise = torch.tensor(0.1 * np.random.RandomState(0).randn(3 * settings.sample_rate)).float()
         with shared_generators_restored():
             seed_shared_generators(0)  # it may dither
@@ -91,5 +91,8 @@ class _CheckedCallable:
 
 @functools.lru_cache(maxsize=1)
 def _built(kind: Any, settings: str) -> _CheckedCallable:
-    """An encoder takes seconds to load. `kind` tells a class from its edited namesake."""
+    """Build the extractor once, as an encoder takes seconds to load.
+
+    `kind` is part of the cache's key, so that an edited class of the same name is rebuilt.
+    """
     return _CheckedCallable(CustomFeaturesConfig.model_validate(json.loads(settings)))

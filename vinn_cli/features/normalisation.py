@@ -1,4 +1,4 @@
-"""The one stage between the cache of features and a network: normalise, augment, standardise."""
+"""The stage between the feature cache and a network: normalise, augment and standardise."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,8 @@ import numpy as np
 from vinn_cli.config.features import FeaturesConfig
 from vinn_cli.features.extractor import extractor_of
 
-# 80 dB, in nats. Digital silence is the same at any level, so it is raised to this below the peak.
+# This is 80 dB in nats. Digital silence does not scale with the recording's level, so log energies
+# are floored at this far below their peak.
 DYNAMIC_RANGE = 18.42
 _MOST_REMEMBERED_VALUES = 16_000_000
 
@@ -19,7 +20,7 @@ _MOST_REMEMBERED_VALUES = 16_000_000
 class InputStage:
     settings: FeaturesConfig
     standardiser: np.ndarray  # the training features' means, then their standard deviations
-    # By the id of the features, which it holds too, so that no other array can take that id.
+    # The key is the features' id. The value holds them too, so that no other array takes that id.
     _remembered: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -36,7 +37,7 @@ class InputStage:
         return self.standardiser.shape[1]
 
     def remember(self, utterances: Sequence[np.ndarray]) -> None:
-        """For those that each epoch needs unchanged, as far as a little memory goes."""
+        """Cache the inputs that every epoch needs unchanged, up to a limit on memory."""
         values = accumulate(features.size for features in utterances)
         for features, so_far in zip(utterances, values, strict=True):
             if so_far <= _MOST_REMEMBERED_VALUES:
@@ -57,7 +58,10 @@ class InputStage:
 
 
 def normalised(features: np.ndarray, settings: FeaturesConfig) -> np.ndarray:
-    """A level or a microphone adds a constant to each log energy, which its mean takes away."""
+    """Subtract the utterance's mean, unless the features are normalised by the corpus alone.
+
+    A gain or a microphone adds a constant to each log energy, which this removes.
+    """
     if settings.normalise == "corpus":
         return features.astype(np.float32, copy=False)
     frames = features.reshape(len(features) * extractor_of(settings).stack, -1).astype(np.float32)

@@ -12,14 +12,14 @@ from vinn_cli.config.features import FbankConfig, MelConfig, MfccConfig, Spectro
 from vinn_cli.features.extractor import FeatureExtractor, stacked
 
 KALDI_WINDOW_SECONDS, KALDI_HOP_SECONDS = 0.025, 0.01
-# Far below the quantisation noise of 16-bit audio; it keeps digital silence finite.
+# This is far below the quantisation noise of 16-bit audio, and keeps digital silence finite.
 _POWER_FLOOR = 1e-2
 
 Mel = TypeVar("Mel", bound=MelConfig)
 
 
 class _MelExtractor(FeatureExtractor[Mel]):
-    """Kaldi's framing, with deltas and stacking."""
+    """The base of the mel extractors, which use Kaldi's framing, with deltas and stacking."""
 
     @property
     def stack(self) -> int:

@@ -13,7 +13,7 @@ from torch import Tensor
 from vinn_cli.audio.formats.audio_file import BadAudio
 from vinn_cli.audio.reading import Sound, duration, from_array, read_in_turn
 from vinn_cli.audio.source import Source
-from vinn_cli.data.checks import noting_oddities
+from vinn_cli.data.checks import warning_of_anomalies
 from vinn_cli.features.extractor import compute_features, extractor_of
 from vinn_cli.inference.prediction import drawn_logits
 from vinn_cli.inference.stitching import Stretch, stitched
@@ -30,7 +30,20 @@ Audio = str | os.PathLike[str] | np.ndarray | Tensor
 
 
 class RecordingOutputs:
-    """It reads the recording to find the speech, again to hear it, and again for phones' times."""
+    """Runs a model over one recording, without holding all of it in memory.
+
+    The recording is read once to find the speech, again to decode it, and again to place the
+    phones' boundaries.
+
+    Args:
+        loaded: The trained model.
+        audio: A path, or an array of samples.
+        rate: The sample rate of an array. The default is that of the model's features.
+        samples: The number of weight draws to use in place of the mean weights.
+        whole: Whether to skip voice activity detection, and decode everything.
+        channel: The channel to use, counted from 1. By default, the channels are mixed.
+        name: What messages call an array.
+    """
 
     def __init__(
         self,
@@ -42,7 +55,6 @@ class RecordingOutputs:
         channel: int | None = None,
         name: str = "the array",
     ) -> None:
-        """`channel` counts from 1. `name` is for samples."""
         self._model, self._models = loaded.model, loaded.models(samples)
         self._features, self.alphabet = loaded.model.settings.features, loaded.model.alphabet
         self._whole = whole
@@ -55,25 +67,27 @@ class RecordingOutputs:
             self.name = name
             self._source = from_array(np.asarray(audio), rate or self._features.sample_rate, index)
             self._seconds = self._source.seconds
-        pieces = noting_oddities(self.name, self._pieces("reading"), self._features.sample_rate)
+        pieces = warning_of_anomalies(
+            self.name, self._pieces("reading"), self._features.sample_rate
+        )
         self.survey = all_as_speech(pieces) if whole else find_speech(pieces)
 
     def stretches(self) -> Iterator[Stretch]:
-        """In order. They cover the speech, and none of the pauses."""
+        """Yield the outputs in order. They cover the speech, and none of the pauses."""
         threads = extractor_of(self._features, self._model.settings.trainer).start_threads()
         with without_onednn():
-            heard = in_parallel(self._with_features, self._windows(), threads)
-            for speech, windows in itertools.groupby(heard, key=lambda item: item[0]):
-                for stretch in stitched(self._hear(*item[1:]) for item in windows):
+            featured = in_parallel(self._with_features, self._windows(), threads)
+            for speech, windows in itertools.groupby(featured, key=lambda item: item[0]):
+                for stretch in stitched(self._outputs_of(*item[1:]) for item in windows):
                     if (spoken := stretch.within(*speech)).logits.size:
                         yield spoken
 
     def warn_of_no_phones(self) -> None:
-        hint = "; --whole (in Python, whole=True) hears it with no detector of speech"
-        log.warning("nothing was heard in %s%s", self.name, "" if self._whole else hint)
+        hint = "; --whole (in Python, whole=True) decodes it without voice activity detection"
+        log.warning("no phones were recognised in %s%s", self.name, "" if self._whole else hint)
 
     def take_all_as_speech(self) -> bool:
-        """False if it was so already."""
+        """Treat the whole recording as speech, and return whether that is a change."""
         whole = [Interval(0.0, self.survey.seconds)]
         before, self.survey = self.survey, self.survey._replace(speech=whole)
         return before.speech != whole
@@ -83,10 +97,10 @@ class RecordingOutputs:
         return WindowReader(self._pieces(work))
 
     def _windows(self) -> Iterator[tuple[Interval, Window]]:
-        """Each with its stretch of speech."""
+        """Yield each window, after the segment of speech that it belongs to."""
         read = self.window_reader("decoding")
         for speech in self.survey.speech:
-            # Only where a pause was cut off: a soft recording's own ends may round to silence.
+            # Trim only where a pause was cut off, as a quiet recording's ends may round to zero.
             front, back = speech.start > 0, speech.end < self.survey.seconds
             for interval in windows_over(speech, self.survey, self._features):
                 yield speech, read(interval).trimmed(front, back)
@@ -99,7 +113,7 @@ class RecordingOutputs:
             compute_features(window.samples, window.rate, self._features, machine),
         )
 
-    def _hear(self, window: Window, features: np.ndarray) -> Stretch:
+    def _outputs_of(self, window: Window, features: np.ndarray) -> Stretch:
         if failure := self._model.failure_on(len(features)):
             raise BadAudio(self.name, failure)
         (logits,) = drawn_logits(self._models, [features], len(self._model.alphabet) + 1)

@@ -1,4 +1,4 @@
-"""Phones with their places and confidences, from the mean weights, draws or an ensemble."""
+"""Predicting phones, with spans and confidences, from the mean weights, draws or an ensemble."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -18,7 +18,7 @@ _VALUES_AT_ONCE = 20_000_000  # bounds the memory of many draws; results do not 
 
 
 class Outputs(NamedTuple):
-    """One model's, for one utterance."""
+    """One model's outputs for one utterance."""
 
     log_probs: np.ndarray  # [draws, frames, outputs]
     decoded: list[Labels]  # by each draw
@@ -31,14 +31,14 @@ class Outputs(NamedTuple):
 class Prediction(NamedTuple):
     phones: list[str]
     spans: np.ndarray  # each phone's first output frame and the one after its last
-    confidences: np.ndarray  # each phone's
-    confidence: float  # the utterance's
+    confidences: np.ndarray  # one for each phone
+    confidence: float  # for the whole utterance
 
 
 def drawn_logits(
     models: Draws | list[Model], features: Sequence[np.ndarray], outputs: int
 ) -> Iterator[np.ndarray]:
-    """[draws, frames, outputs] for each utterance. Every utterance meets the same draws."""
+    """Yield [draws, frames, outputs] for each utterance. All utterances get the same draws."""
     together = max(1, _VALUES_AT_ONCE // (max(map(len, features)) * outputs * len(models)))
     for first in range(0, len(features), together):
         each = [list(model.logits(features[first : first + together])) for model in models]
@@ -46,12 +46,12 @@ def drawn_logits(
 
 
 def normalised(logits: np.ndarray) -> np.ndarray:
-    """Log probabilities. SciPy's `log_softmax` takes several times as long."""
+    """Return log probabilities. SciPy's `log_softmax` takes several times as long."""
     return torch.from_numpy(logits).log_softmax(dim=-1).numpy()
 
 
 def averaged(log_probs: np.ndarray) -> np.ndarray:
-    """The log of the mean probability, over the first axis."""
+    """Return the log of the mean probability over the first axis."""
     if len(log_probs) == 1:
         return log_probs[0]
     total = torch.from_numpy(log_probs).logsumexp(dim=0).numpy()
@@ -59,9 +59,10 @@ def averaged(log_probs: np.ndarray) -> np.ndarray:
 
 
 def predict(alphabet: Sequence[str], members: Sequence[Outputs]) -> Prediction:
-    """Models put their spikes on different frames, so it is what they decode that is combined.
+    """Combine the hypotheses of all members and draws into one prediction.
 
-    The spans are among the frames of the model that has the most.
+    Models put their spikes on different frames, so their hypotheses are combined, and not their
+    frames. The spans refer to the frames of the member that has the most.
     """
     decoded = [labels for member in members for labels in member.decoded]
     nearest, agreement = consensus(decoded, partial(_log_likelihood, members))
@@ -82,7 +83,7 @@ def predict(alphabet: Sequence[str], members: Sequence[Outputs]) -> Prediction:
 
 
 def _log_likelihood(members: Sequence[Outputs], labels: Labels) -> float:
-    """Of the labels' probability, averaged over each member's draws and then over the members."""
+    """Return the labels' log probability, averaged over each member's draws and then members."""
     wanted, by_member = [np.array(labels, np.int64)], []
     for member in members:
         by_draw = [-ctc_loss([draw], wanted).item() for draw in torch.from_numpy(member.log_probs)]

@@ -1,4 +1,4 @@
-"""The outputs of overlapping windows, cut so that each moment is heard once."""
+"""Joining the outputs of overlapping windows, so that each moment is decoded once."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Stretch(NamedTuple):
         return Stretch(self.logits[:, :count], before), Stretch(self.logits[:, count:], after)
 
     def within(self, start: float, end: float) -> "Stretch":
-        """The frames whose centres lie between these times."""
+        """Return the frames whose centres lie between these times."""
         first, last = self.centres.searchsorted(start), self.centres.searchsorted(end, "right")
         return Stretch(self.logits[:, first:last], self.edges[first : last + 1].clip(start, end))
 
@@ -30,7 +30,10 @@ class Stretch(NamedTuple):
 
 
 def stitched(windows: Iterable[Stretch]) -> Iterator[Stretch]:
-    """Two windows may put one phone at different times, so they meet where both hear none."""
+    """Yield the windows without their overlaps.
+
+    Two windows may put one phone at different times, so they are cut where both predict a blank.
+    """
     stretches = iter(windows)
     current = next(stretches)
     for following in stretches:

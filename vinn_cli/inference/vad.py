@@ -1,4 +1,4 @@
-"""Where a recording holds speech, by Silero's detector."""
+"""Voice activity detection (VAD), with Silero's model."""
 
 import functools
 import os
@@ -13,13 +13,13 @@ from vinn_cli.audio.reading import Sound
 from vinn_cli.audio.resampling import at_one_level, resampled
 
 _RATE = 16000
-STEP_SECONDS = 512 / _RATE  # the detector gives a probability for each
+STEP_SECONDS = 512 / _RATE  # Silero gives a probability for each step
 PIECE_SECONDS = 32  # a whole number of steps, and of samples at any rate
 
-# docs/recogniser/models.md says how these were chosen.
+# docs/recogniser/models.md describes these settings.
 _THRESHOLD = 0.35
 _LEAST_SPEECH, _LEAST_PAUSE = 0.06, 0.6  # in seconds
-_MARGIN_BEFORE, _MARGIN_AFTER = 0.2, 0.2  # for weak sounds at the edges, which the detector misses
+_MARGIN_BEFORE, _MARGIN_AFTER = 0.2, 0.2  # seconds, for weak sounds that VAD misses at the edges
 
 
 class Interval(NamedTuple):
@@ -28,7 +28,7 @@ class Interval(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """What a first pass over a recording finds."""
+    """A recording's length and its segments of speech, which a first pass over it finds."""
 
     seconds: float
     speech: list[Interval]
@@ -36,7 +36,7 @@ class Survey(NamedTuple):
 
 
 def find_speech(pieces: Iterable[Sound]) -> Survey:
-    """All pieces but the last must be `PIECE_SECONDS` long."""
+    """Detect the speech in a recording. All pieces but the last must be `PIECE_SECONDS` long."""
     seconds, parts = 0.0, []
     for piece in pieces:
         seconds += piece.seconds
@@ -56,7 +56,7 @@ def speech_in(probabilities: np.ndarray, seconds: float) -> list[Interval]:
     speech = []
     for samples in found:
         start, end = samples["start"] / _RATE, samples["end"] / _RATE
-        # At either end too, a short pause stays: training utterances have such.
+        # A short pause is kept at either end too, because training utterances have such pauses.
         start = 0.0 if start < _LEAST_PAUSE else start - _MARGIN_BEFORE
         end = seconds if seconds - end < _LEAST_PAUSE else end + _MARGIN_AFTER
         speech.append(Interval(start, end))
@@ -69,19 +69,19 @@ def all_as_speech(pieces: Iterable[Sound]) -> Survey:
 
 
 def _probabilities(piece: Sound) -> np.ndarray:
-    """Each piece is brought to one level, as the detector misses soft speech."""
+    """Return the probabilities of speech. The level is normalised, as VAD misses quiet speech."""
     samples = resampled(torch.from_numpy(piece.samples)[None], piece.rate, _RATE)[0]
-    return _detector().audio_forward(at_one_level(samples).numpy())
+    return _vad_model().audio_forward(at_one_level(samples).numpy())
 
 
 @functools.cache
-def _detector() -> Any:
+def _vad_model() -> Any:
     return _silero().load_silero_vad(sequence=True)
 
 
 @functools.cache
 def _silero() -> ModuleType:
-    # Else ONNX Runtime, which runs the detector, sends Microsoft reports of its use.
+    # Without this, ONNX Runtime, which runs Silero's model, sends Microsoft reports of its use.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     threads = torch.get_num_threads()
     import onnxruntime

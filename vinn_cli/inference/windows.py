@@ -1,4 +1,4 @@
-"""The windows in which a recording's speech is heard. Only one is in memory at a time."""
+"""Cutting a recording's speech into windows, so that it need not all be in memory at once."""
 
 import itertools
 from collections.abc import Iterable
@@ -10,12 +10,12 @@ from vinn_cli.audio.reading import Sound, Tape
 from vinn_cli.config.features import FeaturesConfig
 from vinn_cli.inference.vad import STEP_SECONDS, Interval, Survey
 
-# All in seconds. docs/recogniser/models.md says how they were chosen.
+# These are in seconds. docs/recogniser/models.md gives the reasons for the lengths of the cuts.
 _LONGEST_UNCUT = 30
 _SHORTEST_CUT, _LONGEST_CUT = 3, 28
 _OVERLAP = 1  # on each side of a cut
-_CONTEXT_OF_AN_ENCODER = 0.5  # it needs to hear around the speech
-# Other features lose their window's mean, which a pause or another speaker would spoil.
+_CONTEXT_OF_AN_ENCODER = 0.5  # an encoder needs some audio around the speech
+# Other features subtract their window's mean, which a pause or another speaker would distort.
 _LONGEST_CUT_WITHOUT_ENCODER = 8
 
 
@@ -25,7 +25,7 @@ class Window(NamedTuple):
     start: float  # in seconds
 
     def trimmed(self, front: bool, back: bool) -> "Window":
-        """Without digital silence at these ends, the like of which no microphone gives."""
+        """Return the window without digital silence, which no microphone gives, at these ends."""
         sounding = np.flatnonzero(self.samples)
         if not len(sounding):
             return self
@@ -35,7 +35,7 @@ class Window(NamedTuple):
 
 
 def windows_over(speech: Interval, survey: Survey, features: FeaturesConfig) -> list[Interval]:
-    """Where the speech is too long for one, they overlap around its likeliest pauses."""
+    """Return the windows of a segment. Those of a long one overlap at its likeliest pauses."""
     has_encoder = features.encoder is not None
     context = _CONTEXT_OF_AN_ENCODER if has_encoder else 0.0
     longest_cut = _LONGEST_CUT if has_encoder else _LONGEST_CUT_WITHOUT_ENCODER
@@ -51,13 +51,13 @@ def windows_over(speech: Interval, survey: Survey, features: FeaturesConfig) -> 
 
 
 def _likeliest_pause(probabilities: np.ndarray, allowed: Interval) -> float:
-    """Among equals, the latest."""
+    """Return the time with the least probability of speech. A tie goes to the latest."""
     first, last = (int(time / STEP_SECONDS) for time in allowed)
     return (last - 0.5 - int(probabilities[first:last][::-1].argmin())) * STEP_SECONDS
 
 
 class WindowReader:
-    """No window may start before an earlier one."""
+    """Reads windows in one forward pass. No window may start before an earlier one."""
 
     def __init__(self, pieces: Iterable[Sound]) -> None:
         first = next(rest := iter(pieces))

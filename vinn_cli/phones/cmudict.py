@@ -15,13 +15,13 @@ PHONES = (
 
 
 def pronunciations(word: str) -> list[tuple[str, ...]]:
-    """The usual one first. The list is empty for a word that the dictionary lacks."""
+    """Return a word's pronunciations, the usual one first, or an empty list if it is unknown."""
     entry = _entries().get(word.lower())
     return [tuple(phones.split()) for phones in entry.split("\t")] if entry else []
 
 
 @functools.cache
 def _entries() -> dict[str, str]:
-    """Each line is a word and its pronunciations, between tabs. Few are ever split."""
+    """Return each word's tab-separated pronunciations, which are split only when looked up."""
     lines = lzma.decompress(FILE.read_bytes()).decode().splitlines()
     return dict(line.split("\t", 1) for line in lines)

@@ -1,4 +1,4 @@
-"""IPA: text cut into its phones, and those phones matched with ARPAbet's."""
+"""Segmenting IPA text into phones, and matching those phones with ARPAbet's."""
 
 # IPA has letters that resemble Latin ones.
 # ruff: noqa: RUF001
@@ -13,7 +13,7 @@ from ipatok.ipa import is_letter, is_tone, is_vowel
 from vinn_cli.phones.spelling import look_of, spelt_as, visible
 from vinn_cli.utils.errors import UserError
 
-# Broad General American. The first is the one that we write; a length mark changes nothing.
+# This is broad General American. We write the first spelling, and ignore length marks.
 _SPELLINGS = {
     "aa": "ɑ ɒ", "ae": "æ", "ah": "ə ʌ ɐ", "ao": "ɔ", "aw": "aʊ", "ay": "aɪ", "b": "b", "ch": "tʃ",
     "d": "d", "dh": "ð", "eh": "ɛ", "er": "ɚ ɝ ɜ ə˞ ɜ˞", "ey": "eɪ", "f": "f", "g": "ɡ", "hh": "h",
@@ -26,11 +26,11 @@ _TO_ARPABET = {look_of(ipa): phone for phone, text in _SPELLINGS.items() for ipa
 _PAIRS = {ipa for ipa in _TO_ARPABET if len(ipa) == 2}  # one phone, with or without a tie bar
 
 _TIE_BARS = "\u0361\u035c"
-_UNHEARD = str.maketrans("", "", f"ː:\u032f{_TIE_BARS}")
+_IGNORED_MARKS = str.maketrans("", "", f"ː:\u032f{_TIE_BARS}")
 _AS_TYPED = str.maketrans(
     {":": "ː", "g": "ɡ", "ʧ": "tʃ", "ʤ": "dʒ", "ʦ": "t\u0361s", "ʣ": "d\u0361z"}
 )
-# Stress, syllables, punctuation and brackets part phones, and are none.
+# Marks of stress and syllables, punctuation and brackets separate phones, and are dropped.
 _BETWEEN_PHONES = re.compile(r"""[ˈˌ.|‖‿↗↘,;/\[\]()"“”\-–—…]|^['’]|[?!]$""")
 _ONLY_IN_IPA = re.compile("[\u0250-\u02ffθðŋæ]")
 _TONE_NUMBERS = re.compile("([⁰¹²³⁴⁵⁶⁷⁸⁹][⁰¹²³⁴⁵⁶⁷⁸⁹⁻]*)")
@@ -40,7 +40,7 @@ _TAG = re.compile(r"<[^\s<>]+>")
 
 
 def cut(word: str) -> list[str]:
-    """A word's phones. A tone, in tone letters or in raised numbers, is a label of its own."""
+    """Return a word's phones. A tone, in tone letters or raised numbers, is a label of its own."""
     if _TAG.fullmatch(word):
         return [word]
     phones: list[str] = []
@@ -65,7 +65,7 @@ def _segments(piece: str, word: str) -> list[str]:
 
 
 def _with_leading_marks(tokens: list[str]) -> list[str]:
-    """ipatok gives every mark to the letter before it, but some belong to the one after."""
+    """Move marks that belong to the next letter, which ipatok gives to the letter before."""
     phones: list[str] = []
     for token in tokens:
         last, marks = phones[-1] if phones else "", ""
@@ -108,7 +108,7 @@ def has_ipa(text: str) -> bool:
 
 
 def is_several_phones(label: str) -> bool:
-    """With both a vowel and a consonant, as no diphthong or affricate has."""
+    """Return whether a label has a vowel and a consonant, as no diphthong or affricate has."""
     letters = [sign for sign in unicodedata.normalize("NFD", label) if is_letter(sign)]
     return len(set(map(is_vowel, letters))) == 2
 
@@ -125,12 +125,17 @@ def _unstressed(label: str) -> str:
 
 
 def in_arpabet(labels: Collection[str]) -> dict[str, str]:
-    """Those of a set of phones, in either notation, that ARPAbet has. Letters are no phones."""
+    """Map each phone, in either notation, to its ARPAbet name if it has one.
+
+    A set of characters, which has the word gap `|`, gives an empty map.
+    """
     if "|" in labels:
         return {}
     if is_arpabet(labels):
         return {label: _unstressed(label) for label in labels if _unstressed(label) in _SPELLINGS}
-    looks = {label: look_of(label.translate(_AS_TYPED)).translate(_UNHEARD) for label in labels}
+    looks = {
+        label: look_of(label.translate(_AS_TYPED)).translate(_IGNORED_MARKS) for label in labels
+    }
     return {label: _TO_ARPABET[look] for label, look in looks.items() if look in _TO_ARPABET}
 
 
@@ -141,7 +146,7 @@ def without_diacritics(phone: str) -> str:
 
 
 def matched(labels: Iterable[str], alphabet: Sequence[str]) -> dict[str, str]:
-    """Those labels that the alphabet has, as it spells them, across ARPAbet and IPA too."""
+    """Map each label that the alphabet has to its spelling there, also across ARPAbet and IPA."""
     spelt = spelt_as(labels, alphabet)
     alike = {label: phone for label, phone in spelt.items() if phone in alphabet}
     are_arpabet = is_arpabet(spelt), is_arpabet(alphabet)

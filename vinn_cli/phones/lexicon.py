@@ -1,4 +1,7 @@
-"""A pronouncing lexicon. Each line is a headword, none, one or four probabilities, and phones."""
+"""Reading a pronouncing lexicon.
+
+Each line has a headword, then none, one or four probabilities, and then the phones.
+"""
 
 import csv
 import re
@@ -28,8 +31,8 @@ def plain(text: str) -> str:
 
 
 def read_lexicon(path: Path) -> Lexicon:
-    """Each word's likeliest pronunciation, or else its first."""
-    # CMUdict 0.7b has one word in Latin-1, which then matches none.
+    """Return each word's likeliest pronunciation, or else its first."""
+    # CMUdict 0.7b has one word in Latin-1. It is read with a replacement, and matches nothing.
     lines = [
         re.sub(r"^(;;;|#(\s|#|$)).*|\s#.*", "", plain(line).strip())
         for line in read_lines(path, "replace")
@@ -66,7 +69,7 @@ def _is_like_a_phone(item: str) -> bool:
 
 
 def _is_like_a_word(item: str, letters: int) -> bool:
-    """Whether it has so many letters in a row, and no sign of being a phone."""
+    """Return whether an item has so many letters in a row, and no sign of being a phone."""
     return not _is_like_a_phone(item) and re.search(rf"[^\W\d_]{{{letters}}}", item) is not None
 
 

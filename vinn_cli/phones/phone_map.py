@@ -27,7 +27,7 @@ class PhoneTable:
         ]
 
     def for_phones(self, phones: Collection[str]) -> PhoneMap:
-        """The lines that are about these phones, in their spelling. A title is about none."""
+        """Return the table's entries for these phones, in their spelling. A header matches none."""
         by_look = {look_of(phone): phone for phone in phones}
         by_any_case = {look.lower(): phone for look, phone in by_look.items()}
         # Capitals may be other phones, as in X-SAMPA; so case is ignored for all lines or none.
@@ -64,7 +64,11 @@ class PhoneTable:
 def phone_maps(
     said: Collection[str], alphabet: Sequence[str], table: PhoneTable | None
 ) -> tuple[PhoneMap, PhoneMap]:
-    """What each true phone becomes; and what changes, for the model's phones and by the table."""
+    """Return two maps, which bring references and hypotheses into one phone set.
+
+    The first says what each reference phone in `said` becomes. The second holds the table's
+    changes, and any of the model's phones that are merged.
+    """
     lines = table.for_phones({*said, *alphabet}) if table else {}
     labels = {phone for label in said for phone in lines.get(label, (label,))}
     spelling = matched(labels, alphabet)

@@ -1,4 +1,4 @@
-"""Labels and names that look the same are the same."""
+"""Unicode normalisation, so that labels and names that look the same compare as equal."""
 
 import re
 import unicodedata
@@ -38,7 +38,7 @@ _ALIKE = str.maketrans({other: one for one, others in _STAND_INS.items() for oth
 
 
 def visible(text: str) -> str:
-    """Composed, and without the characters that take no room."""
+    """Return the text in NFC, without its invisible characters."""
     if text.isascii():
         return text
     kept = "".join(c for c in text if unicodedata.category(c) != "Cf" or c in _JOINERS)
@@ -47,12 +47,12 @@ def visible(text: str) -> str:
 
 
 def look_of(label: str) -> str:
-    """Equal for labels that a reader could not tell apart, or that stand for each other."""
+    """Return a key that is equal for labels that look alike, or that stand for each other."""
     return unicodedata.normalize("NFD", visible(label)).translate(_ALIKE)
 
 
 def spelt_as(labels: Iterable[str], alphabet: Sequence[str]) -> dict[str, str]:
-    """Each label as the alphabet spells it, if that has it."""
+    """Map each label to the alphabet's spelling of it, or to itself if the alphabet lacks it."""
     theirs = {look_of(label): label for label in alphabet}
     return {
         label: label if label in alphabet else theirs.get(look_of(label), label) for label in labels
@@ -60,7 +60,10 @@ def spelt_as(labels: Iterable[str], alphabet: Sequence[str]) -> dict[str, str]:
 
 
 def check_question_marks(lines: Iterable[tuple[str, Sequence[str]]]) -> None:
-    """For phones that are all ASCII. Each line is its place and its phones."""
+    """Raise if a question mark in ASCII phones has replaced a letter when the file was saved.
+
+    Each line is its place, for the message, and its phones.
+    """
     for place, phones in lines:
         for phone in phones:
             if "?" in phone and "?" in _GLOTTAL_STOP.sub("", phone):

@@ -1,4 +1,7 @@
-"""Recordings, read by their content: by libsndfile where it reads all of one, else by FFmpeg."""
+"""Decoding audio files, whose format is detected from their content.
+
+libsndfile is used where it can read all of a file, and FFmpeg otherwise.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -12,7 +15,7 @@ from vinn_cli.audio.formats.ogg import irregular_parts
 
 
 def examine(path: Path) -> AudioFile:
-    """Raises BadAudio for what can be told without decoding."""
+    """Return a file's metadata, or raise `BadAudio` for a fault that shows without decoding."""
     try:
         status = path.stat()
         return _examined(path.absolute(), path, status.st_size, status.st_mtime_ns)
@@ -21,7 +24,7 @@ def examine(path: Path) -> AudioFile:
 
 
 def blocks_of(file: AudioFile) -> Iterator[np.ndarray]:
-    """Each is [frames, channels]."""
+    """Yield the file's samples in blocks of shape [frames, channels]."""
     if not file.ffmpeg_parts:
         return sndfile.blocks_of(file)
     from vinn_cli.audio.formats import ffmpeg
@@ -31,7 +34,7 @@ def blocks_of(file: AudioFile) -> Iterator[np.ndarray]:
 
 @functools.lru_cache(maxsize=2**16)
 def _examined(place: Path, path: Path, size: int, modified: int) -> AudioFile:
-    """`place` and `modified` tell the cache one file from another."""
+    """Examine a file. `place` and `modified` serve only as part of the cache's key."""
     if not size:
         raise BadAudio(path, "the file is empty")
     parts = irregular_parts(path)

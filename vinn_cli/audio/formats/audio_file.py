@@ -1,4 +1,4 @@
-"""What is known of a recording before it is decoded."""
+"""A recording's metadata, which is known before it is decoded."""
 
 from pathlib import Path
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Reading through PyAV: what phones, browsers and cameras save, and joined recordings."""
+"""Reading through PyAV, for what phones, browsers and cameras save, and for joined recordings."""
 
 import itertools
 import logging
@@ -15,7 +15,7 @@ from vinn_cli.audio.formats.audio_file import AudioFile, BadAudio
 
 log = logging.getLogger(__name__)
 
-# Playlists and the like are not among these: they would open other files, or the network.
+# Playlists and the like are not allowed, because they would open other files or the network.
 _STATE_THEIR_LENGTH = "mov matroska asf avi flv wav w64 aiff au caf nistsphere flac wv ape".split()  # noqa: SIM905
 _STATE_NO_LENGTH = "ogg mp3 aac amr ac3 eac3 mpeg mpegts".split()  # noqa: SIM905
 _OPTIONS = {
@@ -30,7 +30,8 @@ _MP3_FRAME = 1152  # samples; half as many at rates below 32 kHz
 _BLOCK = 2**16
 # Their packets have time stamps. In the other formats, one packet simply follows another.
 _HAVE_A_CLOCK = {"mov", "matroska", "asf", "avi", "flv", "ogg", "mpeg", "mpegts"}
-# In seconds. Time stamps are rounded, and a browser's jitter, so less than these is no gap.
+# These are in seconds. Time stamps are rounded, and a browser's jitter, so a shorter delay or gap
+# than the least is ignored.
 _LEAST_DELAY, _LEAST_GAP, _LONGEST_GAP = 0.015, 0.05, 3600
 
 
@@ -49,7 +50,7 @@ def _opened(path: Path, part: range) -> Iterator[tuple[InputContainer, av.AudioS
 
 
 def examine(path: Path, parts: tuple[range, ...]) -> AudioFile:
-    """Joined recordings take the highest rate, and the most channels, among them."""
+    """Return a file's metadata. Joined recordings take their highest rate and most channels."""
     seconds, rate, channels, has_gaps = 0.0, 0, 0, False
     for part in parts:
         own_seconds = _checked_seconds(path, part)
@@ -71,7 +72,10 @@ def examine(path: Path, parts: tuple[range, ...]) -> AudioFile:
 
 
 def mp3_lead(file: AudioFile) -> int | None:
-    """A header takes a frame of its own, and gives the encoder's delay. None for another format."""
+    """Return the samples before an MP3's sound starts, or None for another format.
+
+    The header takes a frame of its own, and gives the encoder's delay.
+    """
     whole = range(file.path.stat().st_size)
     with _opened(file.path, next(iter(file.ffmpeg_parts), whole)) as (container, stream):
         if container.format.name != "mp3":
@@ -81,7 +85,10 @@ def mp3_lead(file: AudioFile) -> int | None:
 
 
 def is_all_of_the_mp3(file: AudioFile) -> bool:
-    """libsndfile stops at the length in the first header, or else at a guess."""
+    """Return whether libsndfile reads all of an MP3.
+
+    It stops at the length in the first header, or else at a guess.
+    """
     with _opened(file.path, range(file.path.stat().st_size)) as (container, stream):
         has_header = bool(stream.start_time)  # which gives the encoder's delay
         frames = round(_ends(container).get(stream.index, 0) * file.rate)
@@ -92,7 +99,7 @@ def is_all_of_the_mp3(file: AudioFile) -> bool:
 
 
 def blocks_of(file: AudioFile) -> Iterator[np.ndarray]:
-    """On the container's clock: where a player would be silent, there are zeros."""
+    """Yield blocks of samples that follow the time stamps, with zeros where a player is silent."""
     timed = itertools.chain.from_iterable(_timed(file.path, part) for part in file.ffmpeg_parts)
     items = (item for gap, frame in timed for item in ([gap, frame] if file.has_gaps else [frame]))
     for form, alike in itertools.groupby(filter(None, items), _form):
@@ -118,7 +125,7 @@ def _in_blocks(count: int) -> list[int]:
 
 
 def _form(item: object) -> tuple[int, str, av.AudioLayout] | None:
-    """A gap has none."""
+    """Return a frame's rate, sample format and channel layout, or None for a gap."""
     if isinstance(item, av.AudioFrame):
         return item.sample_rate, item.format.name, item.layout
     return None
@@ -150,7 +157,7 @@ def _frames(container: InputContainer, stream: av.AudioStream) -> Iterator[av.Au
 
 
 def _may_have_gaps(path: Path, part: range) -> bool:
-    """From the packets' times alone. Only decoding, which is far slower, can be sure."""
+    """Guess from the packets' times alone. Only decoding, which is far slower, can be sure."""
     with _opened(path, part) as (container, stream):
         if not _has_clock(container):
             return False
@@ -160,7 +167,7 @@ def _may_have_gaps(path: Path, part: range) -> bool:
             return True
     if not len(steps := np.diff(starts)):
         return False
-    # How far the clock runs ahead of packets of the usual length, or falls behind them.
+    # This is how far the time stamps drift from those of packets of the usual length.
     return bool(np.abs(np.cumsum(steps - np.median(steps))).max() > _LEAST_GAP / 2)
 
 
@@ -169,7 +176,7 @@ def _has_clock(container: InputContainer) -> bool:
 
 
 def _origin_of(container: InputContainer) -> float:
-    """The time stamp that a player shows as zero."""
+    """Return the time stamp that a player shows as zero."""
     return (container.start_time or 0) / av.time_base
 
 
@@ -191,7 +198,7 @@ def _checked_seconds(path: Path, part: range) -> float:
 
 
 def _ends(container: InputContainer) -> dict[int, float]:
-    """When each stream's packets end, in seconds. Nothing is decoded."""
+    """Return the time at which each stream's packets end, in seconds, without decoding."""
     ends: dict[int, float] = {}
     for packet in container.demux():
         if packet.pts is not None and packet.duration and packet.time_base:

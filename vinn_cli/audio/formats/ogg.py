@@ -1,4 +1,4 @@
-"""An Ogg file states no length, and both libraries pass over one that was cut short."""
+"""Checking Ogg pages. Ogg states no length, and both libraries accept a truncated file."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ _LONGEST_TAG = 2**20
 
 
 def irregular_parts(path: Path) -> tuple[range, ...]:
-    """The bytes of each recording, if it is an Ogg file with several, or with no last page."""
+    """Return each recording's byte range, if an Ogg file has several or lacks its last page."""
     starts, place, size, flags = [], 0, path.stat().st_size, 0
     with path.open("rb") as file:
         if file.read(len(_CAPTURE)) != _CAPTURE:

@@ -1,4 +1,4 @@
-"""Reading through libsndfile, which gives a truncated file's remains as if they were all."""
+"""Reading through libsndfile, with checks for the truncated files that it would accept."""
 
 import math
 import os
@@ -14,30 +14,33 @@ from vinn_cli.audio.formats.audio_file import AudioFile, BadAudio
 from vinn_cli.utils.signals import signals_deferred
 
 _UNKNOWN_FRAMES = 2**63 - 1
-_MALFORMED = 3  # its code for a format that it knows, in a state that it does not
+_MALFORMED = 3  # libsndfile's code for a damaged file of a known format
 _BLOCK = 2**18
 _UNCOMPRESSED = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # FLAC counts as PCM
-# How its log names the stated bytes in WAV, AIFF, AU, RF64 and Wave64.
+# This matches the stated and the actual size in its log, for WAV, AIFF, AU, RF64 and Wave64.
 _STATED_BYTES = re.compile(r"(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(should be (\d+)\)")
 
 
 class _Stream(soundfile.SoundFile):
     def seekable(self) -> bool:
-        """Else soundfile seeks after each read, which fails at the end of a streamed FLAC."""
+        """Stop soundfile seeking after each read, which fails at the end of a streamed FLAC."""
         return False
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
-    """The caller defers signals around the opening and each read."""
-    # Nameless, because soundfile would take a name that ends in .raw at its word.
+    """Open a file. The caller must defer signals around the opening and each read."""
+    # It is opened without its name, because soundfile would trust a suffix of .raw.
     flags = os.O_RDONLY | getattr(os, "O_BINARY", 0)
     with os.fdopen(os.open(path, flags), "rb") as file, _Stream(file) as sound:
         yield sound
 
 
 def examine(path: Path) -> tuple[AudioFile | None, bool]:
-    """None if it finds no samples. With whether it is an MP3, whose length it only guesses."""
+    """Return the metadata, or None if no samples are found, and whether the file is an MP3.
+
+    libsndfile only guesses an MP3's length.
+    """
     try:
         with signals_deferred(), _opened(path) as sound:
             frames = _checked_frames(path, sound)
@@ -52,7 +55,7 @@ def examine(path: Path) -> tuple[AudioFile | None, bool]:
 
 
 def span_of(file: AudioFile, first: int, last: int | None) -> np.ndarray:
-    """[frames, channels], of a file that seeks exactly."""
+    """Return [frames, channels] from a file in which seeking is exact."""
     count = max(0, min(file.frames, last or file.frames) - first)
     with _naming_damage(file.path), signals_deferred(), _opened(file.path) as sound:
         if first:
@@ -112,6 +115,6 @@ def _has_its_last_frame(sound: soundfile.SoundFile) -> bool:
 
 
 def _is_a_placeholder(stated: int) -> bool:
-    """A writer that cannot seek back states a huge round number of bytes."""
+    """Return whether a size is the huge round number that a writer states if it cannot seek."""
     is_near_a_limit = any(math.isclose(stated, 2**bits, rel_tol=0.01) for bits in (31, 32, 63, 64))
     return is_near_a_limit or stated % 10**9 == 0 or stated % 2**30 == 0

@@ -1,4 +1,4 @@
-"""CMU's AN4, with phones from its lexicon."""
+"""The reader for CMU's AN4 corpus, which takes its phones from the corpus's lexicon."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A folder of recordings with their TextGrid or ELAN files."""
+"""The reader for a folder of recordings with their TextGrid or ELAN files."""
 
 import logging
 from pathlib import Path
@@ -20,13 +20,13 @@ from vinn_cli.utils.errors import UserError, listed
 log = logging.getLogger(__name__)
 
 
-class _Checked(NamedTuple):
-    """A file's tiers that a person has made or corrected, on its recording's clock."""
+class _CheckedFile(NamedTuple):
+    """The tiers of a file that a person has made or corrected, with times in its recording."""
 
     path: Path
     recording: Path
     folders: Folders
-    tiers: list[tuple[Tier, str]]  # each with its speaker, if it tells
+    tiers: list[tuple[Tier, str]]  # each with its speaker, if the file names one
     corrections: list[seal.Corrections]
 
 
@@ -92,16 +92,16 @@ def _tiers_in(
 
 def _checked(
     path: Path, annotation: Annotation, tiers: list[tuple[Tier, str]], recording: Path, root: Path
-) -> _Checked:
+) -> _CheckedFile:
     where = recording.parent.resolve()
     folders = (where if where.is_relative_to(root) else path.parent).relative_to(root).parts
     edited = [tier for tier, _ in tiers if not seal.origin_of(tier, annotation.tiers)]
     corrections = [seal.corrections_in(tier, annotation.tiers) for tier in edited]
     timed = [(in_recording(tier, annotation, path, recording), speaker) for tier, speaker in tiers]
-    return _Checked(path, recording, folders, timed, list(filter(None, corrections)))
+    return _CheckedFile(path, recording, folders, timed, list(filter(None, corrections)))
 
 
-def _utterances(checked: _Checked, root: Path, speaker_level: int) -> list[Utterance]:
+def _utterances(checked: _CheckedFile, root: Path, speaker_level: int) -> list[Utterance]:
     path, recording, folders, tiers, _ = checked
     seconds, utterances = duration(Source(recording)), []
     split = next((SPLIT_NAMES[f.lower()] for f in folders if f.lower() in SPLIT_NAMES), "train")
@@ -145,7 +145,7 @@ def _report_left_out(unedited: list[str], empty: list[str], has_more: bool) -> N
         log.warning("%s", reason)
 
 
-def _report_corrections(checked: list[_Checked]) -> None:
+def _report_corrections(checked: list[_CheckedFile]) -> None:
     counts = [counts for one in checked for counts in one.corrections]
     if labels := sum(one.labels for one in counts):
         changed = sum(one.changed for one in counts)

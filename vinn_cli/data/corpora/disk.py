@@ -1,4 +1,4 @@
-"""Finding and reading a corpus's files, whatever system they passed through."""
+"""Helpers that find a corpus's files, and summarise a folder for error messages."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,4 +15,4 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
 
 def contents(root: Path) -> str:
     names = sorted(path.name for path in root.iterdir())
-    return ", ".join(names[:8] + ["..."] * (len(names) > 8)) or "nothing"
+    return ", ".join([*names[:8], "..."] if len(names) > 8 else names) or "nothing"

@@ -1,4 +1,4 @@
-"""A public archive, fetched and unpacked once however many jobs ask for it."""
+"""Downloading and unpacking a public archive, once however many jobs ask for it."""
 
 import logging
 import shutil
@@ -19,9 +19,12 @@ class Archive(NamedTuple):
 
 
 def subset_of(archive: Archive, subset: str, root: Path | None, corpus: str) -> tuple[Path, str]:
-    """The folder of that name in the user's copy, or else in ours; and what to do if it is bad."""
+    """Return the subset's folder, and the advice to give if its contents are bad.
+
+    The folder is sought under `root`, or else in the cache, into which it is downloaded.
+    """
     top = root or unpacked(archive, cache_root() / corpus)
-    way_on = (
+    advice = (
         f"Unpack {archive.url} again, or leave out data.root to have it downloaded."
         if root
         else f"Delete {top} to have it downloaded again."
@@ -29,12 +32,12 @@ def subset_of(archive: Archive, subset: str, root: Path | None, corpus: str) -> 
     # An archive may have been unpacked into a folder of its own name.
     for folder, _ in walk(top):
         if folder.name.lower() == subset and any(folder.glob("[0-9]*")):
-            return folder, way_on
-    raise UserError(f"no folder {subset} under {top}, which holds {contents(top)}. {way_on}")
+            return folder, advice
+    raise UserError(f"no folder {subset} under {top}, which holds {contents(top)}. {advice}")
 
 
 def unpacked(archive: Archive, folder: Path) -> Path:
-    """The archive's files, in a subfolder that appears only when it is whole."""
+    """Return a folder of the archive's files. It appears only when they are all unpacked."""
     whole, draft = folder / "unpacked", folder / "draft"
     if whole.is_dir():
         return whole
@@ -55,7 +58,7 @@ def _fetch(archive: Archive, draft: Path) -> None:
 
     log.info("Downloading %s (%d MB) into %s", archive.url, archive.megabytes, draft.parent)
     pooch.get_logger().setLevel(logging.WARNING)
-    way_on = "Try again, or unpack a copy yourself and add data.root=DIR"
+    advice = "Try again, or unpack a copy yourself and add data.root=DIR"
     try:
         pooch.retrieve(
             archive.url,
@@ -66,11 +69,11 @@ def _fetch(archive: Archive, draft: Path) -> None:
             progressbar=True,
         )
     except requests.RequestException as error:
-        raise UserError(f"cannot download {archive.url}: {first_line(error)}. {way_on}") from None
+        raise UserError(f"cannot download {archive.url}: {first_line(error)}. {advice}") from None
     except ValueError:
         raise UserError(
             f"the download from {archive.url} was cut short or altered: its checksum is not "
-            f"{archive.checksum}. {way_on}"
+            f"{archive.checksum}. {advice}"
         ) from None
     except OSError as error:
         raise UserError(

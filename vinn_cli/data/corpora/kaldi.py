@@ -1,4 +1,7 @@
-"""Kaldi's data folders: wav.scp, text, utt2spk and perhaps segments, in a folder for each split."""
+"""The reader for Kaldi's data folders.
+
+Each split has a folder with wav.scp, text, utt2spk and optionally segments.
+"""
 
 import logging
 from collections import defaultdict
@@ -31,8 +34,8 @@ def read_kaldi(data: FolderCorpusConfig) -> Corpus:
         reader = _Folder(folder, data.root)
         utterances += reader.utterances(split)
         problems += reader.problems
-    is_unnamed = data.root.name.lower() == "data"
-    name = data.title or (is_unnamed and data.root.parent.name) or data.root.name
+    folder = data.root.parent if data.root.name.lower() == "data" else data.root
+    name = data.title or folder.name or data.root.name
     return labelled(Corpus(name, utterances, problems), data)
 
 
@@ -105,7 +108,7 @@ class _Folder:
         return utterances
 
     def _table(self, name: str) -> dict[str, _Entry]:
-        """By each line's first field. Notepad adds .txt to a name."""
+        """Return a file's lines, keyed by their first field. Notepad may have added .txt."""
         files = [
             file
             for file in sorted(self.path.iterdir())
@@ -120,7 +123,7 @@ class _Folder:
         return entries
 
     def _sources(self) -> dict[str, Source | None]:
-        """Of each utterance; None where a problem has been noted."""
+        """Return each utterance's audio source, or None where a problem has been recorded."""
         recordings: dict[str, Source | None] = {}
         for name, (place, entry) in self._table("wav.scp").items():
             recordings[name] = None
@@ -142,7 +145,7 @@ class _Folder:
         return sources or recordings
 
     def _find(self, file: str) -> Path:
-        """A relative path is from where Kaldi's scripts ran, which is usually above the folders."""
+        """Find a file. A relative path starts where Kaldi's scripts ran, usually further up."""
         if not file or "\0" in file:
             raise UserError("expected a recording's name and then its file")
         bases = (self.path, self.root, self.path.parent, self.path.parent.parent, Path.cwd())
@@ -158,7 +161,7 @@ def _segment(fields: list[str], recordings: dict[str, Source | None]) -> Source 
     name, start, end, *channel = fields
     if name not in recordings:
         raise UserError(f"{name} is not in wav.scp")
-    if (whole := recordings[name]) and channel:  # from 0, of what wav.scp gives
+    if (whole := recordings[name]) and channel:  # Kaldi counts from 0, among wav.scp's channels
         if whole.channel is not None and int(channel[0]):
             raise UserError(
                 f"wav.scp gives one channel of {name}, so there is no channel {channel[0]}"

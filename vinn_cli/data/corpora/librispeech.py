@@ -1,4 +1,4 @@
-"""LibriSpeech's layout: SUBSET/SPEAKER/CHAPTER, with a transcript beside the recordings."""
+"""The reader for LibriSpeech's layout: SUBSET/SPEAKER/CHAPTER, with a transcript in each."""
 
 import logging
 from pathlib import Path
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def read_transcripts(path: Path) -> dict[Path, list[str]]:
-    """The words of each recording of one chapter."""
+    """Return the words of each recording of one chapter."""
     lines = (line.split() for line in read_lines(path) if line.strip())
     return {path.parent / f"{name}.flac": words for name, *words in lines}
 
@@ -30,7 +30,8 @@ def read_librispeech(data: FolderCorpusConfig) -> Corpus:
         transcripts = [name for name in names if name.lower().endswith(".trans.txt")]
         split = split_named(subset.name)
         if split is None:
-            unread |= {str(subset)} if transcripts else set()
+            if transcripts:
+                unread.add(str(subset))
             continue
         # A conversion to WAV may have replaced the FLAC files, or stand beside them.
         files = [chapter / name for name in reversed(names)]

@@ -1,4 +1,4 @@
-"""A list of recordings, or of spans of them, with their phones or words."""
+"""The reader for manifests, which list recordings or spans with their phones or words."""
 
 import logging
 import os
@@ -52,7 +52,7 @@ def read_manifest(data: ManifestConfig) -> Corpus:
 
 
 def _files(data: ManifestConfig) -> list[tuple[Path, str | None]]:
-    """Each with the split that all its rows are in, if it has one."""
+    """Return the manifest files, each with the split of all its rows, if it has one."""
     extra = [(data.valid_path, "valid"), (data.test_path, "test")]
     files: list[tuple[Path, str | None]] = [(path, split) for path, split in extra if path]
     if not data.path.is_dir():
@@ -83,8 +83,8 @@ def _files(data: ManifestConfig) -> list[tuple[Path, str | None]]:
     read = {data.lexicon, *(path for path, _ in files)}
     others = [*tables, *sorted(data.path.glob("[!.]*.txt"))]
     if unread := [path.name for path in others if path not in read]:
-        way_on = "data.valid_path and data.test_path name a file for a split"
-        log.warning("%s: left unread: %s; %s", data.path, ", ".join(unread), way_on)
+        advice = "data.valid_path and data.test_path name a file for a split"
+        log.warning("%s: left unread: %s; %s", data.path, ", ".join(unread), advice)
     return files
 
 
@@ -96,21 +96,22 @@ def _by_split(paths: list[Path], name_of: Callable[[Path], str]) -> dict[str | N
 
 
 def _columns(path: Path, rows: list[Row], data: ManifestConfig) -> dict[str, str]:
-    """Which of the file's columns gives each thing that is read."""
+    """Return the name of the column that fills each role, such as path or speaker."""
     present = list(dict.fromkeys(column for row in rows for column in row.cells))
     is_json = path.suffix.lower() in JSON_SUFFIXES
     sets_are_splits = any(row.cells.get("set", "").lower() in SPLIT_NAMES for row in rows)
     has_start = "start" in present or "offset" in present
-    labels = TEXT_COLUMNS if gives_labels(data) else ("phones", *["text"] * is_json, "phn", "ipa")
+    phone_columns = ("phones", "text", "phn", "ipa") if is_json else ("phones", "phn", "ipa")
+    labels = TEXT_COLUMNS if gives_labels(data) else phone_columns
     wanted = {
         "path": PATH_COLUMNS,
         "phones": (*PHONE_COLUMNS, *labels) if data.units == "ipa" else labels,
         "speaker": ["speaker", "speaker_id", "client_id", "spk_id"],
         "channel": ["channel"],
-        "split": ["split"] + ["set"] * sets_are_splits,
+        "split": ["split", "set"] if sets_are_splits else ["split"],
         "start": ["start", "offset"],
         "end": ["end"],
-        "duration": ["duration"] * ((is_json or has_start) and "end" not in present),
+        "duration": ["duration"] if (is_json or has_start) and "end" not in present else [],
     }
     columns = {
         role: next(name for name in names if name in present)
@@ -133,7 +134,7 @@ def _columns(path: Path, rows: list[Row], data: ManifestConfig) -> dict[str, str
 
 
 def _usable(path: Path, rows: list[Row], columns: dict[str, str]) -> list[Row]:
-    """Without pauses, and recordings that nobody has transcribed."""
+    """Return the rows without those of pauses and of untranscribed recordings."""
     needed = [columns["phones"]]
     if columns["path"] == "audio_file" and "split" in columns:
         needed.append(columns["split"])  # Common Voice leaves it empty where it is unsure of a row
@@ -182,7 +183,7 @@ def _utterance(
 
 
 def _channel(cell: str) -> int | None:
-    """People count from 1, and a spreadsheet may have written 1.0."""
+    """Return the channel's index from 0. The cell counts from 1, and may be written as 1.0."""
     if not cell:
         return None
     if number := re.fullmatch(r"0*([1-9]\d{0,3})([.,]0+)?", cell):
@@ -193,7 +194,7 @@ def _channel(cell: str) -> int | None:
 
 
 def _audio_path(folder: Path, name: str) -> Path:
-    """Common Voice keeps audio in clips/ or audios/; NeMo's paths are from the working folder."""
+    """Find a recording. Common Voice uses clips/ or audios/, and NeMo the working folder."""
     places = [folder / inner / name for inner in ("", "clips", "audios")] + [Path(name).absolute()]
     if name.startswith("~/"):
         places.append(Path(name).expanduser())

@@ -1,4 +1,7 @@
-"""Mini LibriSpeech, cut to TIMIT's shape. We hold the cuts; the user's copy, audio and words."""
+"""The reader for Mini LibriSpeech, cut to TIMIT's shape.
+
+The package holds only the cut points. The audio and the words come from a copy of the corpus.
+"""
 
 import csv
 import hashlib
@@ -30,7 +33,7 @@ def digests(audio: Path, words: Sequence[str]) -> dict[str, str]:
 
 
 def is_at_hand(root: Path | None) -> bool:
-    """Whether reading it would download nothing."""
+    """Return whether the corpus can be read without a download."""
     return bool(root) or (cache_root() / "minilibri" / "unpacked").exists()
 
 
@@ -61,7 +64,7 @@ def _table(name: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file, delimiter="\t"))
 
 
-def _checked_recordings(subset: Path, way_on: str) -> dict[str, tuple[Path, list[str]]]:
+def _checked_recordings(subset: Path, advice: str) -> dict[str, tuple[Path, list[str]]]:
     spoken: dict[Path, list[str]] = {}
     for transcript in subset.glob("*/*/[0-9]*.trans.txt"):
         spoken |= read_transcripts(transcript)
@@ -84,6 +87,6 @@ def _checked_recordings(subset: Path, way_on: str) -> dict[str, tuple[Path, list
     if problems:
         raise UserError(
             f"{subset} is a partial or altered copy of Mini LibriSpeech, in {len(problems)} "
-            f"recording(s):{listed(problems, most=10)}\n{way_on}"
+            f"recording(s):{listed(problems, most=10)}\n{advice}"
         )
     return recordings

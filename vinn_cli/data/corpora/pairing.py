@@ -1,4 +1,4 @@
-"""Which recording an annotation belongs to, and whose voice a folder holds."""
+"""Pairing each annotation file with its recording, and each folder with its speaker."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ Folders = tuple[str, ...]  # from the corpus's root down
 
 
 class Recordings:
-    """Indexed, because a thousand speakers may each have a file of one name."""
+    """A corpus's recordings, indexed because a thousand speakers may share one file name."""
 
     def __init__(self, root: Path, recordings: Sequence[Path], annotations: Sequence[Path]) -> None:
         self._root = root
@@ -31,26 +31,32 @@ class Recordings:
         )
 
     def of(self, path: Path, annotation: Annotation) -> Path:
-        """The one that it links to, or the one of its name: beside it, or in the likest folder."""
+        """Return the annotation's recording.
+
+        This is the one that it links to, or else the one of its name beside it, or else the one of
+        its name in the most similar folder.
+        """
         places = (place for link in annotation.links for place in link.places)
         if linked := next(filter(Path.is_file, places), None):
             return linked
-        namesakes = self._in_folder.get((_name(path), path.parent)) or self._likest(path)
+        namesakes = self._in_folder.get((_name(path), path.parent)) or self._in_most_similar_folder(
+            path
+        )
         return max(namesakes, key=lambda file: file.suffix.lower() in (".wav", ".flac"))
 
-    def _likest(self, path: Path) -> list[Path]:
+    def _in_most_similar_folder(self, path: Path) -> list[Path]:
         name, folders = _name(path), self._folders_of(path)
         if name not in self._by_name:
             raise UserError(f"{path}: no recording under data.root is called {path.stem}")
-        # The rarest of its folders' names says the most.
+        # The rarest folder name narrows the search the most.
         lists = [self._under[name, folder] for folder in folders if (name, folder) in self._under]
-        likeness = {
+        similarity = {
             file: len(folders & self._folders_of(file))
             for file in min(lists, key=len, default=self._by_name[name])
         }
-        most = max(likeness.values())
-        best = [file for file, shared in likeness.items() if shared == most]
-        ours = [file for file in best if not self._is_anothers(file, path)]
+        most = max(similarity.values())
+        best = [file for file, shared in similarity.items() if shared == most]
+        ours = [file for file in best if not self._is_another_speakers(file, path)]
         if not ours:
             raise UserError(
                 f"{path} has no recording: {best[0]} lies in another speaker's folder. "
@@ -62,8 +68,12 @@ class Recordings:
             )
         return ours
 
-    def _is_anothers(self, recording: Path, path: Path) -> bool:
-        """Folders such as `audio` and `grids` each hold one kind of file. Speakers' hold both."""
+    def _is_another_speakers(self, recording: Path, path: Path) -> bool:
+        """Return whether the recording seems to lie in another speaker's folder.
+
+        Folders such as `audio` and `grids` each hold one kind of file, but a speaker's folder holds
+        both.
+        """
         if recording.parent.name == path.parent.name:
             return False
         own, other = self._folders_of(path), self._folders_of(recording)
@@ -80,13 +90,16 @@ def _name(file: Path) -> str:
 
 
 def speaker_in(folders: Folders, level: int) -> str:
-    """`level` counts from 1, and passes over the folders of splits."""
+    """Return the speaker's folder. `level` counts from 1, and skips the folders of splits."""
     named = _without_splits(folders)
     return named[level - 1] if level <= len(named) else ""
 
 
 def speakers_level(places: Iterable[Folders]) -> int:
-    """The first folder is safe to hold out, unless a name further down recurs under several."""
+    """Return 1, as the level of the speakers' folders, or raise if that is ambiguous.
+
+    The first level is safe to hold out, unless a deeper name recurs under several of its folders.
+    """
     distinct = {_without_splits(folders) for folders in places}
     for level in range(2, max(map(len, distinct), default=0) + 1):
         firsts = defaultdict(set)
@@ -94,7 +107,7 @@ def speakers_level(places: Iterable[Folders]) -> int:
             if len(folders) >= level:
                 firsts[folders[level - 1]].add(folders[0])
         shared = sorted(name for name, above in firsts.items() if len(above) > 1)
-        if shared and len(firsts) > 1:  # one name for all, such as `audio`, is nobody's
+        if shared and len(firsts) > 1:  # one name for all, such as `audio`, is no speaker
             first, second, *_ = sorted(firsts[shared[0]])
             raise UserError(
                 f"a folder {shared[0]} lies under both {first} and {second}, so it is not clear "

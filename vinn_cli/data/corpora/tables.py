@@ -1,4 +1,4 @@
-"""The rows of a manifest: a table as people and spreadsheets save it, or JSON lines."""
+"""Parsing a manifest's rows, from a table as spreadsheets save it or from JSON lines."""
 
 import csv
 import json
@@ -14,7 +14,7 @@ PATH_COLUMNS = ("path", "audio_filepath", "file_name", "wav", "audio_file")
 PHONE_COLUMNS, TEXT_COLUMNS = ("phones", "phn", "ipa"), ("text", "sentence", "transcription", "wrd")
 JSON_SUFFIXES = (".json", ".jsonl")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# A cell that is quoted as a spreadsheet would, or else one that only starts with a quotation mark.
+# This matches a cell that is properly quoted, or one that only starts with a quotation mark.
 _QUOTED_OR_STRAY = re.compile(
     r'(?:^|(?<=\t)) *(?:"(?:[^"\n]|"")*+"(?=\t|$)|"(?:[^"\t]|"")*+"(?=\t|$)|(?P<stray>"[^\t\n]*))',
     re.MULTILINE,
@@ -36,7 +36,7 @@ def _column(title: str) -> str:
 
 
 def _json_rows(path: Path) -> Iterator[Row]:
-    """Objects one after another, with or without the brackets and commas of an array."""
+    """Yield a row for each JSON object, with or without the brackets and commas of an array."""
     decoder = json.JSONDecoder(parse_constant=lambda _: None)  # pandas writes NaN for no value
     text, gap = read_text(path), re.compile(r"[\s,\[\]\ufeff]*")
     line, counted, place = 1, 0, 0
@@ -56,7 +56,9 @@ def _json_rows(path: Path) -> Iterator[Row]:
 
 
 def _as_cell(value: Any) -> str:
-    items = value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return ""
+    items = value if isinstance(value, list) else [value]
     return " ".join(map(str, items)).strip()
 
 
@@ -115,7 +117,7 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
                         raise UserError(f"{path}, line {number}: two columns are named {name}")
                 return number, delimiter, header
     first = next((line.strip()[:80] for line in lines if line.strip()), "")
-    hint = ". Name JSON lines .jsonl" * first.startswith("{")
+    hint = ". Name JSON lines .jsonl" if first.startswith("{") else ""
     raise UserError(
         f"{path} needs a header with the columns path and phones (or text), separated by tabs, "
         f"commas or semicolons; it begins with {first!r}{hint}"

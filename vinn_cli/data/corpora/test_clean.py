@@ -1,4 +1,4 @@
-"""LibriSpeech's test-clean: forty speakers, in whole utterances, for scoring alone."""
+"""The reader for LibriSpeech's test-clean: forty speakers, uncut and for evaluation only."""
 
 import csv
 import hashlib
@@ -22,7 +22,7 @@ ARCHIVE = Archive(
 
 
 def chapter_digest(transcript: Path) -> str:
-    """Of its words and its recordings."""
+    """Return a digest of a chapter's words and recordings."""
     digest = hashlib.sha256()
     for audio, words in sorted(read_transcripts(transcript).items()):
         digest.update(" ".join([audio.stem, *words]).lower().encode())
@@ -31,10 +31,10 @@ def chapter_digest(transcript: Path) -> str:
 
 
 def read_test_clean(root: Path | None) -> Corpus:
-    subset, way_on = subset_of(ARCHIVE, SUBSET, root, "test_clean")
+    subset, advice = subset_of(ARCHIVE, SUBSET, root, "test_clean")
     utterances = [
         Utterance(audio.stem, audio, audio.stem.partition("-")[0], tuple(words), "test")
-        for transcript in _checked_transcripts(subset, way_on)
+        for transcript in _checked_transcripts(subset, advice)
         for audio, words in read_transcripts(transcript).items()
     ]
     words = {word for utterance in utterances for word in utterance.phones}
@@ -43,7 +43,7 @@ def read_test_clean(root: Path | None) -> Corpus:
     return pronounced(corpus, lexicon, cmudict.NAME)
 
 
-def _checked_transcripts(subset: Path, way_on: str) -> list[Path]:
+def _checked_transcripts(subset: Path, advice: str) -> list[Path]:
     transcripts, problems = [], []
     for row in csv.DictReader(CHAPTERS.read_text().splitlines(), delimiter="\t"):
         transcript = subset.joinpath(*row["chapter"].split("-"), f"{row['chapter']}.trans.txt")
@@ -58,6 +58,6 @@ def _checked_transcripts(subset: Path, way_on: str) -> list[Path]:
     if problems:
         raise UserError(
             f"{subset} is a partial or altered copy of LibriSpeech's {SUBSET}, in {len(problems)} "
-            f"chapter(s):{listed(problems, most=10)}\n{way_on}"
+            f"chapter(s):{listed(problems, most=10)}\n{advice}"
         )
     return transcripts

@@ -1,4 +1,4 @@
-"""TIMIT, in any of the layouts that copies of it come in."""
+"""The reader for TIMIT, in any of the layouts that copies of it come in."""
 
 import re
 from collections import defaultdict
@@ -92,7 +92,7 @@ def _standard_speakers(root: Path, speakers: dict[str, _Speaker], split: str) ->
         found = {name for name in names if name in speakers and speakers[name].part == "test"}
         chosen |= dict.fromkeys(sorted(found), speakers_split)
         if missing := sorted(names - found):
-            some = ", ".join(missing[:6] + ["..."] * (len(missing) > 6))
+            some = ", ".join([*missing[:6], "..."] if len(missing) > 6 else missing)
             lacks.append(f"{len(missing)} of the {len(names)} {title} speakers are missing: {some}")
     counts = {name: len(speakers[name].sentences) for name in chosen}
     lacks += [
@@ -109,7 +109,7 @@ def _standard_speakers(root: Path, speakers: dict[str, _Speaker], split: str) ->
 
 
 def _choose_audio(files: dict[str, Path]) -> Path:
-    """Of an original and its converted twins, the first that is sound."""
+    """Return the first readable file among an original and its converted copies."""
     candidates = [path for suffix, path in sorted(files.items()) if suffix != "phn"]
     if not candidates:
         raise UserError(f"{files['phn']}: no .WAV file beside it")
@@ -123,7 +123,7 @@ def _choose_audio(files: dict[str, Path]) -> Path:
 
 
 def _read_phones(audio: Path, labels: Path | None) -> tuple[str, ...]:
-    """CTC needs only the order of the phones, so their times are not read."""
+    """Return the folded phones. CTC needs only their order, so their times are not read."""
     if labels is None:
         raise UserError(f"{audio}: no .PHN file beside it")
     phones = []

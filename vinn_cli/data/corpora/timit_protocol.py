@@ -40,7 +40,7 @@ _FOLDED_INTO = {
     "uw": "ux",
 }
 
-# Each of the 61 labels to one of the 39, except the glottal stop, which is deleted.
+# This maps each of the 61 labels to one of the 39, except the glottal stop, which is deleted.
 FOLDING: dict[str, str | None] = {
     **{phone: phone for phone in PHONES},
     **{label: phone for phone, labels in _FOLDED_INTO.items() for label in labels.split()},
@@ -49,6 +49,9 @@ FOLDING: dict[str, str | None] = {
 
 
 def with_graves_validation(utterances: list[Utterance]) -> list[Utterance]:
-    """The paper validates on training utterances, so on speakers that training has heard."""
+    """Hold out training utterances for validation, as the paper does.
+
+    The validation speakers are therefore seen in training.
+    """
     valid = set(shuffled(u.id for u in utterances if u.split == "train")[:GRAVES_VALID])
     return [replace(u, split="valid") if u.id in valid else u for u in utterances]

@@ -1,4 +1,4 @@
-"""The file that an entry of Kaldi's wav.scp reads. A command is matched, and never run."""
+"""Finding the audio file in an entry of Kaldi's wav.scp. Commands are parsed, and never run."""
 
 import re
 from pathlib import PurePosixPath

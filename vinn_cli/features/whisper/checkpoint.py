@@ -20,7 +20,7 @@ POSITIONS = 1500  # frames: 30 seconds
 
 
 class Sizes(BaseModel):
-    """From config.json."""
+    """The encoder's sizes, as read from config.json."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -33,7 +33,7 @@ class Sizes(BaseModel):
     bins: Count = Field(alias="num_mel_bins")
 
     def shapes(self, layers: int) -> dict[str, list[int]]:
-        """Of the weights up to this layer, by their names in the file."""
+        """Return the shapes of the weights of the first `layers` layers, by their stored names."""
         width, inner = self.width, self.inner_width
         with_biases = {"conv1": [width, self.bins, 3], "conv2": [width, width, 3]}
         shapes = {"embed_positions.weight": [POSITIONS, width]}
@@ -73,7 +73,7 @@ def checkpoint_of(settings: WhisperConfig) -> Checkpoint:
 
 
 def pinned(settings: WhisperConfig) -> WhisperConfig:
-    """With the weights' digest, and a number for the layer."""
+    """Return the settings with the weights' digest filled in, and the layer as a number."""
     checkpoint = checkpoint_of(settings)
     depth = checkpoint.sizes.layers
     layer = depth if settings.layer == "last" else settings.layer
@@ -83,7 +83,7 @@ def pinned(settings: WhisperConfig) -> WhisperConfig:
 
 
 def read_weights(path: Path, sizes: Sizes, layers: int) -> Iterator[tuple[str, Tensor]]:
-    """In float32, one at a time. The decoder's are never read."""
+    """Yield the encoder's weights in float32, one at a time. The decoder's are never read."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             stored = set(file.keys())
@@ -115,7 +115,11 @@ def _read_sizes(path: Path) -> Sizes:
 
 @functools.cache
 def _digest(path: Path, sizes: Sizes, modified: int) -> str:
-    """Of the values, and not the file: a copy without the decoder, or in float16, is the same."""
+    """Return a digest of the weights' values.
+
+    It ignores the file's layout, so a copy without the decoder, or with the same values in float16,
+    has the same digest.
+    """
     digest = hashlib.sha256(str(sizes.heads).encode())
     for _, values in read_weights(path, sizes, sizes.layers):
         digest.update(values.numpy().data)

@@ -1,4 +1,4 @@
-"""The encoder's equations. Whisper pads its input to 30 seconds; we cut its positions instead."""
+"""The Whisper encoder. Whisper pads its input to 30 seconds; we cut its position embeddings."""
 
 import functools
 
@@ -23,7 +23,7 @@ from vinn_cli.utils.errors import UserError
 _RATE, _WINDOW, _HOP = 16000, 400, 160
 _FRAME = 2 * _HOP  # samples; the second convolution takes every other step
 FRAME_SECONDS = _FRAME / _RATE
-_CONTEXT = 100  # frames on each side of a joint, which a window hears and does not give
+_CONTEXT = 100  # frames of context at a window's inner edges, whose outputs are discarded
 
 
 class Encoder:
@@ -44,7 +44,10 @@ class Encoder:
 
     @torch.no_grad()
     def __call__(self, samples: Tensor) -> np.ndarray:
-        """[frames, width] for samples of any length and level. Half precision halves the cache."""
+        """Return [frames, width] for samples of any length and level.
+
+        The values are in half precision, which halves the size of the cache.
+        """
         samples = at_one_level(functional.pad(samples, (0, max(0, _WINDOW - len(samples)))))
         frames = (len(samples) // _HOP + 1) // 2
         parts = []
@@ -57,7 +60,7 @@ class Encoder:
         return features.half().cpu().numpy()
 
     def log_mel(self, samples: Tensor) -> Tensor:
-        """[bins, steps], as Whisper was trained on."""
+        """Return the log mel spectrogram that Whisper was trained on, as [bins, steps]."""
         window = torch.hann_window(_WINDOW)
         spectra = torch.stft(samples, _WINDOW, _HOP, window=window, return_complex=True)
         power = spectra[:, :-1].abs().square().contiguous()
@@ -65,7 +68,7 @@ class Encoder:
         return (bels.clamp(min=bels.max() - 8) + 4) / 4
 
     def hidden_state(self, log_mel: Tensor) -> Tensor:
-        """[frames, width], after the chosen layer."""
+        """Return the output of the chosen layer, as [frames, width]."""
         signal = log_mel.to(self._device)
         for name, stride in (("conv1", 1), ("conv2", 2)):
             signal = functional.gelu(functional.conv1d(signal, *self._pair(name), stride, 1))
@@ -102,7 +105,7 @@ class Encoder:
 
 
 def windows(frames: int) -> list[tuple[int, slice]]:
-    """Each one's first frame, and which of its own frames it gives. No frame is given twice."""
+    """Return each window's first frame, and the slice of its frames to keep, with no overlap."""
     found, first, given = [], 0, 0
     while first + POSITIONS < frames:
         found.append((first, slice(given - first, POSITIONS - _CONTEXT)))
@@ -113,6 +116,6 @@ def windows(frames: int) -> list[tuple[int, slice]]:
 
 @functools.lru_cache(maxsize=1)
 def encoder_of(settings: WhisperConfig, device: str, kernels: str) -> Encoder:
-    """`device` and `kernels` are the trainer's."""
+    """Return the cached encoder. `device` and `kernels` are the trainer's settings."""
     layers = int(pinned(settings).layer)
     return Encoder(checkpoint_of(settings), layers, gpu_or_cpu(device), kernels == "compiled")

@@ -25,7 +25,7 @@ class WhisperExtractor(FeatureExtractor[WhisperConfig]):
 
     @property
     def cache_key(self) -> CacheKey:
-        """The digest of its weights decides, and their name or folder does not."""
+        """The key holds the digest of the weights, and not their name or folder."""
         return CacheKey(self.config.name, self.pinned().model_dump(exclude={"normalise", "model"}))
 
     def pinned(self) -> WhisperConfig:

@@ -1,4 +1,4 @@
-"""A Whisper's two files: in a folder, in Hugging Face's cache, or downloaded into it."""
+"""Finding a Whisper model's two files in a folder or Hugging Face's cache, or downloading them."""
 
 import logging
 import re
@@ -16,16 +16,20 @@ _LONGEST_WAIT_SECONDS = 5
 
 
 def name_or_folder(model: str) -> str:
-    """A folder that exists wins, and is known from here on by its absolute path."""
+    """Return the absolute path if `model` is an existing folder, and otherwise its name."""
     return str(absolute(model)) if is_folder(model) else model
 
 
-def is_openais(model: str) -> bool:
+def is_from_openai(model: str) -> bool:
     return re.fullmatch(r"openai/whisper-[\w.-]+", model) is not None
 
 
 def file_of(model: str, name: str) -> Path:
-    """A model that someone sent may name any repository, so only OpenAI's are fetched unasked."""
+    """Return the path of one of a model's files, downloading it if need be.
+
+    A model file from someone else may name any repository, so only OpenAI's are downloaded
+    automatically.
+    """
     if found := _on_this_machine(model, name):
         return found
     if model == UNNAMED:
@@ -33,7 +37,7 @@ def file_of(model: str, name: str) -> Path:
             "this model's encoder was a folder, whose path a .vinn file does not hold: "
             "add features.model=DIR (in Python, encoder=...)"
         )
-    if not is_openais(model):
+    if not is_from_openai(model):
         raise UserError(
             f"this model needs the encoder {model}, which is not on this machine, and only "
             "OpenAI's are downloaded unasked. Add features.model=NAME to download it, or "
@@ -43,8 +47,8 @@ def file_of(model: str, name: str) -> Path:
 
 
 def fetch_as_asked(model: str) -> None:
-    """For a name that the user gave. OpenAI's can wait until they are needed."""
-    for name in () if is_openais(model) else (CONFIG, WEIGHTS):
+    """Download a model that the user named. OpenAI's are left until they are needed."""
+    for name in () if is_from_openai(model) else (CONFIG, WEIGHTS):
         if not _on_this_machine(model, name):
             if Path(model).is_absolute():
                 raise UserError(f"features.model: {model} is not a folder")
@@ -55,7 +59,7 @@ def _on_this_machine(model: str, name: str) -> Path | None:
     if (folder := Path(model)).is_absolute():
         if folder.is_dir() and not (folder / name).is_file():
             raise UserError(
-                f"features.model: {folder} has no {name}. It needs a Whisper's {CONFIG} and "
+                f"features.model: {folder} has no {name}. It needs Whisper's {CONFIG} and "
                 f"{WEIGHTS}, as on Hugging Face; pickled weights are never read"
             )
         return folder / name if folder.is_dir() else None
@@ -76,7 +80,7 @@ class _RateLimited(Exception):
 
 
 def _refuse_a_long_wait(record: logging.LogRecord) -> bool:
-    """The library offers no limit on its waits, but logs each one just before it sleeps."""
+    """Abort a long wait. The library has no limit on waits, but logs each before it sleeps."""
     wait = re.match(r"Rate limited. Waiting ([\d.]+)s", record.getMessage())
     if wait and float(wait[1]) > _LONGEST_WAIT_SECONDS:
         raise _RateLimited(float(wait[1]))
@@ -101,7 +105,7 @@ def _download(model: str, name: str) -> Path:
             f"features.model={model} is neither a folder nor an open model on Hugging Face"
         ) from None
     except errors.RemoteEntryNotFoundError:
-        raise UserError(f"{model} has no {name}, and no other form of a Whisper is read") from None
+        raise UserError(f"{model} has no {name}, and Whisper is read in no other format") from None
     except _RateLimited as limit:
         reason = "Hugging Face is limiting the requests from this address"
         advice = f"try again in {limit.args[0]:.0f} seconds"
