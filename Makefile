@@ -36,12 +36,12 @@ lint: .venv/developing
 	$(BIN)/lint-imports --no-logo
 
 bench: .venv/peers .venv/developing
-	$(BIN)/python -m recipes.speed.bench $(if $(OUTPUT),--output '$(OUTPUT)/steps.json')
-	$(BIN)/python -m recipes.speed.jobs $(if $(OUTPUT),--output '$(OUTPUT)/jobs.json')
+	$(BIN)/python -m recipes.benchmarks.bench $(if $(OUTPUT),--output '$(OUTPUT)/steps.json')
+	$(BIN)/python -m recipes.benchmarks.jobs $(if $(OUTPUT),--output '$(OUTPUT)/jobs.json')
 
 gpu: .venv/developing
 	$(BIN)/pytest -q tests/backends/cuda -k "not kernels_compile"
-	$(BIN)/python -m recipes.speed.gpu $(if $(OUTPUT),>'$(OUTPUT)/gpu.json')
+	$(BIN)/python -m recipes.benchmarks.gpu $(if $(OUTPUT),>'$(OUTPUT)/gpu.json')
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -52,6 +52,6 @@ gpu: .venv/developing
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-.venv/peers: .venv/installed recipes/speed/peers.txt
-	$(BIN)/pip install --quiet --no-deps --requirement recipes/speed/peers.txt
+.venv/peers: .venv/installed recipes/benchmarks/peers.txt
+	$(BIN)/pip install --quiet --no-deps --requirement recipes/benchmarks/peers.txt
 	touch $@

@@ -1,4 +1,4 @@
-"""How often the report's interval covers a true difference of zero, as CSV.
+"""Simulate how often the report's 95% interval covers a true difference of zero.
 
 Usage: python -m recipes.intervals > results/intervals.csv
 """

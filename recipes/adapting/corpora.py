@@ -1,4 +1,4 @@
-"""Manifests of ten minutes of training speech, with a corpus's whole validation and test sets.
+"""Write manifests of ten minutes of training speech, with whole validation and test sets.
 
 Usage: python -m recipes.adapting.corpora AN4_DIR OUTPUT_DIR
 """

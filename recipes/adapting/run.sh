@@ -1,5 +1,5 @@
 #!/bin/sh
-# Ten minutes of speech: from nothing, from the modern model, and on pretrained encoders.
+# Train on ten minutes of speech: from scratch, by warm start, and on pretrained encoders.
 # Usage: recipes/adapting/run.sh AN4_DIR [data.root=LIBRISPEECH_DIR]
 # PARTS chooses among the five below; `wav2vec2` needs `pip install transformers`.
 # Each run adds its line to results/adapting.csv, and a line that is there is not made again.

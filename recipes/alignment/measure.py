@@ -1,4 +1,6 @@
-"""The figures of docs/recogniser/phonetics.md, on the TIMIT sample. They choose nothing.
+"""Measure forced alignment on the TIMIT sample, for docs/recogniser/phonetics.md.
+
+Nothing is tuned on these figures.
 
 Usage: python -m recipes.alignment.measure TIMIT_SAMPLE_DIR >results/alignment/sample.csv
 """
@@ -53,7 +55,7 @@ def sentence_of(path: Path) -> Sentence:
 
 
 def distances(name: str, sample: list[Sentence], found: Sequence[Sequence[float]]) -> Figures:
-    """Over the sentences that were aligned."""
+    """Yield the boundary errors, over the sentences that could be aligned."""
     pairs = [(one, starts) for one, starts in zip(sample, found, strict=True) if len(starts)]
     apart = 1000 * np.concatenate(
         [np.abs(one.starts - starts)[one.is_inner] for one, starts in pairs]
@@ -99,7 +101,7 @@ def area_under_curve(model: Trained, sample: list[Sentence]) -> float:
 
 
 def of_pocketsphinx(sample: list[Sentence]) -> Figures:
-    """It is told where the words divide too, which its triphones need."""
+    """Measure pocketsphinx. It is also given the word boundaries, which its triphones need."""
     found = [sphinx.aligned(one.samples, list(map(sphinx.add_word, one.words))) for one in sample]
     for name, shift in {"as it reports": sphinx.CENTRING_SECONDS, "centred": 0}.items():
         starts = [[phone.start - shift for phone in phones] for phones in found]
@@ -107,7 +109,7 @@ def of_pocketsphinx(sample: list[Sentence]) -> Figures:
 
 
 def main(timit: str) -> None:
-    logging.disable(logging.WARNING)  # of the sentences that do not fit
+    logging.disable(logging.WARNING)  # mismatched transcriptions would each give a warning
     sample = list(map(sentence_of, sorted(Path(timit).rglob("S[IX]*.PHN"))))
     figures = [
         *of_model("english", sample),

@@ -1,4 +1,4 @@
-"""Phones' times from pocketsphinx's English model. They are model-labelled."""
+"""Forced alignment of phones with pocketsphinx's English model. The times are model-labelled."""
 
 import functools
 import json
@@ -33,7 +33,7 @@ def _decoder() -> Any:
 
 
 def add_word(phones: list[str]) -> str:
-    """A word that can be said in this way alone."""
+    """Add a word with only this pronunciation to the dictionary, and return its name."""
     word = "_".join(["own", *phones])
     if _decoder().lookup_word(word) is None:
         _decoder().add_word(word, " ".join(phones).upper(), False)
@@ -41,10 +41,10 @@ def add_word(phones: list[str]) -> str:
 
 
 def aligned(samples: np.ndarray, words: list[str]) -> list[Timed]:
-    """Of samples at 16 kHz, without the pauses. Nothing, if no alignment reaches the end."""
+    """Return the phones' times in 16 kHz audio, without pauses, or none if alignment fails."""
     decoder, pcm = _decoder(), (samples * 32767).astype(np.int16).tobytes()
 
-    def listen() -> None:
+    def decode() -> None:
         decoder.start_utt()
         decoder.process_raw(pcm, full_utt=True)
         decoder.end_utt()
@@ -52,9 +52,9 @@ def aligned(samples: np.ndarray, words: list[str]) -> list[Timed]:
     decoder.reinit_feat()  # else the noise estimate carries over from the last recording
     try:
         decoder.set_align_text(" ".join(words))
-        listen()
+        decode()
         decoder.set_alignment()
-        listen()
+        decode()
     except RuntimeError:
         return []
     return [
@@ -66,7 +66,7 @@ def aligned(samples: np.ndarray, words: list[str]) -> list[Timed]:
 
 
 def minilibri_times(root: Path | None, split: str) -> dict[Path, list[Timed]]:
-    """Of that split's whole recordings, where the dictionary has every word."""
+    """Return the times for each of a split's recordings whose words are all in the dictionary."""
     paths = sorted({u.path for u in read_minilibri(root, "kaldi").utterances if u.split == split})
     file = CACHE / f"{split}.json"
     if not file.exists():

@@ -1,5 +1,5 @@
 #!/bin/sh
-# What exporting costs.
+# Measure the size and the test error of exported models.
 # Run `make modern ARGS=row=maximum_likelihood` first.
 # Usage: recipes/export/run.sh [data.root=DIR]
 set -eu

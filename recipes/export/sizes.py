@@ -1,4 +1,4 @@
-"""Test error against the size of a .vinn file, less any n-gram: sizes.csv and sizes.png.
+"""Write sizes.csv and sizes.png: test error against a .vinn file's size without its n-gram.
 
 Usage: python -m recipes.export.sizes OUTPUT_DIR RUN... [data.root=DIR]
 """

@@ -1,4 +1,4 @@
-"""Recordings with their phones, as they are and as a user might make them."""
+"""Transcribed clips, simulated recording conditions, and a model's errors on them."""
 
 import itertools
 import subprocess
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 from scipy.signal import fftconvolve
 
 from vinn_cli.api import Trained
@@ -41,7 +40,7 @@ class Clip(NamedTuple):
 
 
 def utterances_of(data: Flat) -> list[Utterance]:
-    """In the order of their names."""
+    """Return a corpus's utterances in the order of their names."""
     settings = resolve(data)
     splits = prepare(settings.data, settings.features).splits.values()
     return sorted((utterance for split in splits for utterance, _ in split), key=lambda u: u.id)
@@ -52,7 +51,7 @@ def clips_of(utterances: Iterable[Utterance]) -> list[Clip]:
 
 
 def timit_sample(root: Path) -> list[Clip]:
-    """Its SI and SX sentences, with the phoneticians' phones mapped to ours."""
+    """Return its SI and SX sentences, with the phoneticians' phones mapped to ours."""
     clips = []
     for path in sorted(root.rglob("S[IX]*.PHN")):
         phones = from_timit([line.split()[2] for line in path.read_text().splitlines()])
@@ -65,7 +64,10 @@ def from_timit(labels: Sequence[str]) -> list[str]:
 
 
 def placed_in_timit(labels: Sequence[str]) -> list[tuple[str, int]]:
-    """Each of our phones, with its first label. A closure joins its release, or is its stop."""
+    """Return each of our phones with the index of its first TIMIT label.
+
+    A closure is merged with its release. Without a release, it counts as the stop itself.
+    """
     places = [place for place, label in enumerate(labels) if label not in _TIMIT_DROPPED]
     phones: list[tuple[str, int]] = []
     for before, place in itertools.pairwise([-1, *places]):
@@ -84,7 +86,7 @@ def in_silence(clips: Sequence[Clip]) -> list[Clip]:
 
 
 def in_faint_noise(clips: Sequence[Clip]) -> list[Clip]:
-    """White noise before and after the speech, which stays as it is."""
+    """Add faint white noise before and after the speech, which is unchanged."""
     random, changed = np.random.default_rng(0), []
     for clip in clips:
         level = clip.samples.std() * 10 ** (_FAINT_DECIBELS / 20)
@@ -94,7 +96,7 @@ def in_faint_noise(clips: Sequence[Clip]) -> list[Clip]:
 
 
 def under_noise(clips: Sequence[Clip], noises: Sequence[np.ndarray], decibels: float) -> list[Clip]:
-    """The noises take turns, each from a random place, so far below the whole clip's power."""
+    """Mix in a random stretch of each noise in turn, at this signal-to-noise ratio."""
     random, changed = np.random.default_rng(0), []
     for clip, noise in zip(clips, itertools.cycle(noises)):
         first = random.integers(len(noise) - len(clip.samples))
@@ -105,7 +107,7 @@ def under_noise(clips: Sequence[Clip], noises: Sequence[np.ndarray], decibels: f
 
 
 def in_rooms(clips: Sequence[Clip], responses: Sequence[np.ndarray]) -> list[Clip]:
-    """The rooms take turns. A response starts at its peak."""
+    """Convolve with each room's impulse response in turn, starting from the response's peak."""
     changed = []
     for clip, response in zip(clips, itertools.cycle(responses)):
         echoing = fftconvolve(clip.samples, response[np.abs(response).argmax() :])
@@ -114,7 +116,7 @@ def in_rooms(clips: Sequence[Clip], responses: Sequence[np.ndarray]) -> list[Cli
 
 
 def at_level(clips: Sequence[Clip], decibels: float) -> list[Clip]:
-    """As a 16-bit recording would be: rounded, and clipped."""
+    """Apply a gain, and then round and clip to 16 bits as a recording would."""
     gain = 10 ** (decibels / 20) * 2**15
     return [
         clip._replace(samples=(gain * clip.samples).round().clip(-32768, 32767).astype(np.int16))
@@ -127,7 +129,7 @@ def joined(clips: Sequence[Clip]) -> list[Clip]:
     return [Clip(np.concatenate([clip.samples for clip in clips]), clips[0].rate, phones)]
 
 
-def heard_in(model: Trained, clips: Sequence[Clip], whole: bool = False) -> list[list[str]]:
+def hypotheses(model: Trained, clips: Sequence[Clip], whole: bool = False) -> list[list[str]]:
     return [model.transcribe(clip.samples, clip.rate, whole=whole) for clip in clips]
 
 
@@ -140,23 +142,17 @@ def error_on(
     def merged(phones: Sequence[str]) -> list[str]:
         return [(mergers or {}).get(phone, phone) for phone in phones]
 
-    pairs = zip(clips, heard_in(model, clips, whole), strict=True)
-    return error_rate([score("", merged(clip.phones), merged(heard)) for clip, heard in pairs])
-
-
-def phones_changed(model: Trained, clips: Sequence[Clip], changed: Sequence[Clip]) -> float:
-    """In percent of those heard in `clips`."""
-    before, after = heard_in(model, clips), heard_in(model, changed)
-    return 100 * sum(map(Levenshtein.distance, before, after)) / sum(map(len, before))
+    pairs = zip(clips, hypotheses(model, clips, whole), strict=True)
+    return error_rate([score("", merged(clip.phones), merged(found)) for clip, found in pairs])
 
 
 def phones_a_minute(model: Trained, noise: Clip, whole: bool = False) -> float:
-    (heard,) = heard_in(model, [noise], whole)
-    return 60 * len(heard) * noise.rate / len(noise.samples)
+    (hypothesis,) = hypotheses(model, [noise], whole)
+    return 60 * len(hypothesis) * noise.rate / len(noise.samples)
 
 
 def peak_megabytes(*words: str) -> float:
-    """Of a whole command of vinn's, on Linux."""
+    """Return the peak memory of a vinn command, on Linux."""
     # A child's peak counts its parent's size, so a small process stands between.
     program = (
         "import resource, subprocess, sys;"

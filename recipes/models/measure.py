@@ -1,4 +1,4 @@
-"""The figures of docs/recogniser/models.md, for one model. They choose nothing.
+"""Measure one model, for docs/recogniser/models.md. Nothing is tuned on these figures.
 
 Usage: python -m recipes.models.measure MODEL TIMIT_SAMPLE_DIR NOISE_DIR ROOMS_DIR [data.root=DIR]
 """
@@ -70,7 +70,7 @@ def on_noise(model: Trained, noises: dict[str, Clip]) -> Figures:
 
 
 def peak_memory(model: str, speech: Clip) -> Figures:
-    """Of the whole command on one thread, on Linux."""
+    """Yield the peak memory of `vinn transcribe` on one thread, on Linux."""
     for minutes in (1, 60):
         with tempfile.TemporaryDirectory() as folder:
             audio = Path(folder) / "speech.wav"
@@ -87,7 +87,7 @@ def recordings_in(folder: str) -> dict[str, Clip]:
 
 
 def main(name: str, timit: str, noise: str, rooms: str, *words: str) -> None:
-    logging.disable(logging.WARNING)  # of the prompts' narrow band, and of noise without speech
+    logging.disable(logging.WARNING)  # narrow-band audio and pure noise would give warnings
     model, noises = vinn_cli.load(name), recordings_in(noise)
     minilibri = clips.utterances_of(expand(["data=minilibri", *words])[0])
     test = clips.clips_of(one for one in minilibri if one.split == "test")

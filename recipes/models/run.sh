@@ -1,5 +1,5 @@
 #!/bin/sh
-# Measure the packaged models, and the default run at another level. Run recipes/table/run.sh prompts first.
+# Measure the packaged models.
 # Usage: recipes/models/run.sh TIMIT_SAMPLE_DIR NOISE_DIR ROOMS_DIR [data.root=LIBRISPEECH_DIR]
 set -eu
 output=results/models
@@ -8,4 +8,3 @@ mkdir -p $output
 for model in english english-small; do
     python -m recipes.models.measure $model "$@" >$output/$model.csv
 done
-python -m recipes.models.level results/runs/prompts/*-adaptive_weight_noise-seed* >$output/level.csv

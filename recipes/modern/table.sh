@@ -20,6 +20,6 @@ train minilibri $everywhere,l2,weight_noise,later/ivon 0,1,2 "$@"
 train minilibri later/spike_slab,adaptive_prior_weight_noise 0 "$@"
 train minilibri l1,adaptive_l1,adaptive_mean_l1,adaptive_l2,adaptive_mean_l2 0 "$@"
 
-recipes/modern/publish.sh prompts
-recipes/modern/publish.sh an4
-recipes/modern/publish.sh minilibri "$@"
+python -m recipes.publish prompts-modern
+python -m recipes.publish an4-modern
+python -m recipes.publish minilibri-modern "$@"

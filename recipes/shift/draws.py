@@ -1,4 +1,4 @@
-"""Print a CSV that sets one seed's draws against its mean weights, and against an ensemble.
+"""Print a CSV that compares one seed's posterior draws with its mean weights and an ensemble.
 
 The intervals are over speakers alone: there is one such seed, and one ensemble.
 
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from recipes.runs_table import rounded
+from recipes.publish import rounded
 from recipes.shift.score import SCORINGS
 from vinn_cli.reporting.loading import Run, load_runs, saved_scorings
 from vinn_cli.reporting.scored import METRICS, rates_of

@@ -11,7 +11,7 @@ table() {
         vinn train -m protocol=modern data=minilibri row="$rows" seed=$seed hydra/launcher=joblib \
             runs_dir="results/runs/$name" "$@"
         python -m recipes.shift.score "results/runs/$name" $root
-        recipes/shift/publish.sh "$name"
+        python -m recipes.publish "$name" --no-models
     done
 }
 

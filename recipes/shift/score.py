@@ -1,7 +1,7 @@
-"""Save every scoring of the table under shift that the finished runs in a folder lack.
+"""Evaluate a folder's finished runs under each distribution shift, and save the missing results.
 
-It does what `vinn evaluate --save` does, in one process: so single runs, ensembles and draws all
-share each condition's features.
+It does what `vinn evaluate --save` does, in one process, so that single runs, ensembles and draws
+all share each condition's features.
 
 Usage: python -m recipes.shift.score RUNS_DIR [data.root=DIR]
 """
@@ -47,8 +47,8 @@ def score_all(runs: list[Run], name: str, words: list[str]) -> None:
 def main(runs_dir: str, *words: str) -> None:
     set_up_logging()
     runs = [run for run in load_runs(Path(runs_dir)) if run.result.status == "finished"]
-    for name, own_words in SCORINGS.items():
-        score_all(runs, name, [*own_words.split(), *words])
+    for name, condition_words in SCORINGS.items():
+        score_all(runs, name, [*condition_words.split(), *words])
 
 
 if __name__ == "__main__":

@@ -11,4 +11,4 @@ sweep() {
 
 sweep "row=${ROWS:-glob(*)}" "$@"
 [ -n "${ROWS:-}" ] || sweep posterior=spike_slab prior=spike_slab "$@"
-recipes/publish.sh "$name"
+python -m recipes.publish "$name"

@@ -7,7 +7,7 @@ import yaml
 from helpers import only_run, read_result, small_run, speak, write_audio, write_whisper
 
 import vinn_cli
-from recipes.whisper.tune import SEARCHES
+from recipes.trials import ENCODER_SEARCHES
 from vinn_cli.compose.overrides import resolve
 from vinn_cli.compose.words import expand
 from vinn_cli.main import main
@@ -100,7 +100,7 @@ def test_offline_one_line_says_what_to_do(vinn, hub, command):
     assert "go online once" in outcome.err and "features.model=DIR" in outcome.err
 
 
-@pytest.mark.parametrize("row", [search.row for search in SEARCHES])
+@pytest.mark.parametrize("row", [search.row for search in ENCODER_SEARCHES])
 def test_each_tuned_row_passes_its_checks_as_far_as_the_download(vinn, hub, row):
     outcome = vinn("train", "protocol=modern", "features=whisper", f"row={row}")
     assert "features.model=DIR" in outcome.err

@@ -49,9 +49,9 @@ def test_english_is_the_published_run_and_the_one_that_its_command_makes():
     assert Identity.of(settings, result.corpus_digest).is_that_of(result)
 
 
-def test_english_small_is_the_published_file_and_needs_no_download(vinn, hub):
-    published = ROOT / "results/minilibri-modern/recogniser.vinn"
-    assert MODELS["english-small"].read_bytes() == published.read_bytes()
+def test_english_small_is_the_published_run_and_needs_no_download(vinn, hub):
+    (published,) = ROOT.glob("results/minilibri-modern/*-adaptive_weight_noise-seed0-*")
+    assert open_stored(MODELS["english-small"]).run_id() == read_result(published)["id"]
     assert len(vinn_cli.load("english-small").transcribe(PROMPT)) > 5
     outcome = vinn("transcribe", "english", PROMPT)
     assert outcome.status == 1 and outcome.err.count("\n") == 1 and "english-small" in outcome.err

@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import ROOT, kernel_follows_equations, only_run, read_history
 
-from recipes.equations import all_digests, all_trials
+from recipes.assets.equations import all_digests, all_trials
 from vinn_cli.backends.cpu import backend
 from vinn_cli.backends.reference import optimizers
 from vinn_cli.compose.overrides import resolve
@@ -108,7 +108,7 @@ def test_odd_settings_raise_no_false_alarm(overrides):
 
 
 def test_the_record_of_the_equations_is_what_they_give():
-    """If you have changed one for all users, run `python -m recipes.equations`."""
+    """If you have changed one for all users, run `python -m recipes.assets.equations`."""
     recorded = json.loads(equations.UNEDITED.read_bytes())
     assert all_trials() == pytest.approx(recorded, abs=1e-7, rel=0) and len(recorded) > 30
     assert all_digests() == json.loads(source_edits.UNEDITED.read_bytes())

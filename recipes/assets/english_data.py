@@ -1,0 +1,38 @@
+"""Write the packaged dictionary, from pocketsphinx's copy, and the digests of test-clean.
+
+Usage: python -m recipes.assets.english_data TEST_CLEAN_DIR
+"""
+
+import lzma
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import pocketsphinx
+
+from vinn_cli.data.corpora import test_clean
+from vinn_cli.phones import cmudict
+from vinn_cli.utils.spreadsheet import table_text
+
+
+def write_dictionary() -> None:
+    source = Path(pocketsphinx.get_model_path("en-us/cmudict-en-us.dict"))
+    entries = defaultdict(list)
+    for line in source.read_text().lower().splitlines():
+        headword, phones = line.split(maxsplit=1)
+        entries[headword.partition("(")[0]].append(phones)  # a later one is entered as word(2)
+    text = "".join("\t".join([word, *phones]) + "\n" for word, phones in entries.items())
+    cmudict.FILE.write_bytes(lzma.compress(text.encode()))
+
+
+def write_digests(folder: Path) -> None:
+    rows = [
+        {"chapter": path.name.partition(".")[0], "digest": test_clean.chapter_digest(path)}
+        for path in sorted(folder.rglob("*.trans.txt"))
+    ]
+    test_clean.CHAPTERS.write_text(table_text(rows, "\t"))
+
+
+if __name__ == "__main__":
+    write_dictionary()
+    write_digests(Path(sys.argv[1]))
