@@ -48,13 +48,15 @@ def test_with_no_true_difference_the_interval_covers_zero_95_times_in_100(seeds,
     assert 93 <= coverage(seeds, 6, *spreads, trials=1000) <= most
 
 
-def test_one_seed_on_each_side_gives_no_verdict(vinn, first_seeds):
+def test_one_seed_on_each_side_gives_no_test_of_significance(vinn, first_seeds):
     assert coverage((1, 1), 6, 0.3, 1, trials=200) < 80
-    assert "No verdict: with one seed" in text_of(vinn) and "Beyond noise" not in text_of(vinn)
+    assert "Significance is not tested. With one seed" in text_of(vinn)
+    assert "Significant at 95%" not in text_of(vinn)
 
 
-def test_three_seeds_give_a_verdict(vinn):
+def test_three_seeds_show_what_is_significant(vinn):
     text = text_of(vinn, ROOT / "results/minilibri-modern")
+    assert "Significant at 95%, against maximum likelihood" in text
     ahead = text.partition("fewer errors for ")[2].partition(";")[0].split(", ")
     assert "Adaptive weight noise" in ahead and "L2" not in ahead
 
@@ -114,7 +116,7 @@ def test_a_fair_pair_is_known_by_its_stored_values(train, vinn):
     assert lines["Dropout"]["difference"] is not None  # at its own default rate
     smaller = "Dropout (features.bins=9)"
     assert lines[smaller]["difference"] is None
-    assert "Trained otherwise than the baseline (features.bins" in text_of(vinn)
+    assert "trained differently from the baseline (features.bins" in text_of(vinn)
     assert lines_of(vinn, "--against", "maximum_likelihood")[smaller]["difference"] is not None
     assert (
         lines_of(vinn, "--against", "later/dropout")["Maximum likelihood"]["difference"] is not None
@@ -123,7 +125,7 @@ def test_a_fair_pair_is_known_by_its_stored_values(train, vinn):
 
 def test_equal_rows_are_said_not_to_differ(train, vinn):
     train("-m", f"{ML},l2", "seed=0,1", "optimizer.lr=1e-9", runs="results/runs")
-    assert "No row differs from maximum likelihood beyond noise." in text_of(vinn)
+    assert "No difference from maximum likelihood is significant at 95%." in text_of(vinn)
     assert "95% interval over speakers and seeds." in text_of(vinn)
 
 
@@ -143,7 +145,7 @@ def test_no_paper_leaves_out_its_rows_and_its_figures(train, vinn, format_name):
     assert "[gauss/laplace, seed 0]" in train("prior=laplace", runs="results/runs").err
     text = text_of(vinn, "--no-paper", "--format", format_name)
     assert "Laplace" in text
-    assert not any(word in text for word in ("missing", "Paper's", "paper_", "TIMIT", "23.8"))
+    assert not any(word in text for word in ("not run", "Paper's", "paper_", "TIMIT", "23.8"))
 
 
 def test_warm_starts_from_one_lines_seeds_are_one_line(train, vinn, tmp_path):

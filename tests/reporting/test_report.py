@@ -2,13 +2,14 @@ import csv
 import io
 import json
 import math
+import re
 import shutil
 import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import only_run, read_result, small_run
+from helpers import ROOT, only_run, read_result, small_run
 from matplotlib.image import imread
 from scipy import stats
 
@@ -84,8 +85,80 @@ def test_each_corpus_and_model_gets_a_table(train, vinn, runs):
 @pytest.mark.parametrize("format_name", ["table", "markdown", "latex"])
 def test_the_papers_figures_are_labelled_as_the_papers(vinn, runs, format_name):
     text = " ".join(vinn("report", "--format", format_name).out.split())
-    for phrase in ("Paper's", "23.8", "Graves (2011)", "not comparable with the paper", "missing"):
+    for phrase in ("Paper's", "23.8", "Graves (2011)", "not comparable with the paper", "not run"):
         assert phrase in text
+
+
+@pytest.fixture
+def lone_run(tmp_path):
+    (run,) = ROOT.glob(f"results/minilibri-modern/*-{AWN}-seed0-*")
+    return shutil.copytree(run, tmp_path / "results/runs" / run.name)
+
+
+def rewrite_result(run, **fields):
+    (run / "result.json").write_text(json.dumps(read_result(run) | fields))
+
+
+def plain_lines(outcome):
+    return re.sub(r"\x1b\[\d+m", "", outcome.out).splitlines()
+
+
+@pytest.mark.parametrize("name", ["paper", "modern", "whisper"])
+@pytest.mark.parametrize(("columns", "is_terminal"), [(80, 0), (200, 0), (120, 1), (200, 1)])
+def test_the_text_fits_120_columns_and_keeps_every_cell(
+    vinn, monkeypatch, name, columns, is_terminal
+):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    monkeypatch.setattr("rich.console.Console.is_terminal", bool(is_terminal))
+    folder = ROOT / f"results/minilibri-{name}"
+    lines = plain_lines(vinn("report", folder))
+    assert max(map(len, lines)) <= 120
+    printed = [re.split(r" {2,}", line.strip()) for line in lines]
+    markdown = vinn("report", folder, "--format", "markdown").out.splitlines()
+    rows = [[cell.strip() for cell in x.split("|")[1:-1]] for x in markdown if x.startswith("|")]
+    assert len(rows) > 12
+    for row in rows:
+        if row[0] not in ("Name", "---"):
+            shown = {cell for cells in printed if cells[0] == row[0] for cell in cells}
+            assert set(row) - {""} <= shown
+
+
+def test_a_long_name_wraps_and_no_figure_is_cut(vinn, lone_run):
+    name = "_".join(["a_long_name"] * 12)
+    rewrite_result(lone_run, row=name)
+    lines = plain_lines(vinn("report"))
+    assert max(map(len, lines)) <= 120
+    assert name in "".join(line.split(" ")[0] for line in lines)
+    assert f" {read_result(lone_run)['error']:.1f} " in "".join(lines)
+
+
+def test_a_table_that_fits_is_not_split(vinn, lone_run):
+    lines = plain_lines(vinn("report"))
+    assert max(map(len, lines)) <= 120
+    assert any("Posterior" in line and "Error" in line for line in lines)
+
+
+@pytest.mark.parametrize("format_name", ["table", "markdown", "latex"])
+def test_rows_that_were_not_run_are_listed_below_the_table(vinn, lone_run, format_name):
+    names = [name for name, line in lines_of(vinn).items() if line["status"] == "missing"]
+    assert len(names) == 9
+    text = " ".join(vinn("report", "--format", format_name).out.split())
+    above, sentence, _ = text.partition(f"rows of the paper were not run: {', '.join(names)}.")
+    assert sentence and "23.8" in above
+    assert "Adaptive L1" not in above and "missing" not in text
+    assert vinn("report", "--format", "csv").out.count(",missing,") == 9
+
+
+def test_a_whole_table_lists_no_rows_below_it(vinn):
+    assert "not run" not in vinn("report", ROOT / "results/minilibri-paper").out
+
+
+@pytest.mark.parametrize("format_name", ["table", "markdown", "latex"])
+def test_on_timit_a_row_that_was_not_run_keeps_its_line(vinn, lone_run, format_name):
+    rewrite_result(lone_run, standard_timit=True)
+    text = vinn("report", "--format", format_name).out
+    assert text.count("missing") == 9 and "not run" not in text
+    assert any("Laplace" in line and "49.0" in line for line in text.splitlines())
 
 
 def test_an_unfinished_run_is_shown_and_not_averaged(vinn, runs):
@@ -193,7 +266,7 @@ def test_only_a_true_copy_is_dropped(train, vinn, tmp_path):
     (other / "result.json").write_text(json.dumps(read_result(other) | {"error": 1.5}))
     variants = ["trainer.max_epochs=2", "trainer.max_epochs=4", "trainer.max_epochs=4 repeat=2"]
     assert names_in(vinn) == [f"Adaptive weight noise ({variant})" for variant in variants]
-    assert "†: stopped by the cap" in vinn("report", "runs", "--format", "markdown").out
+    assert "reached the limit on epochs" in vinn("report", "runs", "--format", "markdown").out
 
 
 def test_best_chooses_on_validation_error_alone(train, vinn, tmp_path):
@@ -234,7 +307,7 @@ def test_one_seed_is_drawn_without_an_interval(train, vinn, tmp_path):
 def test_latex_has_rules_mathematics_and_the_best_value(vinn, runs):
     text = vinn("report", "--format", "latex").out
     best = min(line["error"] for line in lines_of(vinn).values() if line["seeds"])
-    for phrase in (r"\toprule", r"$\mu=0$, $\sigma^2=0.1$", "$L^C$", rf"\selectfont {best:.1f}}}"):
+    for phrase in (r"\toprule", r"$\mu=0$, $\sigma^2=1$", "$L^C$", rf"\selectfont {best:.1f}}}"):
         assert phrase in text
 
 

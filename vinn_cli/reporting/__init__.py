@@ -1,1 +1,1 @@
-"""Tables, statistics and figures, from run folders alone."""
+"""Tables, statistics and figures, which are made from run folders alone."""

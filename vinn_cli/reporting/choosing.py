@@ -1,4 +1,4 @@
-"""What the report's flags keep, and what they set it against."""
+"""The report's flags that choose which lines are shown, and which one is the baseline."""
 
 from dataclasses import replace
 from itertools import groupby
@@ -9,7 +9,7 @@ from vinn_cli.utils.errors import UserError
 
 
 def against(comparisons: list[Comparison], row: str) -> list[Comparison]:
-    """With this row as the baseline. A method's key in the report's JSON will do too."""
+    """Make this row the baseline. `row` may also be a method's key in the report's JSON."""
     lines = [line for comparison in comparisons for line in comparison.lines if line.finished]
     methods = {line.method.key: line.method.key for line in lines}
     methods |= {name: key for name, key in LATER_METHODS.items() if key in methods}
@@ -27,19 +27,25 @@ def without_paper(comparison: Comparison) -> Comparison:
 
 
 def best_variants(comparison: Comparison) -> Comparison:
-    """Only validation errors are looked at."""
+    """Keep each method's variant with the lowest validation error. Test errors play no part."""
     methods = groupby(comparison.lines, key=lambda line: line.method)
-    return replace(comparison, lines=[line for _, lines in methods for line in _kept(list(lines))])
+    return replace(
+        comparison, lines=[line for _, lines in methods for line in _best_of_method(list(lines))]
+    )
 
 
-def _kept(lines: list[Line]) -> list[Line]:
-    """A pruned run is no rival of its source, and one without a validation set cannot be judged."""
-    apart = [line for line in lines if "pruning" in line.variant or lacks_validation(line)]
-    rivals = [line for line in lines if line.runs and line not in apart]
-    if not (finished := [line for line in rivals if line.finished]):
+def _best_of_method(lines: list[Line]) -> list[Line]:
+    """Return the best of one method's lines, and those that are exempt from the choice.
+
+    A pruned run does not compete with its source, and a run with no validation set cannot be
+    judged.
+    """
+    exempt = [line for line in lines if "pruning" in line.variant or lacks_validation(line)]
+    candidates = [line for line in lines if line.runs and line not in exempt]
+    if not (finished := [line for line in candidates if line.finished]):
         return [line for line in lines if line.runs] or lines
     best = min(finished, key=lambda line: (line.means["valid_error"], len(line.variant)))
-    return [replace(best, tried=len(rivals)), *apart]
+    return [replace(best, tried=len(candidates)), *exempt]
 
 
 def lacks_validation(line: Line) -> bool:

@@ -1,4 +1,4 @@
-"""Runs grouped into lines, and lines into one comparison for each corpus, model and protocol."""
+"""Grouping of runs into lines, and of lines into a table for each corpus, model and protocol."""
 
 import json
 from collections import defaultdict
@@ -26,21 +26,21 @@ _FIGURES = [
     "ngram_error",
     "groups_off",
 ]
-# They are a table's heading or a line's name already.
+# These already appear in a table's heading or in a line's name.
 _NOT_VARIANTS = ("protocol", "model", "posterior", "prior", "prior.scope")
 
 
 @dataclass(eq=False)
 class Line:
-    """Runs that differ in seed alone. A row of the paper's that nobody ran has none."""
+    """Runs that differ only in their seed. A row of the paper that was not run has no runs."""
 
     method: naming.Method
     runs: list[Run] = field(default_factory=list)
-    settings: Flat = field(default_factory=dict)  # all that its runs share
-    means: dict[str, float] = field(default_factory=dict)  # of the figures that finished runs have
-    variant: dict[str, str] = field(default_factory=dict)  # what sets it apart
-    tried: int | None = None  # the variants among which it was chosen
-    ensemble: int | None = None  # so many of those runs, scored as one model
+    settings: Flat = field(default_factory=dict)  # the settings that its runs share
+    means: dict[str, float] = field(default_factory=dict)  # over the finished runs
+    variant: dict[str, str] = field(default_factory=dict)  # the settings that set it apart
+    tried: int | None = None  # how many variants it was chosen from
+    ensemble: int | None = None  # how many of its runs were scored as one model
 
     @property
     def example(self) -> Result:
@@ -67,9 +67,11 @@ class Line:
 
 @dataclass
 class Comparison:
+    """The lines of one table, which share a corpus, a model and a protocol."""
+
     example: Result
     corpus: str
-    changes: dict[str, str]  # from the defaults, in every line
+    changes: dict[str, str]  # the departures from the defaults that all lines share
     lines: list[Line]
     against: str | None = None  # the method that was named as the baseline
     shows_paper: bool = True
@@ -83,6 +85,10 @@ class Comparison:
     def heading(self) -> str:
         return f"{self.corpus}, {self.example.model}, protocol {self.example.protocol}"
 
+    @property
+    def is_on_timit(self) -> bool:
+        return self.example.standard_timit or self.example.corpus.casefold() == "timit"
+
 
 def compare(runs: list[Run]) -> list[Comparison]:
     settings = [_shared_settings(run.result) for run in runs]
@@ -91,7 +97,7 @@ def compare(runs: list[Run]) -> list[Comparison]:
     frame = frame.sort_values(["corpus", "model", "protocol", "seed"], kind="stable")
     frame["finished"] = frame["status"] == "finished"
     frame[_FIGURES] = frame[_FIGURES].astype(float).where(frame["finished"], axis=0)
-    # A seed that was run again, with other figures, starts another line.
+    # A seed that was run again and gave different figures starts another line.
     frame["repeat"] = frame.groupby([*_TABLE, "shared", "seed"])["finished"].cumsum().clip(lower=1)
     namesakes = frame.groupby(["corpus", "split"], dropna=False)["corpus_digest"]
     frame["has_namesake"] = namesakes.transform("nunique") > 1
@@ -119,7 +125,7 @@ def _shared_settings(result: Result) -> Flat:
 
 
 def _join_warm_starts(runs: list[Run], settings: list[Flat]) -> None:
-    """Runs that each start from another seed of one line are seeds of one line too."""
+    """Put warm starts in one line if each starts from a different seed of the same line."""
     families = defaultdict(list)
     for run, values in zip(runs, settings, strict=True):
         if origin := run.result.origin:
@@ -148,11 +154,11 @@ def _comparison(lines: list[Line], has_namesake: bool) -> Comparison:
         corpus += f" [content {example.corpus_digest[:6]}]"
     present = {line.example.row for line in lines}
     lines += [Line(naming.row_method(row)) for row in ROWS if row not in present]
-    return Comparison(example, corpus, changes, sorted(lines, key=_place))
+    return Comparison(example, corpus, changes, sorted(lines, key=_sort_key))
 
 
 def _name_variants(lines: list[Line]) -> None:
-    """By what the runs said departs from the defaults, and by whatever else tells lines apart."""
+    """Name each variant by its departures from the defaults, and by other settings that vary."""
     departures = {line: _departures(line) for line in lines}
     others = [
         (_owner(key, line), key, str(value))
@@ -164,10 +170,10 @@ def _name_variants(lines: list[Line]) -> None:
     varying, newest = set(counts.index[counts > 1]), max(line.example.method for line in lines)
     for line in lines:
         for key, value in line.settings.items():
-            is_telling = key in departures[line] or (_owner(key, line), key) in varying
+            is_shown = key in departures[line] or (_owner(key, line), key) in varying
             if key == "method":
-                is_telling = value != newest
-            if is_telling and key not in _NOT_VARIANTS:
+                is_shown = value != newest
+            if is_shown and key not in _NOT_VARIANTS:
                 line.variant[key] = naming.value_text(value)
 
 
@@ -177,11 +183,14 @@ def _departures(line: Line) -> set[str]:
 
 
 def _owner(key: str, line: Line) -> str:
-    """A method may have its own value of anything but the network."""
+    """Return the group within which a setting is compared.
+
+    The network's settings are compared across all lines, and the others within each method.
+    """
     return "" if key.startswith(("model.", "sources.model")) else line.method.key
 
 
-def _place(line: Line) -> tuple[Any, ...]:
-    """Numbers in their own order, not in the alphabet's."""
+def _sort_key(line: Line) -> tuple[Any, ...]:
+    """Sort by method and then by variant, with numbers in numerical order."""
     numbers = {key: x for key, x in line.settings.items() if isinstance(x, int | float)}
     return line.method, [(key, numbers.get(key, 0), text) for key, text in line.variant.items()]

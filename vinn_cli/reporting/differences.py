@@ -1,4 +1,4 @@
-"""Each line against a baseline: which one, by how much, and how surely."""
+"""The difference between each line and its baseline, with a confidence interval."""
 
 import functools
 import logging
@@ -22,8 +22,8 @@ KEYS = (
     "interval_over",
     "trained_otherwise",
 )
-# These make a method, or bear only on its cost or its noise, so they may differ in a fair pair.
-_OF_THE_METHOD = (
+# These define a method, or affect only its cost or its noise, so a fair pair may differ in them.
+_METHOD_KEYS = (
     "posterior",
     "prior",
     "sources.posterior",
@@ -35,12 +35,12 @@ _OF_THE_METHOD = (
     "pruning",
     "repeat",
 )
-# A method may bring its own default for these, which is as much a part of it as its prior.
-_TUNED_WITH_A_METHOD = ("optimizer", "trainer.batch_size")
+# A method may have conditional defaults for these, which are as much a part of it as its prior.
+_TUNED_KEYS = ("optimizer", "trainer.batch_size")
 
 
 class Scores(NamedTuple):
-    """Of a line's runs, on each test utterance."""
+    """The errors of a line's runs on each test utterance."""
 
     names: tuple[str, ...]
     errors: np.ndarray  # [seeds, utterances]
@@ -57,31 +57,36 @@ class Scores(NamedTuple):
 
 
 def baseline_of(line: Line, comparison: Comparison) -> Line | None:
-    """The baseline's line that was trained most like this one. A chosen line gets the chosen."""
+    """Return the baseline's line that was trained most like this one.
+
+    Under `--best`, a chosen variant is compared with the baseline's chosen variant.
+    """
     lines = [other for other in comparison.baselines if bool(other.tried) == bool(line.tried)]
     lines = lines or comparison.baselines
-    nearest = min(lines, key=lambda o: (len(_unlike(line, o)), len(o.variant)), default=None)
+    nearest = min(
+        lines, key=lambda o: (len(_differing_keys(line, o)), len(o.variant)), default=None
+    )
     return None if nearest is line or not line.finished else nearest
 
 
 def is_comparable(line: Line, baseline: Line, comparison: Comparison) -> bool:
     were_chosen = bool(line.tried and baseline.tried)
-    return were_chosen or bool(comparison.against) or not _unlike(line, baseline)
+    return were_chosen or bool(comparison.against) or not _differing_keys(line, baseline)
 
 
-def _unlike(line: Line, other: Line) -> list[str]:
-    """The settings of training and scoring in which their stored values differ."""
-    keys = [key for key in line.settings | other.settings if not key.startswith(_OF_THE_METHOD)]
+def _differing_keys(line: Line, other: Line) -> list[str]:
+    """Return the settings of training and scoring in which two lines' stored values differ."""
+    keys = [key for key in line.settings | other.settings if not key.startswith(_METHOD_KEYS)]
     keys = [key for key in keys if line.settings.get(key) != other.settings.get(key)]
     departing = {key for run in line.runs + other.runs for key in run.result.departures}
-    keys = [key for key in keys if key in departing or not key.startswith(_TUNED_WITH_A_METHOD)]
+    keys = [key for key in keys if key in departing or not key.startswith(_TUNED_KEYS)]
     return [key for key in keys if "." not in key or key.partition(".")[0] not in keys]
 
 
 def difference_figures(line: Line, comparison: Comparison) -> dict[str, Any]:
     if not (baseline := baseline_of(line, comparison)):
         return {}
-    figures: dict[str, Any] = {"trained_otherwise": _unlike(line, baseline) or None}
+    figures: dict[str, Any] = {"trained_otherwise": _differing_keys(line, baseline) or None}
     if not is_comparable(line, baseline, comparison):
         return figures
     figures["difference"] = line.means["error"] - baseline.means["error"]
@@ -101,7 +106,7 @@ def difference_figures(line: Line, comparison: Comparison) -> dict[str, Any]:
 
 
 def interval_figures(ours: np.ndarray, theirs: np.ndarray, units: str) -> dict[str, Any]:
-    """Of two lines' rates, as [seeds, units]."""
+    """Return the interval of the difference between two lines' rates, each as [seeds, units]."""
     if ours.shape[1] < 2:
         return {}
     low, high = crossed_interval(ours, theirs)

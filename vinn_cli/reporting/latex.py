@@ -1,4 +1,4 @@
-"""Tables for a paper: booktabs, mathematics, aligned decimals and the best value in bold."""
+"""LaTeX tables for a paper, with booktabs rules, aligned decimals and the best value in bold."""
 
 import re
 import textwrap
@@ -21,8 +21,8 @@ _EQUATION = re.compile(rf"(?<!\w)(μ|{_SIGMA}²?|[a-z])=(-?[\d./]+)(?:e\+?(-?)0*
 _NUMBER = re.compile(r"([-+]?\d[\d,]*(?:\.\d+)?)(.*)")
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
 _LETTERS = "ßæøœłÆØŒŁ–—‘’“”"  # noqa: RUF001
-_WIDEST_TEXT = 30  # characters; a column with more wraps
-_EMS_A_CHARACTER = 0.52
+_WIDEST_TEXT = 30  # in characters; a wider column is wrapped
+_EMS_PER_CHARACTER = 0.52
 
 # \@nodocument becomes \relax at \begin{document}.
 _OPENING = r"""% Needs \usepackage{booktabs}. Paste a table, \input this file, or compile it alone.
@@ -41,7 +41,7 @@ $rows
 \end{tabular}}
 % Too wide, it shrinks if graphicx is loaded, and else spreads into both margins.
 \ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi
-\makebox[\linewidth]{\usebox0}
+\makebox[\linewidth]{\usebox0}$footer
 \end{table}""")
 
 
@@ -54,7 +54,7 @@ def _escaped(text: str) -> str:
 
 
 def _character(character: str) -> str:
-    """One that pdfLaTeX's usual fonts lack is written as its code."""
+    """Escape a character. One that pdfLaTeX's usual fonts lack is written as its code point."""
     parts = unicodedata.normalize("NFD", character)
     is_latin = parts[0].isascii() and ord(character) < 0x180 and set(parts[1:]) <= set(_ACCENTS)
     known = is_latin or character in _LETTERS
@@ -62,7 +62,7 @@ def _character(character: str) -> str:
 
 
 def _prose(text: str) -> str:
-    """Of our own, such as a title."""
+    """Escape one of the report's own texts, such as a title, and set L^E and L^C as mathematics."""
     return re.sub(r"L\\textasciicircum\{\}([EC])", r"$L^\1$", _escaped(text))
 
 
@@ -80,7 +80,7 @@ def _with_equations(text: str) -> str:
 
 
 def _number(text: str, is_best: bool) -> str:
-    """In two cells, so that the numbers line up whatever follows them."""
+    """Split a number over two cells, so that the numbers line up whatever follows them."""
     if not (match := _NUMBER.fullmatch(text)):
         return rf"\multicolumn{{2}}{{c}}{{{_escaped(text)}}}" if text else "&"
     head, tail = (re.sub(r"[-+](?=\d)", r"$\g<0>$", _escaped(part)) for part in match.groups())
@@ -90,13 +90,13 @@ def _number(text: str, is_best: bool) -> str:
 
 
 def _column(column: Column, table: Table, cells: list[str]) -> tuple[str, list[str]]:
-    """Its specification; then its title and its cells."""
+    """Return a column's specification, and a list of its title and its cells."""
     if column.number_format is None:
         texts = [_prose(column.title), *map(_with_equations if column.math else _escaped, cells)]
         if max(map(len, cells), default=0) <= _WIDEST_TEXT:
             return "l", texts
         longest = max(_WIDEST_TEXT, *(len(word) for cell in cells for word in cell.split()))
-        return f"p{{{longest * _EMS_A_CHARACTER:.0f}em}}", [
+        return f"p{{{longest * _EMS_PER_CHARACTER:.0f}em}}", [
             rf"\raggedright {text}" for text in texts
         ]
     values = [record.get(column.least or "") for record in table.records]
@@ -119,4 +119,7 @@ def _table(table: Table) -> str:
     )
     caption = f"{_escaped(one_line(table.caption))} {_prose(one_line(table.note))}".strip()
     columns, rows = "".join(specification for specification, _ in parts), "\n".join(body)
-    return _TABLE.substitute(caption=caption, columns=columns, titles=titles, rows=rows)
+    footer = f"\n\\par\\smallskip {_escaped(one_line(table.footer))}" if table.footer else ""
+    return _TABLE.substitute(
+        caption=caption, columns=columns, titles=titles, rows=rows, footer=footer
+    )

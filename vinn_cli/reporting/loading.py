@@ -1,4 +1,4 @@
-"""Reading run folders. A damaged one costs a warning."""
+"""Reading of run folders. A damaged folder is skipped with a warning."""
 
 import json
 import logging
@@ -26,7 +26,7 @@ _NESTED = (
     "features_trial",
 )
 _FIELDS = [name for name in Result.model_fields if name not in _NESTED]
-_OF_A_COPY = {
+_IDENTIFYING_FIELDS = {
     "id",
     "status",
     "settings",
@@ -44,7 +44,7 @@ class Run(NamedTuple):
 
 
 def load_runs(runs_dir: Path) -> list[Run]:
-    """From any depth. True copies, with the same settings and figures, count once."""
+    """Load the runs at any depth. Copies with the same settings and figures count once."""
     if runs_dir.is_file():
         raise UserError(f"{runs_dir} is a file, not a folder of runs")
     runs: dict[str, Run] = {}
@@ -54,13 +54,13 @@ def load_runs(runs_dir: Path) -> list[Run]:
         except UserError as error:
             log.warning("left out: %s", error)
             continue
-        content = json.dumps(result.model_dump(include=_OF_A_COPY), sort_keys=True)
+        content = json.dumps(result.model_dump(include=_IDENTIFYING_FIELDS), sort_keys=True)
         runs.setdefault(content, Run(folder, result))
     return list(runs.values())
 
 
 def frame_of(runs: list[Run]) -> pd.DataFrame:
-    """A line for each run: its result's plain fields, its path, and its settings by typed key."""
+    """Return a row for each run, with its result's scalar fields, its path and its settings."""
     fields = pd.DataFrame([dict(run.result) for run in runs], columns=_FIELDS)
     fields["path"] = [str(run.folder.path) for run in runs]
     settings = pd.DataFrame([flattened(run.result.settings) for run in runs])
@@ -68,7 +68,7 @@ def frame_of(runs: list[Run]) -> pd.DataFrame:
 
 
 def saved_scorings(run: Run, name: str) -> list[Scoring]:
-    """The run's own by that name, and those of the ensembles that it is in."""
+    """Return the run's saved evaluations of this name, including those of its ensembles."""
     found = []
     for path in scoring_paths(run.folder, name):
         try:
@@ -79,14 +79,14 @@ def saved_scorings(run: Run, name: str) -> list[Scoring]:
 
 
 def scorings_frame(runs: list[Run]) -> pd.DataFrame:
-    """A line for each saved scoring: what was asked, its figures, and then what its run has."""
+    """Return a row for each saved evaluation, with its spec, its figures and its run's fields."""
     numbers, records = [], []
     for number, run in enumerate(runs):
         for name in scoring_names(run.folder):
             for scoring in saved_scorings(run, name):
-                asked = scoring.question.model_dump(exclude={"phone_map"})
-                asked |= {"scored_corpus": asked.pop("corpus"), "scored_split": asked.pop("split")}
-                about = {"scored": name, "members": len(scoring.models), **flattened(asked)}
+                spec = scoring.question.model_dump(exclude={"phone_map"})
+                spec |= {"scored_corpus": spec.pop("corpus"), "scored_split": spec.pop("split")}
+                about = {"scored": name, "members": len(scoring.models), **flattened(spec)}
                 numbers.append(number)
                 records.append(about | scoring.figures)
     scorings = pd.DataFrame(records, columns=None if records else ["scored"])

@@ -1,4 +1,4 @@
-"""What the report calls a method, a distribution and a value."""
+"""The names that the report gives to methods, distributions and values."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from vinn_cli.runs.scorings import EvalSpec
 _TITLES = {"spike_slab": "Spike and slab", "ivon": "IVON"}
 _SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
 _SYMBOLS = {"mean": "μ", "var": f"{_SIGMA}²", "sigma": _SIGMA}
-# How a sigma is learned makes a variant of a row, not another pairing.
+# The way in which sigma is learned makes a variant of a row, and not another pairing.
 _UNSHOWN = ("name", "_target_", "init_sigma", "estimator", "groups", "sigma_lr_share")
 LATER_METHODS = {
     "later/spike_slab": "spike_slab",
@@ -21,9 +21,9 @@ LATER_METHODS = {
 
 
 class Method(NamedTuple):
-    """A pairing, whatever the values of the parameters that it fixes."""
+    """A pairing of a posterior and a prior, whatever the values of its fixed parameters."""
 
-    rank: int  # the paper's rows, later methods, the user's rows, then other pairings
+    rank: int  # the paper's rows, later methods, user-defined rows, then other pairings
     key: str
     name: str
 
@@ -71,7 +71,7 @@ def value_text(value: Any) -> str:
 
 
 def question_text(question: EvalSpec) -> str:
-    """A scoring's corpus, and whatever else is not as usual."""
+    """Describe an evaluation by its corpus and split, and by whatever else is not the default."""
     parts, condition = [question.corpus, f"{question.split} set"], question.condition
     origin = "recorded" if "recordings" in condition else "generated"
     match condition["name"]:
@@ -93,7 +93,7 @@ def question_text(question: EvalSpec) -> str:
 
 
 def distribution_text(section: dict[str, Any]) -> str:
-    """As in the paper's table: the family, then the parameters that are fixed."""
+    """Describe a distribution as the paper's table does, by its family and fixed parameters."""
     fixed = [
         "by layer"
         if (key, value) == ("scope", "layer")

@@ -1,4 +1,7 @@
-"""The paper's table: Graves (2011), phone error on TIMIT's core test set. None of it is ours."""
+"""The paper's figures: phone error on TIMIT's core test set, from Graves (2011).
+
+None of them was measured by this project.
+"""
 
 from typing import NamedTuple
 

@@ -1,15 +1,19 @@
-"""The report's columns and captions."""
+"""The columns and captions of the report's tables."""
 
 from vinn_cli.reporting.comparison import Comparison
-from vinn_cli.reporting.notes import against_title, error_note
+from vinn_cli.reporting.notes import against_title, error_note, not_run_note
 from vinn_cli.reporting.summary import Record, records_of, speaker_records
 from vinn_cli.reporting.table import Column, Table
 
+_TEXT_WIDTH = 120  # in characters; the table on TIMIT has no limit
 _PAIRING_COLUMNS = [
-    Column("posterior", "Posterior", math=True),
-    Column("prior", "Prior", math=True),
+    Column("posterior", "Posterior", math=True, is_detail=True),
+    Column("prior", "Prior", math=True, is_detail=True),
 ]
-_CHOICE_COLUMNS = [Column("chosen_text", "Chosen"), Column("tried", "Tried", "d")]
+_CHOICE_COLUMNS = [
+    Column("chosen_text", "Chosen", is_detail=True),
+    Column("tried", "Tried", "d", is_detail=True),
+]
 _PAPER_COLUMNS = [
     Column("paper_error", "Paper's error", ".1f", least="paper_error"),
     Column("paper_epochs", "Paper's epochs", "d"),
@@ -25,22 +29,44 @@ _GROUPS_OFF = Column("groups_off", "Groups off", ".1%")
 
 
 def as_tables(comparison: Comparison, best: bool, for_programs: bool) -> list[Table]:
+    """Return the table of errors, and that of description lengths if any line has one.
+
+    Args:
+        comparison: The lines to show.
+        best: Whether each line is its method's best variant, as under `--best`.
+        for_programs: Whether to return only the records, for JSON or CSV.
+    """
     records = records_of(comparison)
     if for_programs:
         return [Table("", [], records)]
-    shown = [record | _texts(record) for record in records]
-    note = error_note(comparison, records, best)
-    tables = [Table(_caption(comparison), _error_columns(comparison, records, best), shown, note)]
+    tables = [_error_table(comparison, records, best)]
     if coded := [record for record in records if record["ratio"] is not None]:
-        caption = f"{comparison.heading}: description length, unweighted."
-        has_groups = any(record["groups_off"] is not None for record in coded)
-        note = "Ratio: L^E + L^C over the cost of the training phones in a uniform code."
-        if any("pruning" in line.settings for line in comparison.lines):
-            note += (
-                " As in the paper, a pruned run is not charged for saying which weights are left."
-            )
-        tables.append(Table(caption, _LENGTH_COLUMNS + [_GROUPS_OFF] * has_groups, coded, note))
-    return tables
+        tables.append(_length_table(comparison, coded))
+    if comparison.is_on_timit:
+        return tables
+    return [table._replace(max_width=_TEXT_WIDTH) for table in tables]
+
+
+def _error_table(comparison: Comparison, records: list[Record], best: bool) -> Table:
+    # On TIMIT the aim is the paper's whole table, so a row that was not run keeps its line.
+    not_run = [] if comparison.is_on_timit else [r for r in records if r["status"] == "missing"]
+    return Table(
+        _caption(comparison),
+        _error_columns(comparison, records, best),
+        [record | _texts(record) for record in records if record not in not_run],
+        note=error_note(comparison, records, best),
+        footer=not_run_note(not_run),
+    )
+
+
+def _length_table(comparison: Comparison, records: list[Record]) -> Table:
+    columns = list(_LENGTH_COLUMNS)
+    if any(record["groups_off"] is not None for record in records):
+        columns.append(_GROUPS_OFF)
+    note = "Ratio is L^E + L^C, divided by the cost of the training phones in a uniform code."
+    if any("pruning" in line.settings for line in comparison.lines):
+        note += " As in the paper, a pruned run is not charged for saying which weights are left."
+    return Table(f"{comparison.heading}: description length, unweighted.", columns, records, note)
 
 
 def speaker_table(comparison: Comparison) -> Table:
@@ -64,8 +90,10 @@ def _error_columns(comparison: Comparison, records: list[Record], best: bool) ->
     columns += [Column("epochs_text", "Epochs", ""), Column("seeds_text", "Seeds", "")]
     columns.append(Column("difference_text", against_title(comparison), ""))
     if len({record["interval_over"] for record in records} - {None}) > 1:
-        columns.append(Column("interval_over", "Interval over"))
-    return columns + _PAPER_COLUMNS * comparison.shows_paper
+        columns.append(Column("interval_over", "Interval over", is_detail=True))
+    if comparison.shows_paper:
+        columns += _PAPER_COLUMNS
+    return columns
 
 
 def _caption(comparison: Comparison) -> str:
@@ -96,16 +124,16 @@ def _error_texts(record: Record) -> dict[str, str]:
 
 
 def _texts(record: Record) -> dict[str, str]:
-    others = [f"{record[state]} {state}" for state in ("unfinished", "failed") if record[state]]
-    seeds = ", ".join([str(record["seeds"])] * bool(record["seeds"]) + others)
-    epochs = (
-        "" if record["epochs"] is None else f"{record['epochs']:.0f}" + "†" * bool(record["capped"])
-    )
+    seeds = [str(record["seeds"])] if record["seeds"] else []
+    seeds += [f"{record[state]} {state}" for state in ("unfinished", "failed") if record[state]]
+    epochs = "" if record["epochs"] is None else f"{record['epochs']:.0f}"
+    if epochs and record["capped"]:
+        epochs += "†"
     chosen = (record["variant"] or "the defaults") if record["tried"] else ""
     if record["error"] is not None and record["valid_error"] is None:
         chosen = "no validation set"
     return _error_texts(record) | {
         "epochs_text": epochs,
-        "seeds_text": seeds,
+        "seeds_text": ", ".join(seeds),
         "chosen_text": chosen,
     }

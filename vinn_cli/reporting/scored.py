@@ -1,4 +1,4 @@
-"""Saved scorings as figures: each line's, and its difference from the baseline."""
+"""Figures from saved evaluations ("scorings"), and their differences from the baseline."""
 
 import logging
 import statistics
@@ -25,8 +25,8 @@ _MIXED = "its ensemble has a run of another line, or one that is gone or retrain
 class Metric(NamedTuple):
     title: str
     decimals: int
-    amount: str  # the field of a unit that it sums
-    size: str  # and the one that it divides by
+    amount: str  # the field of a Unit that is the numerator
+    size: str  # the field that is the denominator
     scale: int = 1
 
 
@@ -38,7 +38,7 @@ METRICS = {
 
 
 class Scored(NamedTuple):
-    """All that one comparison's runs have saved under one name."""
+    """The evaluations that one comparison's runs have saved under one name."""
 
     name: str
     question: EvalSpec
@@ -46,7 +46,7 @@ class Scored(NamedTuple):
 
 
 def load_scored(comparisons: list[Comparison], names: list[str]) -> list[list[Scored]]:
-    """For each comparison, those of the names that it has."""
+    """Return, for each comparison, its saved evaluations that have one of these names."""
     found = [
         [scored for name in names if (scored := _scored(comparison, name))]
         for comparison in comparisons
@@ -71,7 +71,7 @@ def _scored(comparison: Comparison, name: str) -> Scored | None:
                     log.warning("left out %s of %s: %s", name, run.folder.path.name, _MIXED)
                     continue
                 first = first or (run, scoring.question)
-                _check_same_question(name, first, (run, scoring.question))
+                _check_same_spec(name, first, (run, scoring.question))
                 by_size[len(scoring.models)].setdefault(tuple(scoring.models), scoring)
         for size, scorings in sorted(by_size.items()):
             by_line[line if size == 1 else replace(line, ensemble=size)] = [*scorings.values()]
@@ -79,14 +79,14 @@ def _scored(comparison: Comparison, name: str) -> Scored | None:
 
 
 def names_in(comparison: Comparison, all_scored: list[Scored]) -> list[str]:
-    """Of the lines that have any of the scorings, each ensemble below its members."""
+    """Return the names of the lines that were evaluated, with each ensemble after its members."""
     places = {id(line.runs): place for place, line in enumerate(comparison.lines)}
     lines = [line for scored in all_scored for line in scored.by_line]
     lines.sort(key=lambda line: (places[id(line.runs)], line.ensemble or 0))
     return list(dict.fromkeys(line.name for line in lines))
 
 
-def _check_same_question(name: str, *pair: tuple[Run, EvalSpec]) -> None:
+def _check_same_spec(name: str, *pair: tuple[Run, EvalSpec]) -> None:
     (run, question), (other_run, other) = pair
     if keys := [key for key, value in question if value != getattr(other, key) and key != "corpus"]:
         raise UserError(
@@ -134,12 +134,14 @@ def _about(comparison: Comparison, scored: Scored, line: Line, metric: str) -> R
 
 
 def _baseline(comparison: Comparison, scored: Scored, line: Line) -> Line | None:
-    """Where the baseline was scored only as an ensemble, only its like is set against that."""
+    """Return the line to compare with. An ensemble is a baseline only for others of its size."""
     single = baseline_of(line, comparison)
     if single is None or not is_comparable(line, single, comparison):
         return None
-    own = [other for other in scored.by_line if other.runs is single.runs and other is not line]
-    return next((other for other in own if other.ensemble in (None, line.ensemble)), None)
+    candidates = [
+        other for other in scored.by_line if other.runs is single.runs and other is not line
+    ]
+    return next((other for other in candidates if other.ensemble in (None, line.ensemble)), None)
 
 
 def _baselines(comparison: Comparison, scored: Scored, line: Line) -> list[Scoring]:
@@ -147,7 +149,7 @@ def _baselines(comparison: Comparison, scored: Scored, line: Line) -> list[Scori
 
 
 def _values(scorings: list[Scoring], metric: str) -> list[float]:
-    """None of them, if any scoring lacks this figure."""
+    """Return each evaluation's value of the metric, or an empty list if any of them lacks it."""
     values = [scoring.figures.get(metric) for scoring in scorings]
     return [] if None in values else [value for value in values if value is not None]
 
@@ -158,10 +160,10 @@ def _mean(scorings: list[Scoring], metric: str) -> float | None:
 
 def _difference(ours: list[Scoring], theirs: list[Scoring], metric: str) -> dict[str, Any]:
     figures = dict.fromkeys(["difference", "interval_low", "interval_high", "interval_over"])
-    own_mean, other_mean = _mean(ours, metric), _mean(theirs, metric)
-    if own_mean is None or other_mean is None:
+    our_mean, their_mean = _mean(ours, metric), _mean(theirs, metric)
+    if our_mean is None or their_mean is None:
         return figures
-    figures["difference"] = own_mean - other_mean
+    figures["difference"] = our_mean - their_mean
     units = ours[0].units
     if len({tuple(unit.name for unit in one.units) for one in ours + theirs}) > 1:
         return figures
@@ -170,7 +172,7 @@ def _difference(ours: list[Scoring], theirs: list[Scoring], metric: str) -> dict
 
 
 def rates_of(scorings: list[Scoring], metric: str) -> np.ndarray:
-    """[seeds, units]; each row's mean is its scoring's figure."""
+    """Return rates as [seeds, units]. The mean of each row is that evaluation's figure."""
     _, _, amount, size, scale = METRICS[metric]
 
     def table(field: str) -> np.ndarray:

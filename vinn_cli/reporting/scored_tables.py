@@ -1,10 +1,10 @@
-"""The tables of `vinn report --scored`: a column for each scoring."""
+"""The tables of `vinn report --scored`, which have a column for each saved evaluation."""
 
 from collections import defaultdict
 
 from vinn_cli.reporting.comparison import Comparison
 from vinn_cli.reporting.naming import question_text
-from vinn_cli.reporting.notes import against_title, baseline_name
+from vinn_cli.reporting.notes import SEED_INTERVAL_NOTE, against_title, baseline_name
 from vinn_cli.reporting.scored import (
     METRICS,
     Scored,
@@ -31,9 +31,9 @@ def scored_tables(
     lines = [{"name": name} | rows[name] for name in names_in(comparison, all_scored)]
     names = [scored.name for scored in all_scored]
     columns = [Column(f"text of {name}", name, "", least=f"value of {name}") for name in names]
-    note = " ".join(f"{one.name}: {_meaning(one, records)}." for one in all_scored)
+    note = " ".join(f"{one.name} is {_meaning(one, records)}." for one in all_scored)
     if any(record["seed_low"] is not None for record in records):
-        note += " ±: the 95% interval of the mean over seeds."
+        note += f" {SEED_INTERVAL_NOTE}"
     tables = [Table(f"{comparison.heading}: {title}.", [_NAME, *columns], lines, note)]
     if compared := {record["name"] for record in records if record["difference"] is not None}:
         caption = f"{comparison.heading}: {title}, less that of {baseline_name(comparison)}."
@@ -75,12 +75,12 @@ def _cells(record: Record, decimals: int) -> Record:
 
 
 def _meaning(scored: Scored, records: list[Record]) -> str:
-    own = [record for record in records if record["scored"] == scored.name]
-    seeds = sorted({record["seeds"] for record in own if not record["ensemble"]})
+    matching = [record for record in records if record["scored"] == scored.name]
+    seeds = sorted({record["seeds"] for record in matching if not record["ensemble"]})
     parts = [question_text(scored.question)]
     if seeds:
-        parts.append(f"{' or '.join(map(str, seeds))} seed(s)")
-    return "; ".join(parts)
+        parts.append(f"over {' or '.join(map(str, seeds))} seed(s)")
+    return ", ".join(parts)
 
 
 def _about_ensembles(records: list[Record]) -> list[str]:
@@ -101,5 +101,6 @@ def _about_intervals(records: list[Record]) -> str:
         return ""
     return (
         f"In brackets is the 95% interval over {', or over '.join(kinds)}. "
-        "†: beyond noise. An interval that leaves out the seeds gives no verdict."
+        "A † marks a difference that is significant at 95%. "
+        "Significance is not tested where an interval leaves out the seeds."
     )

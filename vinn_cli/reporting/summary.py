@@ -1,4 +1,4 @@
-"""A line's figures. They are the keys of the report's JSON and CSV."""
+"""The record of figures for each line. Its keys are the fields of the report's JSON and CSV."""
 
 import logging
 import math
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 Record = dict[str, Any]
 
-_OF_A_LINE = ("corpus", "model", "protocol", "row", "method", "name", "variant", "seeds")
+_LINE_KEYS = ("corpus", "model", "protocol", "row", "method", "name", "variant", "seeds")
 
 
 def records_of(comparison: Comparison) -> list[Record]:
@@ -43,7 +43,7 @@ def records_of(comparison: Comparison) -> list[Record]:
 
 
 def speaker_records(comparison: Comparison) -> list[Record]:
-    """One for each line and test speaker."""
+    """Return a record for each line and test speaker."""
     records = []
     for line in comparison.lines:
         scores = scores_of(line) if line.finished else None
@@ -66,7 +66,7 @@ def speaker_records(comparison: Comparison) -> list[Record]:
 
 
 def about_line(comparison: Comparison, line: Line) -> Record:
-    return {key: value for key, value in _record(comparison, line).items() if key in _OF_A_LINE}
+    return {key: value for key, value in _record(comparison, line).items() if key in _LINE_KEYS}
 
 
 def _rates(scores: Scores) -> np.ndarray:
@@ -77,7 +77,8 @@ def _record(comparison: Comparison, line: Line) -> Record:
     settings = line.example.settings if line.runs else row_definitions()[line.method.key]
     statuses = Counter(run.result.status for run in line.runs)
     status = next((s for s in ("finished", "running", "failed") if statuses[s]), "missing")
-    row, paper = line.example.row if line.runs else line.method.key, _papers_row(line)
+    row = line.example.row if line.runs else line.method.key
+    paper = _papers_row(line)
     return {
         "corpus": comparison.corpus,
         "model": comparison.example.model,
@@ -112,8 +113,8 @@ def _record(comparison: Comparison, line: Line) -> Record:
 
 
 def _papers_row(line: Line) -> PaperRow | None:
-    """A variant stands beside the paper's figure only as its method's chosen one."""
-    if "pruning" in line.settings:  # the paper's table is of whole networks
+    """Return the paper's row for this line. A variant has one only if `--best` chose it."""
+    if "pruning" in line.settings:  # the paper's table is of unpruned networks
         return None
     return ROWS.get(line.method.key if line.tried or not line.runs else line.example.row or "")
 
@@ -141,6 +142,6 @@ def _description_length(line: Line) -> Record:
 
 
 def _is_capped(result: Result) -> bool:
-    """The end of a schedule is no cap."""
+    """Return whether the limit on epochs cut a run short. The end of a schedule does not count."""
     schedule = result.settings["trainer"].get("schedule_epochs")
     return result.stop_reason == "max_epochs" and (result.epochs_run or 0) < (schedule or math.inf)

@@ -1,1 +1,1 @@
-"""Figures, as wide as a paper's column, that survive printing in grey."""
+"""Figures that are as wide as a paper's column, and can be read when printed in grey."""

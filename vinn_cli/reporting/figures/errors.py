@@ -22,13 +22,13 @@ from vinn_cli.utils.spreadsheet import as_typed
 log = logging.getLogger(__name__)
 
 _CONFUSIONS = 15
-_LEAST_REACH = 10  # points from the middle row that are always on the scale
+_LEAST_REACH = 10  # a row within this many points of the median is always on the scale
 
 Point = tuple[float, float, float]  # a value, and its interval's ends
 
 
 def differences(comparison: Comparison, lines: list[Line]) -> Figure:
-    """From the baseline, with their intervals. Without a baseline, the errors themselves."""
+    """Draw the differences from the baseline with their intervals, or else the errors."""
     by_line = dict(zip(comparison.lines, records_of(comparison), strict=True))
     records = [by_line[line] for line in lines]
     is_relative = any(record["difference"] is not None for record in records)
@@ -57,11 +57,11 @@ def differences(comparison: Comparison, lines: list[Line]) -> Figure:
         errors.tick_params(length=0)
     overs = sorted({record["interval_over"] for record in records} - {None})
     has_bars = any(point[1] < point[2] for point in points if point)
-    meaning = (
-        "Filled: these runs"
-        + f", with 95% intervals over {', or '.join(overs) or 'seeds'}" * has_bars
-    )
-    meaning += ". Hollow: Graves (2011), on TIMIT" * any(x is not None for x in papers)
+    meaning = "Filled: these runs"
+    if has_bars:
+        meaning += f", with 95% intervals over {', or '.join(overs) or 'seeds'}"
+    if any(paper is not None for paper in papers):
+        meaning += ". Hollow: Graves (2011), on TIMIT"
     figure.supxlabel(wrapped(f"{meaning}.", 60))
     return figure
 
@@ -86,7 +86,7 @@ def _papers_figure(record: Record, comparison: Comparison, is_relative: bool) ->
 
 
 def _limits(points: list[Point]) -> tuple[float, float]:
-    """A row that has collapsed lies off the scale, so that it cannot flatten the others."""
+    """Return the axis limits. An outlier is left off the scale, or it would flatten the rest."""
     values, lows, highs = np.array(points).T
     middle = np.quantile(values, 0.5, method="lower")
     reach = max(_LEAST_REACH, 4 * float(np.quantile(np.abs(values - middle), 0.5, method="lower")))
@@ -99,7 +99,7 @@ def _limits(points: list[Point]) -> tuple[float, float]:
 def _mark(
     axes: Axes, value: float, place: float, limits: tuple[float, float], colour: str, filled: bool
 ) -> None:
-    """A value off the scale is an arrow at its edge, with the number."""
+    """Draw a value. One that is off the scale becomes an arrow at the edge, with its number."""
     shown = float(np.clip(value, *limits))
     marker = "o" if shown == value else ">" if value > shown else "<"
     face = colour if filled else "white"
@@ -118,9 +118,11 @@ def confusions(line: Line) -> Figure | None:
         for run in line.finished:
             columns = run.folder.read_columns(TEST)
             for texts in zip(columns["reference"], columns["hypothesis"], strict=True):
-                said, heard = (as_typed(text).split() for text in texts)
-                swaps = (edit for edit in edits(said, heard) if edit.tag == "replace")
-                counts.update((said[edit.src_pos], heard[edit.dest_pos]) for edit in swaps)
+                reference, hypothesis = (as_typed(text).split() for text in texts)
+                swaps = (edit for edit in edits(reference, hypothesis) if edit.tag == "replace")
+                counts.update(
+                    (reference[edit.src_pos], hypothesis[edit.dest_pos]) for edit in swaps
+                )
     except (UserError, KeyError) as error:
         log.warning("no confusions for %s: %s", line.name, error)
         return None
@@ -129,10 +131,15 @@ def confusions(line: Line) -> Figure | None:
     figure, axes = single(0.13 * len(commonest) + 1.2)
     places = range(len(commonest))
     axes.barh(places, [count / len(line.finished) for _, count in commonest], **FIRST)
-    axes.set_yticks(places, [wrapped(f"{said} → {heard}", 24) for (said, heard), _ in commonest])
+    axes.set_yticks(
+        places,
+        [wrapped(f"{reference} → {hypothesis}", 24) for (reference, hypothesis), _ in commonest],
+    )
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.invert_yaxis()
     axes.set(
-        title=wrapped(line.name, 40), xlabel="Substitutions in the test set", ylabel="Said → heard"
+        title=wrapped(line.name, 40),
+        xlabel="Substitutions in the test set",
+        ylabel="Reference → hypothesis",
     )
     return figure

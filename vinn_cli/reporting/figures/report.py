@@ -1,4 +1,4 @@
-"""Which figures a report draws."""
+"""The choice of which figures a report draws, and of their files' names."""
 
 import logging
 import re
@@ -37,7 +37,7 @@ def draw_all(comparisons: list[Comparison], gallery: Gallery) -> None:
             if not (lines := _drawn(comparison)):
                 continue
             histories = training.read_histories(lines)
-            # The paper's best row stands for the table, or else the best on validation data.
+            # Figures of a single line show the paper's best row, or else the best in validation.
             leading = sorted(lines, key=_prominence)
             for name, figure in {
                 "errors": errors.differences(comparison, lines),

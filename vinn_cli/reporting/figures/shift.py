@@ -1,4 +1,4 @@
-"""Error and calibration against the level of noise."""
+"""The figure of error and calibration against the level of noise."""
 
 import itertools
 
@@ -30,14 +30,17 @@ def against_noise(comparison: Comparison, all_scored: list[Scored]) -> Figure | 
     panels[1].set_xlabel("Speech over noise, dB")
     for axes in panels:
         axes.set_ylim(bottom=0)
-    labelled = panels[0].get_lines()  # by hand, as a name that begins with _ would be left out
+    labelled = panels[0].get_lines()  # by default, a legend omits names that begin with _
     labels = [wrapped(name, 28) for name in names]
     figure.legend(labelled, labels, loc="outside lower center", ncols=2, fontsize=6)
     return figure
 
 
 def _series(all_scored: list[Scored]) -> list[Scored]:
-    """Those that differ from the first noisy one in level alone, from clean to noisiest."""
+    """Return the evaluations that differ from the first noisy one only in the level of noise.
+
+    They are ordered from clean to noisiest.
+    """
     noisy = [scored for scored in all_scored if scored.question.condition["name"] == "noise"]
     if not noisy:
         return []

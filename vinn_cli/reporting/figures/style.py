@@ -1,4 +1,4 @@
-"""How figures look, and where they are saved."""
+"""The style of the figures, and the saving of them."""
 
 import io
 import logging
@@ -21,7 +21,7 @@ from vinn_cli.utils.replacing import FORCED, Found, on_record, reason_to_keep, w
 log = logging.getLogger(__name__)
 
 WIDTH = 3.4  # inches
-# Okabe and Ito's colours. Each also has a lightness and a line of its own.
+# These are Okabe and Ito's colours. Lightness and line style tell them apart in grey too.
 COLOURS = ("#000000", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 FIRST: dict[str, Any] = {"color": "#0072b2"}
 SECOND: dict[str, Any] = {"color": "#e69f00", "linestyle": "--"}
@@ -34,7 +34,7 @@ MARKED: list[dict[str, Any]] = [
 GREY = "#bbbbbb"
 
 _STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
+    "text.parse_math": False,  # a dollar sign in a name must not start mathematics
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 7,
@@ -55,7 +55,10 @@ _UNDATED = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 class Gallery(ExitStack):
-    """Figures are made and saved inside it. One that must be kept does not stop the others."""
+    """A context in which figures are made and saved.
+
+    A file that must not be replaced does not stop the other figures. It is reported on exit.
+    """
 
     def __init__(self, folder: Path, format_name: str, source: str, force: bool) -> None:
         """`source` is a digest of the input that the figures show."""
@@ -97,7 +100,7 @@ class Gallery(ExitStack):
 
 
 def wrapped(text: str, width: int) -> str:
-    """A setting that is too long for a line breaks after one of its `.`, `_` or `=`."""
+    """Wrap a label. A setting that is too long for a line breaks after a `.`, `_` or `=`."""
     lines = [""]
     for word in printable(text).split():
         pieces = _PIECE.findall(word) if len(word) > width else [word]
@@ -108,7 +111,8 @@ def wrapped(text: str, width: int) -> str:
             else:
                 lines += textwrap.wrap(piece, width)
     lines = [line for line in lines if line]
-    return "\n".join(lines[:_MOST_LINES]) + " ..." * (len(lines) > _MOST_LINES)
+    ellipsis = " ..." if len(lines) > _MOST_LINES else ""
+    return "\n".join(lines[:_MOST_LINES]) + ellipsis
 
 
 def single(height: float) -> tuple[Figure, Axes]:

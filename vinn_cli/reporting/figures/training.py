@@ -1,4 +1,4 @@
-"""Figures of the epochs."""
+"""Figures of the course of training."""
 
 import logging
 import math
@@ -27,7 +27,7 @@ def read_histories(lines: list[Line]) -> Histories:
 
 
 def _read(run: Run) -> pd.DataFrame:
-    """`train` and `valid` are losses for each phone, so that they share a scale."""
+    """Read a run's history, and add `train` and `valid` as losses per phone, on one scale."""
     try:
         cells = pd.DataFrame(run.folder.read_columns(HISTORY))
         history = cells[["epoch", "error_nats", "valid_loss", "complexity_nats"]].apply(
@@ -53,9 +53,8 @@ def curves(histories: Histories) -> Figure | None:
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     grid[0].set_ylim(0, min(4.0, grid[0].get_ylim()[1]))
     grid[0].legend(grid[0].lines[:2], ["training", "validation"])
-    figure.supxlabel(
-        "Epoch" + "; a curve for each seed" * any(len(r) > 1 for r in histories.values())
-    )
+    has_several_seeds = any(len(runs) > 1 for runs in histories.values())
+    figure.supxlabel("Epoch; a curve for each seed" if has_several_seeds else "Epoch")
     figure.supylabel("CTC loss, nats a phone")
     return figure
 

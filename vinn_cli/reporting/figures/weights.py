@@ -37,7 +37,7 @@ def signal_to_noise(lines: list[Line]) -> Figure | None:
 
 
 def cost_in_bits(lines: list[Line]) -> Figure | None:
-    """Of the first of these whose model holds each weight's cost."""
+    """Draw each weight's cost, for the first line whose model file stores those costs."""
     for line in lines:
         folder = line.finished[0].folder
         try:
@@ -83,7 +83,7 @@ def _cost_map(name: str, bits: np.ndarray, shapes: dict[str, list[int]]) -> Figu
 
 
 def error_against_weights(lines: list[Line]) -> Figure | None:
-    """Of each method with runs that `vinn prune --save` made."""
+    """Draw error against weights left, for each method with runs from `vinn prune --save`."""
     methods = defaultdict(list)
     sources = {run.result.pruned_from for line in lines for run in line.finished}
     for line in lines:
