@@ -1,1 +1,1 @@
-"""One module for each command, with `add_arguments` and `run`, and what they share."""
+"""The commands, each a module with `add_arguments` and `run`, and the helpers that they share."""

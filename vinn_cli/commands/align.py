@@ -1,4 +1,4 @@
-"""Find the times of phones that are known, and how well each fits the audio.
+"""Force-align a transcription: find each phone's times, and how well it fits the audio.
 
 examples:
   vinn align english one.wav --words "hello world"
@@ -34,7 +34,7 @@ from vinn_cli.commands.arguments import add_run, open_on_free_cores
 from vinn_cli.config.settings import ModelSettings
 from vinn_cli.phones.lexicon import read_lexicon
 from vinn_cli.utils.console import progress, silenced
-from vinn_cli.utils.errors import UserError, explain, listed
+from vinn_cli.utils.errors import UserError, listed
 from vinn_cli.utils.files import absolute, file_digest
 
 if TYPE_CHECKING:
@@ -49,18 +49,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "audio", nargs="+", metavar="AUDIO", help="recordings or folders, or data=... for a corpus"
     )
     given = parser.add_mutually_exclusive_group()
-    given.add_argument("--phones", metavar="TEXT", help="in the model's phones, or in IPA")
-    given.add_argument("--words", metavar="TEXT")
-    given.add_argument("--tier", metavar="NAME", help="of the TextGrid or ELAN file beside each")
-    parser.add_argument(
-        "--lexicon", metavar="FILE", help="a model in ARPAbet needs it only for unusual words"
+    given.add_argument(
+        "--phones", metavar="TEXT", help="the transcription, in the model's phones or in IPA"
     )
-    annotating.add_hearing(parser, "text has a line for each phone")
+    given.add_argument("--words", metavar="TEXT", help="the transcription, in words")
+    given.add_argument(
+        "--tier",
+        metavar="NAME",
+        help="read this tier of the TextGrid or ELAN file beside each recording",
+    )
+    parser.add_argument(
+        "--lexicon",
+        metavar="FILE",
+        help="a pronunciation lexicon; an ARPAbet model needs one only for unusual words",
+    )
+    annotating.add_shared_arguments(parser, "the default, text, has a line for each phone")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    overrides = list(filter(annotating.is_setting, arguments.audio))
-    recordings = annotating.recordings_named(w for w in arguments.audio if w not in overrides)
+    overrides, recordings = annotating.overrides_and_recordings(arguments.audio)
     form, stored = annotating.format_of(arguments), open_on_free_cores(arguments, overrides)
     lexicon = arguments.lexicon and absolute(arguments.lexicon)
     problems: list[str] = []
@@ -81,18 +88,21 @@ def run(arguments: argparse.Namespace) -> None:
         reader = TranscriptReader(loaded.model.alphabet, read_lexicon(lexicon) if lexicon else None)
         aligner = _Aligner(loaded, reader, arguments, problems)
         job = digest_of([annotating.job_of(arguments, loaded), lexicon and file_digest(lexicon)])
-        for name in progress(printer.in_order(), "recordings"):
-            try:
-                passages = passages_in(name)
-                duration(passages[0].source)  # refuses a bad recording once, for all its passages
-                if files:
-                    _write(files, name, passages, aligner, _part_for(passages, arguments, job))
-                else:
-                    printer.add(name, aligner.align_all(passages))
-            except BrokenPipeError:
-                raise
-            except (UserError, OSError) as error:
-                problems.append(_about(name, explain(error)))
+
+        def align(name: str) -> None:
+            passages = passages_in(name)
+            duration(passages[0].source)  # refuses a bad recording once, for all its passages
+            if files:
+                _write(files, name, passages, aligner, _part_for(passages, arguments, job))
+            else:
+                printer.add(name, aligner.align_all(passages))
+
+        annotating.process_each(
+            progress(printer.in_order(), "recordings"),
+            align,
+            recoverable=UserError,
+            on_failure=lambda name, reason: problems.append(_about(name, reason)),
+        )
     printer.finish()
     if files:
         files.report_kept()
@@ -101,12 +111,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _part_for(passages: list[Passage], arguments: argparse.Namespace, job: str) -> Part:
-    said = [word for passage in passages for word in passage.text.split()]
+    tokens = [word for passage in passages for word in passage.text.split()]
     each = [[*passage.source[1:], *passage[1:]] for passage in passages]
     return Part(
         channel=arguments.channel,
         tier=arguments.tier and digest_of(arguments.tier.strip().casefold()),
-        transcription=None if any(one.is_a_guess for one in passages) else digest_of(said),
+        transcription=None if any(one.is_a_guess for one in passages) else digest_of(tokens),
         job=digest_of([job, each]),
     )
 
@@ -116,7 +126,8 @@ def _write(
 ) -> None:
     target = files.target(name, part, aligner.title)
     if target and (aligned := aligner.align_all(passages)):
-        if len(aligned) < len(passages):  # so the same command tries again, and names the rest
+        if len(aligned) < len(passages):
+            # With no digest of the job, the same command tries again and reports the failures.
             target = target._replace(part=part.model_copy(update={"job": ""}))
         files.write(target, tiers_of(aligned), duration(passages[0].source))
 
@@ -125,10 +136,12 @@ _Passages = Callable[[str], list[Passage]]
 
 
 def _from_corpus(settings: ModelSettings, problems: list[str]) -> tuple[dict[str, Path], _Passages]:
-    by_recording, own_problems = passages_of_corpus(settings.data)
+    by_recording, corpus_problems = passages_of_corpus(settings.data)
     if not by_recording:
-        raise UserError(f"{len(own_problems)} problem(s) in the corpus:{listed(own_problems)}")
-    problems += own_problems
+        raise UserError(
+            f"{len(corpus_problems)} problem(s) in the corpus:{listed(corpus_problems)}"
+        )
+    problems += corpus_problems
     return below_their_folder(list(by_recording), settings.data), by_recording.__getitem__
 
 
@@ -166,10 +179,10 @@ class _Aligner:
         self._shown = annotating.shown_phones(arguments, loaded)
         self.title = arguments.tier or f"channel{arguments.channel}"
         self._last_path: Path | None = None
-        loaded.models(arguments.samples)  # a model that has no draws says so once
+        loaded.models(arguments.samples)  # refuses --samples once, if the model has no draws
 
     def align_all(self, passages: list[Passage]) -> list[Aligned]:
-        """One that fails is noted, and does not stop the others."""
+        """Align each passage. One that fails is added to the problems, and the others go on."""
         aligned, read = [], SpanReader()
         for passage in sorted(passages, key=lambda passage: passage.source.start):
             try:
@@ -196,6 +209,6 @@ class _Aligner:
         if alignment.misfits:
             log.warning("%s: %s", source.path, describe_misfits(alignment.misfits))
         if self._shown and not transcript.is_in_ipa:
-            as_typed = {p: self._shown.get(own, p) for p, own in transcript.phones.items()}
+            as_typed = {p: self._shown.get(label, p) for p, label in transcript.phones.items()}
             alignment = alignment.respelt(self._shown | as_typed)
         return Aligned(passage, alignment)

@@ -1,4 +1,4 @@
-"""Alignments as tiers, lines or JSON."""
+"""The output of `vinn align`, as tiers, lines of text, CTM or JSON."""
 
 import json
 from collections import defaultdict
@@ -13,7 +13,7 @@ from vinn_cli.utils.spreadsheet import line_text
 if TYPE_CHECKING:
     from vinn_cli.alignment.aligner import AlignedPhone, Alignment
 
-_DOUBTFUL = 0.5  # below this score, a tier shows the rival too
+_LOW_SCORE = 0.5  # below this score, a tier also shows the competing phone
 
 
 class Aligned(NamedTuple):
@@ -22,17 +22,17 @@ class Aligned(NamedTuple):
 
 
 def tiers_of(aligned: list[Aligned]) -> list[Tier]:
-    """Each speaker has tiers of their own, and a further set where their passages overlap."""
+    """Return a set of tiers for each speaker, and further sets where their passages overlap."""
     lanes: dict[str, list[list[Alignment]]] = defaultdict(list)
     for passage, alignment in aligned:
-        own, start = lanes[passage.speaker], alignment.phones[0].start
-        if lane := next((lane for lane in own if lane[-1].phones[-1].end <= start), None):
+        speaker_lanes, start = lanes[passage.speaker], alignment.phones[0].start
+        if lane := next((lane for lane in speaker_lanes if lane[-1].phones[-1].end <= start), None):
             lane.append(alignment)
         else:
-            own.append([alignment])
+            speaker_lanes.append([alignment])
     tiers = []
-    for speaker, own in lanes.items():
-        for number, lane in enumerate(own, start=1):
+    for speaker, speaker_lanes in lanes.items():
+        for number, lane in enumerate(speaker_lanes, start=1):
             words = [word for alignment in lane for word in alignment.words]
             phones = [phone for alignment in lane for phone in alignment.phones]
             labels = {
@@ -49,7 +49,7 @@ def tiers_of(aligned: list[Aligned]) -> list[Tier]:
 
 
 def _score_text(phone: "AlignedPhone") -> str:
-    rival = f" {phone.rival}" if phone.rival and phone.score < _DOUBTFUL else ""
+    rival = f" {phone.rival}" if phone.rival and phone.score < _LOW_SCORE else ""
     return f"{phone.score:.2f}{rival}"
 
 
@@ -74,7 +74,7 @@ class Printer:
                 _print_lines(name, alignment)
 
     def _print_ctm(self, name: str, aligned: list[Aligned]) -> None:
-        """sclite wants a recording's lines by channel, and then by time."""
+        """Print a recording's lines by channel and then by time, as sclite needs them."""
         phones = [
             ((passage.source.channel or 0) + 1, phone)
             for passage, alignment in aligned

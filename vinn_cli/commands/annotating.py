@@ -1,37 +1,46 @@
-"""What `transcribe` and `align` share: their flags, and the forms of their output."""
+"""What `transcribe` and `align` share: their flags, the loop over recordings, and CTM output."""
 
 import argparse
 import hashlib
-import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from vinn_cli import annotations
 from vinn_cli.annotations.seal import digest_of
 from vinn_cli.audio.file_names import recordings_at
-from vinn_cli.commands.arguments import add_force, add_samples, number
+from vinn_cli.commands.arguments import add_force, add_samples, number, split_overrides
 from vinn_cli.phones import ipa
 from vinn_cli.utils.console import printable
-from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.errors import UserError, explain
 from vinn_cli.utils.files import is_folder
 
 if TYPE_CHECKING:
     from vinn_cli.model.storage import Loaded
 
+_Result = TypeVar("_Result")
 
-def add_hearing(parser: argparse.ArgumentParser, formats: str) -> None:
+# Only these groups are overrides here, so any other word with "=" in it is a recording's name.
+_OVERRIDE = r"^\+*(data|decoding|trainer|model|features)[\w.]*="
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser, formats: str) -> None:
     add_samples(parser)
     parser.add_argument(
-        "--whole", action="store_true", help="hear everything, with no detector of speech"
+        "--whole",
+        action="store_true",
+        help="process the whole recording, without voice activity detection",
     )
     parser.add_argument(
-        "--channel", type=number(int, 1), metavar="N", help="from 1 (default: all, mixed)"
+        "--channel",
+        type=number(int, 1),
+        metavar="N",
+        help="use this channel, counted from 1 (default: mix all channels)",
     )
-    parser.add_argument("--ipa", action="store_true", help="write ARPAbet's phones in IPA")
+    parser.add_argument("--ipa", action="store_true", help="write ARPAbet phones in IPA")
     parser.add_argument(
         "--format",
         type=str.lower,
@@ -39,9 +48,11 @@ def add_hearing(parser: argparse.ArgumentParser, formats: str) -> None:
         help=formats,
     )
     parser.add_argument(
-        "--output", metavar="DIR", help="for textgrid (then the default) or eaf: a file for each"
+        "--output",
+        metavar="DIR",
+        help="write a TextGrid or ELAN file for each recording (default format: textgrid)",
     )
-    add_force(parser, "our unchanged files for another recording or transcription")
+    add_force(parser, "unedited files that vinn wrote for another recording or transcription")
 
 
 def format_of(arguments: argparse.Namespace) -> str:
@@ -51,13 +62,44 @@ def format_of(arguments: argparse.Namespace) -> str:
     return name
 
 
-def is_setting(word: str) -> bool:
-    is_like_one = re.match(r"\+*(data|decoding|trainer|model|features)[\w.]*=", word)
-    return bool(is_like_one) and not os.path.lexists(word)
+def overrides_and_recordings(words: Sequence[str]) -> tuple[list[str], dict[str, Path]]:
+    overrides, names = split_overrides(words, _OVERRIDE)
+    return overrides, _recordings_named(names)
 
 
-def recordings_named(words: Iterable[str]) -> dict[str, Path]:
-    """Each with its path below the folder that was typed. Several folders keep their own names."""
+def process_each(
+    names: Iterable[str],
+    process: Callable[[str], _Result | None],
+    recoverable: type[UserError],
+    on_failure: Callable[[str, str], None],
+    on_result: Callable[[str, _Result], None] | None = None,
+) -> None:
+    """Process each recording in turn. One that fails does not stop the others.
+
+    Args:
+        names: The recordings, as they were typed.
+        process: The work to do for one recording.
+        recoverable: The error that, like an OSError, makes `process` skip only that recording.
+        on_failure: A function of the name of a skipped recording, and the reason.
+        on_result: A function of the name and the result, where `process` returns one.
+    """
+    for name in names:
+        try:
+            result = process(name)
+        except BrokenPipeError:
+            raise
+        except (recoverable, OSError) as error:
+            on_failure(name, explain(error))
+            continue
+        if on_result and result is not None:
+            on_result(name, result)
+
+
+def _recordings_named(words: Iterable[str]) -> dict[str, Path]:
+    """Map each recording to its path below the folder that was typed.
+
+    If several folders were typed, each path starts with its folder's name.
+    """
     found: dict[str, Path] = {}
     paths = {word: Path(word).expanduser() for word in words}
     has_several_folders = sum(map(is_folder, paths)) > 1
@@ -71,7 +113,7 @@ def recordings_named(words: Iterable[str]) -> dict[str, Path]:
 
 
 def shown_phones(arguments: argparse.Namespace, loaded: "Loaded") -> dict[str, str]:
-    """Those that are written otherwise than the model spells them."""
+    """Return the spelling that `--ipa` gives to each of the model's phones, if it changes any."""
     alphabet = loaded.model.alphabet
     if not arguments.ipa or ipa.has_ipa("".join(alphabet)):
         return {}
@@ -81,7 +123,7 @@ def shown_phones(arguments: argparse.Namespace, loaded: "Loaded") -> dict[str, s
 
 
 def job_of(arguments: argparse.Namespace, loaded: "Loaded") -> str:
-    """Return a digest of all but the input that decides what is written."""
+    """Return a digest of everything that decides what is written, apart from the input."""
     model, flags = loaded.model, [arguments.samples, arguments.whole, arguments.ipa]
     weights = hashlib.sha256(model.weights.cpu().numpy().tobytes()).hexdigest()
     settings = model.settings.model_dump_json(include={"features", "decoding"})
@@ -89,7 +131,7 @@ def job_of(arguments: argparse.Namespace, loaded: "Loaded") -> str:
 
 
 def ctm_line(recording: str, channel: int, phone: str, figures: Sequence[float]) -> str:
-    """`figures` are its start, its end and its confidence."""
+    """Return one line of CTM. `figures` are the phone's start, end and confidence."""
     start, end, confidence = figures
     return (
         f"{recording} {channel} {start:.3f} {end - start:.3f} {printable(phone)} {confidence:.3f}"
@@ -97,12 +139,16 @@ def ctm_line(recording: str, channel: int, phone: str, figures: Sequence[float])
 
 
 def ctm_names(names: Iterable[str]) -> dict[str, str]:
-    """Each file's stem, behind as many of its folders as tell it apart, or else with a number."""
+    """Return a distinct name in CTM for each file.
+
+    The name is the file's stem, after as many of its folders as tell it apart. If none do, a number
+    is added.
+    """
     paths = {name: Path(name).absolute().with_suffix("").parts for name in names}
     chosen: dict[str, str] = {}
     taken: Counter[str] = Counter()
     for depth in range(1, max(map(len, paths.values())) + 1):
-        # A blank would start another field, and a semicolon a comment.
+        # A space would start another field, and a semicolon a comment.
         ends = {
             name: printable(re.sub(r"\s|^;", "_", "_".join(parts[-depth:])))
             for name, parts in paths.items()
@@ -113,4 +159,4 @@ def ctm_names(names: Iterable[str]) -> dict[str, str]:
     for name in paths:
         taken[end := chosen.get(name, "recording")] += 1
         chosen[name] = end if taken[end] == 1 else f"{end}#{taken[end]}"
-    return dict(sorted(chosen.items(), key=lambda item: item[1]))  # as sclite wants them
+    return dict(sorted(chosen.items(), key=lambda item: item[1]))  # sclite needs this order

@@ -1,4 +1,4 @@
-"""The TextGrid and ELAN files that `transcribe` and `align` write: where they go, and when."""
+"""Where `transcribe` and `align` write TextGrid and ELAN files, and when they may replace one."""
 
 import logging
 import os
@@ -37,7 +37,7 @@ class Target(NamedTuple):
 
 
 class AnnotationFiles:
-    """A file for each recording. Not even `force` replaces one that a person has changed."""
+    """Writes a file for each recording. Even `force` keeps a file that a person has changed."""
 
     def __init__(
         self, format_name: str, output: str | None, recordings: dict[str, Path], force: bool
@@ -54,9 +54,9 @@ class AnnotationFiles:
         self._kept: dict[Found, list[str]] = defaultdict(list)
 
     def target(self, name: str, part: Part, title: str) -> Target | None:
-        """Return None if its file is to be kept, or already holds just what would be written."""
+        """Return what to write for a recording, or None if its file must be kept or is current."""
         recording = Path(name).expanduser()
-        duration(Source(recording))  # names a file that is missing, or is not audio
+        duration(Source(recording))  # refuses a file that is missing, or is not audio
         target = Target(name, recording, file_digest(recording)[:12], part, title)
         if (earlier := self._earlier_parts(target)) is None:
             return None
@@ -66,20 +66,20 @@ class AnnotationFiles:
         return target
 
     def write(self, target: Target, tiers: list[Tier], seconds: float) -> None:
-        # Again, as a person may have saved the file in the meantime.
+        # Check again, as a person may have saved the file in the meantime.
         if (earlier := self._earlier_parts(target)) is None:
             return
         path = self._path_of(target)
         lead = 0 if annotations.is_elans(path) else praat.lead_of(target.path)
-        parts = [(part, own) for part, own in earlier if not part.overlaps(target.part)]
-        taken = {tier.name for _, own in parts for tier in own}
+        parts = [(part, its_tiers) for part, its_tiers in earlier if not part.overlaps(target.part)]
+        taken = {tier.name for _, its_tiers in parts for tier in its_tiers}
         tiers = _named_apart([_printable(later_by(lead, tier)) for tier in tiers], taken, target)
         parts.append(
             (target.part.model_copy(update={"tiers": [*map(SealedTier.of, tiers)]}), tiers)
         )
         content = seal.sealed_content(
             path,
-            [tier for _, own in parts for tier in own],
+            [tier for _, its_tiers in parts for tier in its_tiers],
             Seal(recording=target.digest, parts=[part for part, _ in parts]),
             target.path,
             _rounded(seconds + lead),
@@ -124,8 +124,8 @@ def _examined(path: Path, target: Target) -> tuple[Found, _Parts]:
     annotation = annotations.read_annotation(path)
     if has_released_seal(annotation.tiers):
         seconds = sum(piece.seconds for piece in read_in_turn(Source(target.path), seconds=60))
-        is_free = is_untouched_guess(path, annotation, target.path, _rounded(seconds))
-        return Found.SAME_INPUT if is_free else Found.CHANGED, []
+        is_unedited = is_untouched_guess(path, annotation, target.path, _rounded(seconds))
+        return Found.SAME_INPUT if is_unedited else Found.CHANGED, []
     found = seal.seal_among(annotation.tiers)
     if not (found and found.is_intact(path, path.read_bytes())):
         return Found.CHANGED, []
@@ -133,14 +133,14 @@ def _examined(path: Path, target: Target) -> tuple[Found, _Parts]:
         return Found.OTHER_INPUT, []
     tiers = iter(annotation.tiers)
     parts = [(part, [next(tiers) for _ in part.tiers]) for part in found.parts]
-    # A guess gives way to anything. A file may hold the only copy of a person's transcription.
+    # A hypothesis can always be replaced, but a person's transcription may have no other copy.
     replaced = {part.transcription for part in found.parts if part.overlaps(target.part)}
     is_same = replaced <= {None, target.part.transcription}
     return Found.SAME_INPUT if is_same else Found.OTHER_INPUT, parts
 
 
 def _places_of(recordings: dict[str, Path], suffix: str) -> dict[str, Path]:
-    """Where two would share a place, all keep as many of their folders as tell them apart."""
+    """Return each output's relative path. If two clash, all keep the folders that differ."""
     places = {name: inner.with_suffix(suffix) for name, inner in recordings.items()}
     if _clash(places):
         files = {name: Path(os.path.abspath(os.path.expanduser(name))) for name in places}  # noqa: PTH100, PTH111
@@ -154,7 +154,7 @@ def _places_of(recordings: dict[str, Path], suffix: str) -> dict[str, Path]:
 def _clash(places: dict[str, Path]) -> list[str] | None:
     sharing = defaultdict(list)
     for name, place in places.items():
-        sharing[str(place).casefold()].append(name)  # as some file systems would
+        sharing[str(place).casefold()].append(name)  # some file systems ignore case
     return next((names for names in sharing.values() if len(names) > 1), None)
 
 
@@ -177,6 +177,6 @@ def _rounded(seconds: float) -> float:
 
 
 def _printable(tier: Tier) -> Tier:
-    """XML cannot hold control characters."""
+    """Return the tier without control characters, which XML cannot hold."""
     labels = [label._replace(text=printable(label.text)) for label in tier.labels]
     return Tier(printable(tier.name), labels, printable(tier.participant))

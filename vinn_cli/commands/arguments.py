@@ -1,7 +1,9 @@
-"""Arguments that several commands take."""
+"""Arguments that several commands take, and the helpers that read them."""
 
 import argparse
 import math
+import os
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -30,9 +32,20 @@ def add_overrides(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=value", help=meaning)
 
 
+def split_overrides(words: Sequence[str], pattern: str = "=") -> tuple[list[str], list[str]]:
+    """Return the overrides among the words, and then the other words.
+
+    A word is an override if it matches `pattern`, unless a file or a folder has that name.
+    """
+    overrides = [word for word in words if re.search(pattern, word) and not os.path.lexists(word)]
+    return overrides, [word for word in words if word not in overrides]
+
+
 def add_config_dir(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--config-dir", metavar="DIR", help="your own groups, and the code they name"
+        "--config-dir",
+        metavar="DIR",
+        help="read custom config groups, and the code they name, from DIR",
     )
 
 
@@ -41,16 +54,26 @@ def groups_of(arguments: argparse.Namespace) -> Groups:
 
 
 def add_format(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--format", choices=FORMATS, default="table")
+    parser.add_argument(
+        "--format",
+        choices=FORMATS,
+        default="table",
+        help="how to print the result (default: table)",
+    )
 
 
 def add_plots(parser: argparse.ArgumentParser, what: str) -> None:
-    parser.add_argument("--plots", metavar="DIR", help=f"also draw {what}")
-    parser.add_argument("--plot-format", choices=["png", "pdf", "svg"], default="png")
+    parser.add_argument("--plots", metavar="DIR", help=f"also draw {what} into this folder")
+    parser.add_argument(
+        "--plot-format",
+        choices=["png", "pdf", "svg"],
+        default="png",
+        help="the figures' format (default: png)",
+    )
 
 
 def gallery_for(arguments: argparse.Namespace, source: object) -> "Gallery":
-    """`source` is what the figures show, as JSON could hold it."""
+    """Return the gallery for `--plots`. `source` identifies the input, and must suit JSON."""
     from vinn_cli.reporting.figures.style import Gallery
 
     folder = absolute(arguments.plots)
@@ -70,7 +93,9 @@ def add_run(parser: argparse.ArgumentParser) -> None:
 
 def add_trust(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--trust-code", action="store_true", help="import the classes that it names"
+        "--trust-code",
+        action="store_true",
+        help="allow the run to import the custom classes that it names",
     )
     add_config_dir(parser)
 
@@ -78,27 +103,26 @@ def add_trust(parser: argparse.ArgumentParser) -> None:
 def number(
     kind: type[int] | type[float], least: int, most: float = math.inf
 ) -> Callable[[str], Any]:
-    """A flag's `type`."""
+    """Return an argparse `type` that reads a finite number within these limits."""
 
     def read(text: str) -> float:
         with suppress(ValueError):
             if least <= kind(text) <= most and math.isfinite(kind(text)):
                 return kind(text)
         limits = f"{least} or more" + (f", and the limit is {most}" if most < math.inf else "")
-        raise argparse.ArgumentTypeError(
-            f"expected a {'whole ' * (kind is int)}number, {limits}; not {text!r}"
-        )
+        expected = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"expected {expected}, {limits}; not {text!r}")
 
     return read
 
 
 def add_samples(parser: argparse.ArgumentParser) -> None:
-    meaning = "decode with N weight draws, and give each utterance a confidence"
+    meaning = "decode with N draws from the posterior, and give each utterance a confidence"
     parser.add_argument("--samples", type=number(int, 2, MOST_DRAWS), metavar="N", help=meaning)
 
 
 def on_free_cores(settings: Kind, overrides: Sequence[str]) -> Kind:
-    """Unless the user has given a number of threads."""
+    """Use a thread for each free core, unless the overrides give a number of threads."""
     if any(key_and_text(word)[0] == "trainer.threads" for word in overrides):
         return settings
     return settings.with_trainer(threads=free_cores())
@@ -124,7 +148,10 @@ def open_named(name: str, overrides: Sequence[str], groups: Groups, trusted: boo
 
 
 def check_output(path: Path, source: Stored, examine: Callable[[Path], Found], force: bool) -> None:
-    """A corpus's files are of another kind, so of the inputs only the model needs asking about."""
+    """Refuse an `--output` that would replace a run's file, the model or another file to keep.
+
+    A corpus's files are of another kind, so the model is the only input that needs its own check.
+    """
     if is_a_runs_file(path):
         raise UserError(f"--output names {path}, which is a run's own file: choose another name")
     if path.exists() and path.samefile(source.path):

@@ -17,8 +17,8 @@ from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
 from vinn_cli.utils.files import cache_root, is_lock, locked
 
-# VINN_CACHE_DIR may hold other things too, so only folders with our own names are touched.
-_OURS = {
+# VINN_CACHE_DIR may hold other things too, so only folders with vinn's names are touched.
+_PATTERNS = {
     "features": r"(features/)?(fbank|mfcc|spectrogram|whisper|custom|audio)-[0-9a-f]{16,24}",
     "kernels": r"kernels/[\w.-]+-[0-9a-f]{8,}|models/decoded",
     "downloads": r"(minilibri|test_clean)/(unpacked|draft)",
@@ -27,19 +27,26 @@ _COLUMNS = [Column("kind", "Kind"), Column("folder", "Folder"), Column("megabyte
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--clear", nargs="*", choices=list(_OURS), help="these kinds, or all")
+    parser.add_argument(
+        "--clear",
+        nargs="*",
+        choices=list(_PATTERNS),
+        help="delete these kinds, or all if none is named",
+    )
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     root = cache_root()
-    kinds = arguments.clear or _OURS
+    kinds = arguments.clear or _PATTERNS
     names = [
         path.relative_to(root).as_posix()
         for depth in ("*", "*/*")
         for path in sorted(root.glob(depth))
     ]
-    found = [(kind, name) for kind in kinds for name in names if re.fullmatch(_OURS[kind], name)]
+    found = [
+        (kind, name) for kind in kinds for name in names if re.fullmatch(_PATTERNS[kind], name)
+    ]
     found = [(kind, name) for kind, name in found if _contents(root / name)]
     sizes = {name: _megabytes(root / name) for _, name in found}
     records = [{"kind": kind, "folder": name, "megabytes": sizes[name]} for kind, name in found]
@@ -56,7 +63,10 @@ def _contents(folder: Path) -> list[Path]:
 
 
 def _empty(folder: Path) -> None:
-    """After whoever is filling it. The lock stays, or two jobs could each hold one."""
+    """Empty a folder, once any job that is filling it has finished.
+
+    The lock file stays, because otherwise two jobs could each hold a lock of their own.
+    """
     is_download = folder.name in ("unpacked", "draft")
     with locked(folder.parent if is_download else folder):
         if is_download:
@@ -68,6 +78,6 @@ def _empty(folder: Path) -> None:
 def _megabytes(folder: Path) -> float:
     total = 0
     for file in filter(Path.is_file, folder.rglob("*")):
-        with suppress(FileNotFoundError):  # a job has just renamed its draft
+        with suppress(FileNotFoundError):  # a job has just renamed its temporary file
             total += file.stat().st_size
     return total / 1e6

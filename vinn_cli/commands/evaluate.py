@@ -10,7 +10,6 @@ examples:
 
 import argparse
 import logging
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -29,6 +28,7 @@ from vinn_cli.commands.arguments import (
     groups_of,
     on_free_cores,
     open_named,
+    split_overrides,
 )
 from vinn_cli.commands.evaluate_output import caption_of, print_many, print_one
 from vinn_cli.compose.evaluation_overrides import ScoringWords, scoring_words
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# In any encoding and with any separator, as a spreadsheet may have saved it again.
+# This allows any encoding and any separator, as a spreadsheet may have saved the file again.
 _HEADER = re.compile(rb"labels\W+errors\W+substitutions")
 
 
@@ -65,24 +65,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--split",
         choices=[*SPLITS, "all"],
-        help="default: test, or all of a new manifest that has no splits",
+        help="the split to score (default: test, or all of a new manifest that has no splits)",
     )
     add_samples(parser)
     parser.add_argument("--ensemble", action="store_true", help="score the runs as one model")
     parser.add_argument("--output", metavar="FILE", help="write each utterance's result as TSV")
     parser.add_argument(
-        "--save", metavar="NAME", type=checked_name, help="keep it in each run's folder"
+        "--save",
+        metavar="NAME",
+        type=checked_name,
+        help="save the evaluation in each run's folder, for `vinn report --scored`",
     )
     add_format(parser)
     add_plots(parser, "the reliability diagram")
-    add_force(parser, "an output or a scoring that is for other input, or has been changed")
+    add_force(
+        parser, "an output or a saved evaluation that is for other input, or has been changed"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     first, *others = arguments.words
-    overrides = [word for word in others if "=" in word and not os.path.lexists(word)]
-    typed = [first, *(word for word in others if word not in overrides)]
-    names, words = [name for word in typed for name in _runs_in(word)], scoring_words(overrides)
+    overrides, other_runs = split_overrides(others)
+    names = [name for word in [first, *other_runs] for name in _runs_in(word)]
+    words = scoring_words(overrides)
     opened = partial(_opened, arguments, words.others, groups_of(arguments))
     if arguments.ensemble or names == [first]:
         _score_as_one(arguments, words, [opened(name) for name in names])
@@ -115,8 +120,10 @@ def _opened(
     for key, value in stored.settings.data:
         if value == Path():
             raise UserError(f"a .vinn file holds no path to its corpus: add data.{key}=PATH")
-    is_own_folder = isinstance(stored.source, RunFolder) and stored.source.path != MODELS["english"]
-    if arguments.save and not is_own_folder:
+    is_users_folder = (
+        isinstance(stored.source, RunFolder) and stored.source.path != MODELS["english"]
+    )
+    if arguments.save and not is_users_folder:
         raise UserError(f"--save keeps a scoring in a run's folder, and {name} is none of yours")
     return stored._replace(settings=on_free_cores(stored.settings, overrides))
 
@@ -132,11 +139,11 @@ def _scorer(arguments: argparse.Namespace, words: ScoringWords) -> "Scorer":
 def _score_as_one(
     arguments: argparse.Namespace, words: ScoringWords, runs: list[StoredRun]
 ) -> None:
-    # The same runs, asked the same, are the same input.
+    # Two commands have the same input if they evaluate the same runs in the same way.
     settings = [run.settings.model_dump_json(include={"data", "decoding"}) for run in runs]
-    asked = [words.condition.model_dump_json(), str(words.phone_table), arguments.split]
+    spec = [words.condition.model_dump_json(), str(words.phone_table), arguments.split]
     run_ids = sorted(run.source.run_id() for run in runs)
-    source = short_digest([run_ids, sorted(settings), asked, arguments.samples])
+    source = short_digest([run_ids, sorted(settings), spec, arguments.samples])
     for stored in runs if arguments.output else []:
         examine = partial(_examine_output, source)
         check_output(absolute(arguments.output), stored.source, examine, arguments.force)
@@ -144,17 +151,17 @@ def _score_as_one(
         with runs[0].loaded() as loaded:
             loaded.models(arguments.samples)  # refuses a run that has no draws
     scorer = _scorer(arguments, words)
-    answer = scorer.score(runs, arguments.save, arguments.samples, afresh=bool(arguments.output))
-    print_one(answer, len(runs), arguments.format)
-    if arguments.output and answer.utterances:
-        lines = table_text(answer.utterances, "\t").encode(errors="backslashreplace")
+    result = scorer.score(runs, arguments.save, arguments.samples, afresh=bool(arguments.output))
+    print_one(result, len(runs), arguments.format)
+    if arguments.output and result.utterances:
+        lines = table_text(result.utterances, "\t").encode(errors="backslashreplace")
         write_on_record(absolute(arguments.output), lines, source)
     if arguments.plots:
         from vinn_cli.reporting.figures import diagnostics
 
-        figure = diagnostics.reliability(answer.scoring.reliability)
+        figure = diagnostics.reliability(result.scoring.reliability)
         with gallery_for(arguments, source) as gallery:
-            gallery.save("reliability", caption_of(answer.scoring), figure)
+            gallery.save("reliability", caption_of(result.scoring), figure)
 
 
 def _score_each(
@@ -163,27 +170,27 @@ def _score_each(
     names: list[str],
     opened: Callable[[str], StoredRun],
 ) -> None:
-    scorer, answers, failures = _scorer(arguments, words), {}, defaultdict(list)
+    scorer, results, failures = _scorer(arguments, words), {}, defaultdict(list)
     for number, name in enumerate(progress(names, "runs"), start=1):
         try:
-            answer = scorer.score([opened(name)], arguments.save, arguments.samples)
+            result = scorer.score([opened(name)], arguments.save, arguments.samples)
         except (UserError, OSError) as error:
             failures[explain(error)].append(name)
             log.info("%d of %d: %s failed", number, len(names), name)
             continue
-        state = "scored" if answer.utterances else "was scored already"
+        state = "scored" if result.utterances else "was scored already"
         log.info("%d of %d: %s %s", number, len(names), name, state)
-        answers[name] = answer._replace(utterances=None)
-    print_many(answers, arguments.format)
+        results[name] = result._replace(utterances=None)
+    print_many(results, arguments.format)
     if failures:
         reasons = [
             f"{runs[0] if len(runs) == 1 else f'{len(runs)} runs'}: {reason}"
             for reason, runs in failures.items()
         ]
-        raise UserError(f"{len(names) - len(answers)} run(s) not scored:{listed(reasons)}")
+        raise UserError(f"{len(names) - len(results)} run(s) not scored:{listed(reasons)}")
 
 
 def _examine_output(source: str, path: Path) -> Found:
     with path.open("rb") as file:
-        is_a_scoring = _HEADER.search(file.read(4096).replace(b"\0", b""))
-    return on_record(path, source) if is_a_scoring else Found.OTHER_KIND
+        has_our_header = _HEADER.search(file.read(4096).replace(b"\0", b""))
+    return on_record(path, source) if has_our_header else Found.OTHER_KIND

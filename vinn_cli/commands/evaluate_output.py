@@ -1,4 +1,4 @@
-"""What `vinn evaluate` prints."""
+"""The tables and JSON that `vinn evaluate` prints."""
 
 import json
 from collections import defaultdict
@@ -40,23 +40,23 @@ def caption_of(scoring: Scoring) -> str:
     return caption
 
 
-def print_one(answer: "EvalResult", runs: int, format_name: str) -> None:
-    record, caption = _record(answer.scoring), caption_of(answer.scoring)
+def print_one(result: "EvalResult", runs: int, format_name: str) -> None:
+    record, caption = _record(result.scoring), caption_of(result.scoring)
     if runs > 1:
         record, caption = record | {"ensemble": runs}, f"{caption}, an ensemble of {runs}"
     if format_name == "json":
-        print(json.dumps(record | _details(answer), indent=1, allow_nan=False))
+        print(json.dumps(record | _details(result), indent=1, allow_nan=False))
     else:
         print_records([Table(caption, _columns([record]), [record])], format_name)
 
 
-def print_many(answers: dict[str, "EvalResult"], format_name: str) -> None:
+def print_many(results: dict[str, "EvalResult"], format_name: str) -> None:
     by_caption = defaultdict(list)
-    for name, answer in answers.items():
+    for name, result in results.items():
         run = name if format_name in ("csv", "json") else Path(name).name
-        details = _details(answer) if format_name == "json" else {}
-        by_caption[caption_of(answer.scoring)].append(
-            {"run": run} | _record(answer.scoring) | details
+        details = _details(result) if format_name == "json" else {}
+        by_caption[caption_of(result.scoring)].append(
+            {"run": run} | _record(result.scoring) | details
         )
     tables = [
         Table(caption, [Column("run", "Run"), *_columns(records)], records)
@@ -72,8 +72,8 @@ def _record(scoring: Scoring) -> dict[str, Any]:
     return record | {"condition": question.condition["name"]}
 
 
-def _details(answer: "EvalResult") -> dict[str, Any]:
-    return {"reliability": answer.scoring.reliability, "unpronounced": answer.unpronounced}
+def _details(result: "EvalResult") -> dict[str, Any]:
+    return {"reliability": result.scoring.reliability, "unpronounced": result.unpronounced}
 
 
 def _columns(records: list[dict[str, Any]]) -> list[Column]:

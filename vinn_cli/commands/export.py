@@ -49,14 +49,16 @@ _COLUMNS = [
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
-    add_overrides(parser, "the corpus's new place, or the file's decoder")
-    parser.add_argument("--output", metavar="FILE", required=True, help="NAME.vinn or NAME.onnx")
+    add_overrides(parser, "the corpus's new location, or the decoder to store in the file")
+    parser.add_argument(
+        "--output", metavar="FILE", required=True, help="the file to write, NAME.vinn or NAME.onnx"
+    )
     parser.add_argument(
         "--tolerance",
         type=number(float, 0),
         metavar="POINTS",
-        help="the error that a .vinn file may cost (default: 0.25 on validation data, or else "
-        "1.5 on training data)",
+        help="how far quantisation may raise a .vinn file's error (default: 0.25 on validation "
+        "data, or else 1.5 on training data)",
     )
     parser.add_argument("--no-ngram", action="store_true", help="leave the run's n-gram out")
     add_force(parser, "a model of another run, or one that has been changed")
@@ -83,8 +85,8 @@ def _write_compact(
     folder = folder_for(f"a {SUFFIX} file", stored.source)
 
     def examine(path: Path) -> Found:
-        is_its_own = ExportedFile(path).run_id() == folder.run_id()  # a checksum covers the rest
-        return Found.SAME_INPUT if is_its_own else Found.OTHER_INPUT
+        is_same_run = ExportedFile(path).run_id() == folder.run_id()  # a checksum covers the rest
+        return Found.SAME_INPUT if is_same_run else Found.OTHER_INPUT
 
     check_output(output, folder, examine, arguments.force)
     from vinn_cli.evaluation.provenance import audio_seen_by, own_corpus

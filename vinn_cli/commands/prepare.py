@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _labels_note(train: list[Utterance]) -> str:
-    """So that a person sees whatever was misread as a label."""
+    """List the labels and their counts, so that anything misread as a label can be noticed."""
     counts = Counter(phone for utterance in train for phone in utterance.phones)
     labels = ", ".join(f"{label} {count}" for label, count in counts.most_common())
     example = sorted(train, key=lambda utterance: len(utterance.phones))[len(train) // 2]

@@ -1,7 +1,8 @@
 """Prune a finished run at several thresholds, beside a magnitude baseline. The run is not changed.
 
-A threshold removes: for a Gauss posterior, weights whose abs(mu/sigma) is below it; for spike and
-slab, groups whose spike probability is above it; else, weights whose abs(w) is below it.
+With a Gauss posterior, a threshold removes the weights whose abs(mu/sigma) is below it. With spike
+and slab, it removes the groups whose spike probability is above it. Otherwise, it removes the
+weights whose abs(w) is below it.
 
 examples:
   vinn prune RUN
@@ -50,19 +51,22 @@ _amount = number(float, 0)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
-    add_overrides(parser, "the corpus's new place, if it has moved")
+    add_overrides(parser, "the corpus's new location, if it has moved")
     parser.add_argument(
-        "--thresholds", type=lambda text: [_amount(x) for x in text.split(",")], metavar="A,B,C"
+        "--thresholds",
+        type=lambda text: [_amount(x) for x in text.split(",")],
+        metavar="A,B,C",
+        help="the thresholds to try (default: those that suit the posterior)",
     )
     parser.add_argument(
-        "--retrain", action="store_true", help="train again, the removed held at zero"
+        "--retrain", action="store_true", help="train again, with the removed weights held at zero"
     )
     parser.add_argument(
         "--tolerance",
         type=_amount,
         default=0.5,
         metavar="POINTS",
-        help="the validation error that the chosen threshold may cost (default: %(default)s)",
+        help="how far the chosen threshold may raise the validation error (default: %(default)s)",
     )
     parser.add_argument(
         "--save", metavar="DIR", help="save the only threshold, or the chosen one, as a new run"
@@ -104,7 +108,7 @@ def run(arguments: argparse.Namespace) -> None:
             candidates.append(pruning.at(threshold, arguments.retrain))
         chosen = pruning.choose(candidates, arguments.tolerance)
         records = [one.record() | {"chosen": one is chosen} for one in candidates]
-        columns = _COLUMNS + _RETRAINED_COLUMNS * arguments.retrain
+        columns = _COLUMNS + _RETRAINED_COLUMNS if arguments.retrain else _COLUMNS
         choice = f"Chosen on validation data: {chosen.threshold:g}." if chosen else ""
         name = folder.path.name
         caption = f"{name}: phone error, %, after removing {rule.removes} the threshold."

@@ -32,25 +32,38 @@ _FOR_PROGRAMS = ("csv", "json")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     default = shipped("config")["runs_dir"]
     parser.add_argument(
-        "runs_dir", nargs="?", default=default, metavar="RUNS_DIR", help=f"default: {default}"
+        "runs_dir",
+        nargs="?",
+        default=default,
+        metavar="RUNS_DIR",
+        help=f"the folder of runs (default: {default})",
     )
     parser.add_argument(
-        "--best", action="store_true", help="keep each method's variant of least validation error"
+        "--best",
+        action="store_true",
+        help="keep each method's variant with the lowest validation error",
     )
     parser.add_argument(
         "--against",
         metavar="ROW",
-        help="the baseline, however it was trained (default: maximum likelihood, trained alike)",
+        help="compare with this row, however it was trained (default: maximum likelihood, "
+        "where it was trained with the same settings)",
     )
-    parser.add_argument("--by", choices=["speaker"], help="a line for each test speaker")
+    parser.add_argument("--by", choices=["speaker"], help="give a line for each test speaker")
     parser.add_argument(
-        "--no-paper", action="store_true", help="leave out the paper's figures and its missing rows"
+        "--no-paper",
+        action="store_true",
+        help="leave out the paper's figures and its rows that were not run",
     )
     parser.add_argument(
-        "--scored", metavar="A,B", help="a column for each scoring that `evaluate --save` kept"
+        "--scored",
+        metavar="A,B",
+        help="give a column for each evaluation that `evaluate --save` kept",
     )
     parser.add_argument(
-        "--metric", choices=["error", "nll", "ece"], help="with --scored (default: error)"
+        "--metric",
+        choices=["error", "nll", "ece"],
+        help="the figure that --scored shows (default: error)",
     )
     add_format(parser)
     add_plots(parser, "the figures")
@@ -100,16 +113,16 @@ def _report_scorings(
     from vinn_cli.reporting.scored_tables import scored_speaker_table, scored_tables
 
     names = [checked_name(name.strip()) for name in arguments.scored.split(",")]
-    scored, metric = (
-        load_scored(comparisons, list(dict.fromkeys(names))),
-        arguments.metric or "error",
-    )
+    scored = load_scored(comparisons, list(dict.fromkeys(names)))
+    metric = arguments.metric or "error"
     tables = []
-    for comparison, its_own in zip(comparisons, scored, strict=True):
+    for comparison, evaluations in zip(comparisons, scored, strict=True):
         if arguments.by:
-            tables += [scored_speaker_table(comparison, one, metric) for one in its_own]
+            tables += [scored_speaker_table(comparison, one, metric) for one in evaluations]
         else:
-            tables += scored_tables(comparison, its_own, metric, arguments.format in _FOR_PROGRAMS)
+            tables += scored_tables(
+                comparison, evaluations, metric, arguments.format in _FOR_PROGRAMS
+            )
     print_records(tables, arguments.format)
     if arguments.plots:
         from vinn_cli.reporting.figures.report import draw_shift

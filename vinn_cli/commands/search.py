@@ -1,4 +1,4 @@
-"""Search ranges of settings for the least validation error. Each trial is an ordinary run.
+"""Search ranges of settings for the lowest validation error. Each trial is an ordinary run.
 
 A range is interval(A,B), tag(log,interval(A,B)), int(interval(A,B)) or choice(A,B,C). Each value of
 a plain list, such as row=l1,l2, gets a search of its own; a trial averages over a list of seeds.
@@ -52,14 +52,17 @@ _COLUMNS = [
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_overrides(parser, "a group, a setting or a range")
     parser.add_argument(
-        "--trials", type=number(int, 1), default=20, help="for each search (default: %(default)s)"
+        "--trials",
+        type=number(int, 1),
+        default=20,
+        help="the number of trials in each search (default: %(default)s)",
     )
     parser.add_argument(
         "--together",
         type=number(int, 1),
         default=2,
         metavar="N",
-        help="trials that a search starts before it learns from them (default: %(default)s)",
+        help="how many trials start before the search learns from them (default: %(default)s)",
     )
     add_config_dir(parser)
     add_format(parser)
@@ -76,14 +79,15 @@ def run(arguments: argparse.Namespace) -> None:
     seed_words = [word for word in rest if words.key_and_text(word)[0] == "seed"]
     seeds = words.expand(seed_words, True, groups)
     bases = words.expand([word for word in rest if word not in seed_words], True, groups)
-    words.check_job_count(total := len(bases) * len(seeds) * arguments.trials)
+    total = len(bases) * len(seeds) * arguments.trials
+    words.check_job_count(total)
     for base in bases:
         _check(base | seeds[0], space, groups)
     searches = [Search(space, journal=_journal(base | seeds[0], space, groups)) for base in bases]
     labels, watch = words.labels_of(bases), Watch(total)
 
     def jobs_of(label: str, base: Flat, values: Flat) -> list[Job]:
-        """One for each seed; none if these values do not go together."""
+        """Return a job for each seed, or no jobs if these values are not valid together."""
         jobs = []
         for chosen in (values | seed for seed in seeds):
             name = f"{label} {_text(chosen)}".strip()
@@ -120,7 +124,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
-    """The ranges, and the other words."""
+    """Return the ranges to search, and the words that are not ranges."""
     from vinn_cli.sweeps.search import Interval
 
     space: Space = {}
@@ -132,7 +136,8 @@ def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
             if unknown := sweep.tags - {"log"}:
                 raise UserError(f"{word}: the only tag is log, in lower case, not {min(unknown)}")
             space[key] = interval = Interval(sweep.start or 0, sweep.end or 0, "log" in sweep.tags)
-            if not (0 if interval.log else -math.inf) < interval.low < interval.high < math.inf:
+            floor = 0 if interval.log else -math.inf
+            if not floor < interval.low < interval.high < math.inf:
                 raise UserError(f"{word} must run upwards, and from above zero if it is log")
         elif isinstance(sweep, ChoiceSweep) and not sweep.simple_form:
             space[key] = words.plain(sweep.list)
@@ -151,7 +156,7 @@ def _space(typed: Sequence[str]) -> tuple["Space", list[str]]:
 
 
 def _check(base: Flat, space: "Space", groups: Groups) -> None:
-    """Both ends of each range, and each choice, before any long work."""
+    """Check both ends of each range, and each choice, before any long work begins."""
     ends = {
         key: extent if isinstance(extent, list) else extent[:2] for key, extent in space.items()
     }
@@ -173,7 +178,10 @@ def _at_first_values(base: Flat, space: "Space") -> Flat:
 
 
 def _valid_error(outcomes: Sequence[Outcome]) -> float | None:
-    """Told of a failure that is not the settings' doing, a search could not repeat."""
+    """Return the mean validation error over seeds, or None if the settings made a run fail.
+
+    Any other failure stops the search, which would not be repeatable if it learned from one.
+    """
     for outcome in outcomes:
         if not (outcome.result or outcome.blames_settings):
             raise UserError(outcome.text)
@@ -201,4 +209,6 @@ def _records(label: str, search: "Search") -> list[dict[str, Any]]:
 
 
 def _mark(record: dict[str, Any]) -> str:
-    return "failed" if record["valid_error"] is None else "best" * record["best"]
+    if record["valid_error"] is None:
+        return "failed"
+    return "best" if record["best"] else ""

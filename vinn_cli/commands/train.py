@@ -7,7 +7,7 @@ examples:
   vinn train data=timit data.root=DIR protocol=paper
   vinn train -m "row=glob(*)" seed=0,1,2            the whole table, three seeds
   vinn train -m "row=glob(*)" hydra/launcher=joblib one job on each core
-  vinn train --config-dir DIR row=mine              a method of your own
+  vinn train --config-dir DIR row=mine              a custom method
 """
 
 import argparse
@@ -30,12 +30,17 @@ from vinn_cli.utils.errors import UserError, listed
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_overrides(parser, "a group or a setting")
-    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over a,b,c values")
+    parser.add_argument(
+        "-m",
+        "--multirun",
+        action="store_true",
+        help="train a run for each value in a list such as seed=0,1,2",
+    )
     parser.add_argument("--force", action="store_true", help="discard the run and start it again")
     parser.add_argument("--cfg", choices=["job"], help="print every setting instead of training")
     add_config_dir(parser)
-    ours = Groups()
-    lines = [f"  {group:11}{', '.join(ours.options(group))}" for group in GROUPS]
+    built_in = Groups()
+    lines = [f"  {group:11}{', '.join(built_in.options(group))}" for group in GROUPS]
     wrapped = [textwrap.fill(line, 90, subsequent_indent=" " * 13) for line in lines]
     parser.epilog = "\n".join(["groups:", *wrapped])
 
@@ -67,7 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
     outcomes = [jobs[0].run()] if is_lone else launcher.launch(jobs, Watch(len(jobs)))
     for job, (result, text, _) in zip(jobs, outcomes, strict=True):
         if result:
-            print(printable(f"{job.label}: " * bool(job.label) + f"{_figures(result)}: {text}"))
+            prefix = f"{job.label}: " if job.label else ""
+            print(printable(f"{prefix}{_figures(result)}: {text}"))
         else:
             failures.append((job.label, text))
     if failures:
@@ -77,9 +83,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _figures(result: Result) -> str:
     groups = "" if result.groups_off is None else f", {result.groups_off:.0%} of groups off"
-    beside = "" if result.ngram_error is None else f" ({result.ngram_error:.2f}% with the n-gram)"
+    with_ngram = (
+        "" if result.ngram_error is None else f" ({result.ngram_error:.2f}% with the n-gram)"
+    )
     return (
-        f"test error {result.error:.2f}% at epoch {result.epochs}{beside}{groups}, "
+        f"test error {result.error:.2f}% at epoch {result.epochs}{with_ngram}{groups}, "
         f"complexity weight {result.complexity_weight:.4g}"
     )
 
