@@ -1,4 +1,7 @@
-"""The `vinn` command. The public Python interface is `load`, `results` and `variational`."""
+"""Variational inference for recurrent phone recognisers: the package behind the `vinn` command.
+
+The public Python interface is `load`, `results` and the subpackage `variational`.
+"""
 
 import os
 from pathlib import Path
@@ -18,11 +21,16 @@ def load(
     trust_code: bool = False,
     encoder: str | os.PathLike[str] | None = None,
 ) -> "Trained":
-    """Open a finished run, a .vinn file, "english" or "english-small".
+    """Load a trained model on the CPU, ready to transcribe and align recordings.
 
-    `trust_code` lets it import the classes that it names. `encoder` is as `features.model`.
+    Args:
+        run: A finished run's folder, a .vinn file, "english" or "english-small".
+        trust_code: Whether to import the user-defined classes that the run names. Importing them
+            executes their code.
+        encoder: The name or folder of the model's pretrained encoder, if it is in another place.
+            It takes the same values as the setting `features.model`.
     """
-    # Imported here, because torch takes seconds.
+    # These imports are deferred, because importing torch takes seconds.
     from vinn_cli.api import Trained
     from vinn_cli.features.whisper.hub import fetch_as_asked, name_or_folder
     from vinn_cli.model import storage
@@ -42,9 +50,12 @@ def load(
 def results(
     runs_dir: str | os.PathLike[str] = "results/runs", *, scored: bool = False
 ) -> "pd.DataFrame":
-    """A line for each run under this folder, with its result and its settings.
+    """Return a DataFrame with one row for each run, which holds its result and its settings.
 
-    With `scored`, a line for each scoring that a run has saved, whose figures replace the run's.
+    Args:
+        runs_dir: The folder to search for runs, at any depth.
+        scored: Whether to return one row for each saved evaluation instead. The evaluation's
+            metrics then replace those of its run.
     """
     from vinn_cli.reporting.loading import frame_of, load_runs, scorings_frame
 

@@ -1,4 +1,4 @@
-"""A finished run, for recordings of one's own. `vinn_cli.load` returns one."""
+"""The Python interface to a trained model, which `vinn_cli.load` returns."""
 
 import logging
 import os
@@ -23,15 +23,16 @@ from vinn_cli.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_IN_A_PAUSE = -100.0  # a phone's log probability; finite, so that sums of them stay numbers
+# A phone's log probability during a pause. It is finite, so that arithmetic on it gives no NaN.
+_PAUSE_LOG_PROB = -100.0
 
 
 class Trained:
-    """`audio` is a path, or samples at `rate`, which defaults to `sample_rate`.
+    """A trained recogniser. Call `vinn_cli.load` to get one.
 
-    `samples` is a number of weight draws to use in place of the mean weights.
-    `whole` hears everything, with no detector of speech.
-    `channel` counts from 1; without it, the channels are mixed.
+    Attributes:
+        phones: The phone set, in the order of the outputs that follow the CTC blank.
+        sample_rate: The sample rate of the model's features, in hertz.
     """
 
     def __init__(self, loaded: Loaded) -> None:
@@ -47,7 +48,10 @@ class Trained:
     @property
     @torch.no_grad()
     def sigma(self) -> dict[str, np.ndarray]:
-        """Zero for a pruned weight, and under a delta posterior."""
+        """The posterior standard deviations of each named block of weights.
+
+        They are zero for a pruned weight, and under a delta posterior.
+        """
         posterior = self._loaded.learner_for("sigma").posterior
         sigma = posterior.standard_deviation()
         return self._blocks(
@@ -62,6 +66,15 @@ class Trained:
         whole: bool = False,
         channel: int | None = None,
     ) -> list[str]:
+        """Return the phones that the model recognises in a recording.
+
+        Args:
+            audio: The path of a recording, or an array of samples.
+            rate: The sample rate of an array. The default is `sample_rate`.
+            samples: The number of weight draws to use instead of the posterior mean.
+            whole: Whether to decode everything, without voice activity detection.
+            channel: The channel to use, counted from 1. By default, the channels are mixed.
+        """
         with computing(self._model.settings.trainer.threads):
             outputs = RecordingOutputs(self._loaded, audio, rate, samples, whole, channel)
             return [phone.phone for phone in recognised(outputs, self._model.decoder()).phones]
@@ -78,7 +91,21 @@ class Trained:
         words: Sequence[str] | str | None = None,
         lexicon: str | os.PathLike[str] | None = None,
     ) -> Transcription | Alignment:
-        """Each phone with its times: those that are given, or else those that it recognises."""
+        """Return the phones of a recording, with their start and end times.
+
+        Given `phones` or `words`, this is a forced alignment. Otherwise the model recognises the
+        phones itself.
+
+        Args:
+            audio: The path of a recording, or an array of samples.
+            rate: The sample rate of an array. The default is `sample_rate`.
+            samples: The number of weight draws to use instead of the posterior mean.
+            whole: Whether to decode everything, without voice activity detection.
+            channel: The channel to use, counted from 1. By default, the channels are mixed.
+            phones: The known phones, as a sequence or as one string with spaces between them.
+            words: The known words, in place of `phones`.
+            lexicon: The path of a pronunciation lexicon for `words`.
+        """
         transcript = self._transcript(phones, words, lexicon)
         with computing(self._model.settings.trainer.threads):
             outputs = RecordingOutputs(self._loaded, audio, rate, samples, whole, channel)
@@ -97,7 +124,8 @@ class Trained:
     ) -> Transcript | None:
         if phones is not None and words is not None:
             raise UserError("give phones or words, and not both")
-        if (given := words if phones is None else phones) is None:
+        given = words if phones is None else phones
+        if given is None:
             return None
         reader = TranscriptReader(self.phones, read_lexicon(Path(lexicon)) if lexicon else None)
         text = given if isinstance(given, str) else " ".join(given)
@@ -111,7 +139,17 @@ class Trained:
         whole: bool = False,
         channel: int | None = None,
     ) -> np.ndarray:
-        """[frames, outputs], over all of the recording. In a pause the blank is certain."""
+        """Return the log probabilities for the whole recording, of shape [frames, outputs].
+
+        Output 0 is the CTC blank. During a pause, the blank has probability 1.
+
+        Args:
+            audio: The path of a recording, or an array of samples.
+            rate: The sample rate of an array. The default is `sample_rate`.
+            samples: The number of weight draws to use instead of the posterior mean.
+            whole: Whether to decode everything, without voice activity detection.
+            channel: The channel to use, counted from 1. By default, the channels are mixed.
+        """
         parts, frames = [], 0
         with computing(self._model.settings.trainer.threads):
             outputs = RecordingOutputs(self._loaded, audio, rate, samples, whole, channel)
@@ -128,10 +166,10 @@ class Trained:
 
     def _pause_until(self, seconds: float, frames_so_far: int) -> np.ndarray:
         network, features = self._model.network, self._model.settings.features
-        outputs_an_input = (network.output_frames(240) - network.output_frames(120)) / 120
-        frames = round(seconds / extractor_of(features).frame_seconds * outputs_an_input)
+        outputs_per_input = (network.output_frames(240) - network.output_frames(120)) / 120
+        frames = round(seconds / extractor_of(features).frame_seconds * outputs_per_input)
         count = max(0, frames - frames_so_far)
-        pause = np.full((count, len(self.phones) + 1), _IN_A_PAUSE, np.float32)
+        pause = np.full((count, len(self.phones) + 1), _PAUSE_LOG_PROB, np.float32)
         pause[:, 0] = 0
         return pause
 

@@ -1,4 +1,4 @@
-"""From the command line to a command."""
+"""The entry point of `vinn`, which runs a command and turns its errors into messages."""
 
 import argparse
 import gc
@@ -78,10 +78,11 @@ def _dispatch(words: Sequence[str]) -> int:
 
 
 def _resumes(words: Sequence[str]) -> bool:
-    """Whether the command keeps its work as it goes."""
+    """Return whether the command saves its progress, so that repeating it resumes the work."""
     command, *rest = words or [""]
     flag = {"transcribe": "--output", "align": "--output", "evaluate": "--save"}.get(command)
-    return command in ("train", "search", "prepare") or flag in [w.partition("=")[0] for w in rest]
+    given_flags = [word.partition("=")[0] for word in rest]
+    return command in ("train", "search", "prepare") or flag in given_flags
 
 
 def _interrupt(number: int, _: object) -> NoReturn:
@@ -117,9 +118,10 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def program() -> int:
-    """`main` as a whole process, of which collecting cycles could take a fifth.
+    """Run `main` as a whole process, with little garbage collection.
 
-    Imports make a million objects that all stay, and at the end nothing needs collecting.
+    Collecting cycles could otherwise take a fifth of the time. The imports create a million objects
+    that all stay alive, and nothing needs collecting at exit.
     """
     gc.set_threshold(200_000)
     status = main()

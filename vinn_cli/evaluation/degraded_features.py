@@ -1,4 +1,4 @@
-"""The features of utterances under a condition, computed once for all models that share them."""
+"""The features of degraded audio, computed once for all the models that share them."""
 
 import logging
 import tempfile
@@ -24,26 +24,26 @@ log = logging.getLogger(__name__)
 
 
 class DegradedFeatures:
-    """Clean features are cached. Others lie in a file with no name, which ends with the process."""
+    """Clean features come from the cache. Degraded ones go in an unnamed temporary file."""
 
-    def __init__(self, distortion: Degradation) -> None:
-        self._distortion = distortion
+    def __init__(self, degradation: Degradation) -> None:
+        self._degradation = degradation
         self._by_kind: dict[str, dict[Source, np.ndarray]] = defaultdict(dict)
 
     def added_to(self, examples: Sequence[Example], settings: ModelSettings) -> list[Example]:
         known = self._by_kind[features_folder(settings.features).name]
         missing = {u.source: one.digest for u, one in examples if u.source not in known}
-        if missing and isinstance(self._distortion.condition, CleanConfig):
+        if missing and isinstance(self._degradation.condition, CleanConfig):
             cached = cached_recordings(list(missing), settings.features, settings.trainer)
             known |= {source: one.features for source, one in zip(missing, cached, strict=True)}
         elif missing:
-            known |= self._distorted(missing, settings)
+            known |= self._degraded(missing, settings)
         return [Example(u, one._replace(features=known[u.source])) for u, one in examples]
 
-    def _distorted(
+    def _degraded(
         self, digests: dict[Source, str], settings: ModelSettings
     ) -> dict[Source, np.ndarray]:
-        features, condition = settings.features, self._distortion.condition.name
+        features, condition = settings.features, self._degradation.condition.name
         log.info(
             "Computing %s features for %d recordings: %s", features.name, len(digests), condition
         )
@@ -52,11 +52,11 @@ class DegradedFeatures:
         sounds = ((read(source), digests[source]) for source in progress(sources, "features"))
 
         def computed(item: tuple[Sound, str]) -> np.ndarray:
-            samples, rate = self._distortion(*item), item[0].rate
+            samples, rate = self._degradation(*item), item[0].rate
             return compute_features(samples, rate, features, settings.trainer)
 
         cache_root().mkdir(parents=True, exist_ok=True)
-        # The system's own folder for such files may be held in memory.
+        # The system's temporary folder may be held in memory, so the cache's folder is used.
         with tempfile.TemporaryFile(dir=cache_root()) as file:
             for frames in in_parallel(
                 computed, sounds, extractor_of(features, settings.trainer).start_threads()

@@ -1,4 +1,4 @@
-"""Which utterances `evaluate` scores. What a model has trained on is never called held out."""
+"""Chooses the utterances that `evaluate` scores. Training speech never counts as held out."""
 
 import logging
 from dataclasses import replace
@@ -18,8 +18,8 @@ class Chosen(NamedTuple):
     corpus: str
     split: str
     examples: list[Example]
-    trained_on: int | None  # of those, under --split train or all; None if it cannot tell
-    left_out: int  # because it has trained on them
+    trained_on: int | None  # how many examples were seen in training; None if that is unknown
+    left_out: int  # how many utterances were left out because they were seen in training
 
 
 def choose_examples(
@@ -34,20 +34,18 @@ def choose_examples(
         is_related = any(
             "train" in seen_audio.splits_with(example.fingerprint) for example in corpus.examples
         )
-        is_unsplit = settings.data.name in (
-            "manifest",
-            "kaldi",
-            "annotations",
-        ) and corpus.named == {"train"}
+        can_be_unsplit = settings.data.name in ("manifest", "kaldi", "annotations")
+        is_unsplit = can_be_unsplit and corpus.named == {"train"}
         split = asked or ("all" if is_unsplit and not is_related else "test")
         offered = _in_changed_corpus(corpus, split, seen_audio if is_related else None)
     if not offered:
         raise UserError(f"{name} has no {split} set; --split all scores every utterance")
     unseen = [example for example in offered if not seen_audio.has_trained_on(example.fingerprint)]
     trained_on = len(offered) - len(unseen)
-    none = 0 if prepared or _can_tell(source, seen_audio, unseen) else None
+    # A count of zero is reported only if the record can rule out copies of training speech.
+    zero_or_unknown = 0 if prepared or _can_tell(source, seen_audio, unseen) else None
     if asked in ("train", "all"):
-        return Chosen(name, split, offered, trained_on or none, left_out=0)
+        return Chosen(name, split, offered, trained_on or zero_or_unknown, left_out=0)
     if not unseen:
         raise UserError(
             f"this model has trained on all {len(offered)} utterances of {name}'s {split} set; "
@@ -55,14 +53,13 @@ def choose_examples(
         )
     if trained_on:
         log.warning("left out %d utterance(s) that this model has trained on", trained_on)
-    return Chosen(name, split, unseen, trained_on=none, left_out=trained_on)
+    return Chosen(name, split, unseen, trained_on=zero_or_unknown, left_out=trained_on)
 
 
 def _can_tell(source: Stored, seen_audio: SeenAudio, examples: list[Example]) -> bool:
-    """Whether finding none of them in the model's record shows that it has not trained on them."""
-    if not (
-        unsure := [example for example in examples if not seen_audio.can_tell(example.fingerprint)]
-    ):
+    """Return whether absence from the model's record proves that it never trained on them."""
+    unsure = [example for example in examples if not seen_audio.can_tell(example.fingerprint)]
+    if not unsure:
         return True
     reason = (
         "their files are lossy" if seen_audio.knows_recordings else "it knows only its own files"
@@ -77,7 +74,7 @@ def _can_tell(source: Stored, seen_audio: SeenAudio, examples: list[Example]) ->
 def _in_changed_corpus(
     corpus: UnsplitCorpus, split: str, seen_audio: SeenAudio | None
 ) -> list[Example]:
-    """`heard` is given if the model has trained on some of this corpus."""
+    """Return a split's examples. `seen_audio` is given if the model trained on this corpus."""
     if split == "all":
         return corpus.examples
     if seen_audio and (split == "train" or split not in corpus.named):
@@ -88,7 +85,7 @@ def _in_changed_corpus(
 
 
 def _as_recorded(corpus: UnsplitCorpus, split: str, own: SeenAudio) -> list[Example]:
-    """The same samples, if all are there; else whatever overlaps them."""
+    """Return the recorded split's utterances if all are present, or else those that overlap it."""
     wanted = {fingerprint.samples for _, fingerprint in own.entries}
     found = [example for example in corpus.examples if example.fingerprint.samples in wanted]
     if {example.fingerprint.samples for example in found} != wanted:

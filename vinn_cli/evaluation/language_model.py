@@ -1,4 +1,4 @@
-"""A model's n-gram: counted on the training phones, and weighted on the validation set."""
+"""The phone n-gram, which is counted on the training set and weighted on the validation set."""
 
 import logging
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ def fit_language_model(
 
 
 def ready_to_decode(loaded: Loaded, source: Stored) -> Loaded:
-    """With any n-gram that it needs. Whatever is scored, that is of the corpus that trained it."""
+    """Add an n-gram if the decoder needs one. It is always counted on the training corpus."""
     (model, learner), reason = loaded, ""
     settings = model.settings
     if settings.decoding.method != "beam" or not model.lacks_language_model():

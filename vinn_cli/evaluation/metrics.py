@@ -1,4 +1,4 @@
-"""The figures of one model, or of an ensemble, on some utterances."""
+"""Computes the metrics of a model or an ensemble: error rate, likelihood and calibration."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class Assessment(NamedTuple):
     utterances: list[dict[str, Any]]
 
 
-class _Judged(NamedTuple):
+class _UtteranceResult(NamedTuple):
     scored: Scored
     confidence: float
     nats: float | None  # None where the true phones cannot be emitted
@@ -40,13 +40,18 @@ class _Judged(NamedTuple):
 
 
 def assess(members: Sequence[Member], phone_map: PhoneMap) -> Assessment:
-    """The phones of `examples` have been through `phone_map`; the decoded ones go through here."""
-    judged = _judge(members, phone_map)
-    scores = [one.scored for one in judged]
-    bins = calibration.reliability(tally := np.sum([one.tally for one in judged], axis=0))
-    whole, has_draws = _summed("", judged, tally), any(len(one.draws) > 1 for one in members)
+    """Decode the examples and compute the metrics.
+
+    The references have already been through `phone_map`, and it is applied here to the hypotheses.
+    """
+    results = _score_utterances(members, phone_map)
+    scores = [one.scored for one in results]
+    tally = np.sum([one.tally for one in results], axis=0)
+    bins = calibration.reliability(tally)
+    whole = _summed("", results, tally)
+    has_draws = any(len(one.draws) > 1 for one in members)
     figures = {
-        "utterances": len(judged),
+        "utterances": len(results),
         "labels": whole.labels,
         **totals(scores),
         "nll": whole.nats / whole.nll_labels if whole.nll_labels else None,
@@ -55,23 +60,23 @@ def assess(members: Sequence[Member], phone_map: PhoneMap) -> Assessment:
         "ece": calibration.calibration_error(bins),
         "speakers": len({scored.speaker for scored in scores} - {""}) or None,
     }
-    confidences = [one.confidence for one in judged] if has_draws or len(members) > 1 else []
+    confidences = [one.confidence for one in results] if has_draws or len(members) > 1 else []
     if confidences:
         figures |= calibration.confidence_ranking(scores, confidences)
     rows = scoring.utterance_rows(scores, confidences)
-    return Assessment(figures, bins, _units(judged, tally), rows)
+    return Assessment(figures, bins, _units(results, tally), rows)
 
 
-def _judge(members: Sequence[Member], phone_map: PhoneMap) -> list[_Judged]:
+def _score_utterances(members: Sequence[Member], phone_map: PhoneMap) -> list[_UtteranceResult]:
     alphabet = members[0].model.alphabet
-    # A likelihood is of the model's own classes, so there is none once they are mapped.
+    # The likelihood is over the model's own classes, so it is undefined once they are mapped.
     has_likelihood = phone_map.keys().isdisjoint(alphabet)
     decoders = [member.model.decoder() for member in members]
     each_members_logits = [
         drawn_logits(draws, scoring.features_of(examples), len(alphabet) + 1)
         for _, draws, examples in members
     ]
-    judged = []
+    results = []
     for number, logits in enumerate(zip(*each_members_logits, strict=True)):
         examples = [member.examples[number] for member in members]
         outputs = [Outputs.of(*pair) for pair in zip(logits, decoders, strict=True)]
@@ -82,14 +87,14 @@ def _judge(members: Sequence[Member], phone_map: PhoneMap) -> list[_Judged]:
         scored = score(utterance.id, utterance.phones, hypothesis, utterance.speaker)
         nats = _nats(members, examples, outputs) if has_likelihood else None
         tally = calibration.tallied(confidences, calibration.are_right(scored))
-        judged.append(_Judged(scored, prediction.confidence, nats, tally))
-    return judged
+        results.append(_UtteranceResult(scored, prediction.confidence, nats, tally))
+    return results
 
 
 def _nats(
     members: Sequence[Member], examples: Sequence[Example], outputs: Sequence[Outputs]
 ) -> float | None:
-    """Of the true phones, with their probability averaged over the draws and the members."""
+    """Return the reference's negative log likelihood under the mixture of draws and members."""
     by_member = []
     for (model, _, _), example, (log_probs, _) in zip(members, examples, outputs, strict=True):
         if not model.can_emit(example):
@@ -98,25 +103,26 @@ def _nats(
     return -float(averaged(np.array(by_member)))
 
 
-def _units(judged: list[_Judged], whole_tally: np.ndarray) -> list[Unit]:
-    speakers = {one.scored.speaker for one in judged}
+def _units(results: list[_UtteranceResult], whole_tally: np.ndarray) -> list[Unit]:
+    """Return the units of a confidence interval: speakers if enough, or else utterances."""
+    speakers = {one.scored.speaker for one in results}
     if "" in speakers or len(speakers) < LEAST_SPEAKERS:
-        return [_summed(one.scored.id, [one], whole_tally) for one in judged]
+        return [_summed(one.scored.id, [one], whole_tally) for one in results]
     by_speaker = defaultdict(list)
-    for one in judged:
+    for one in results:
         by_speaker[one.scored.speaker].append(one)
     return [_summed(name, by_speaker[name], whole_tally) for name in sorted(by_speaker)]
 
 
-def _summed(name: str, judged: list[_Judged], whole_tally: np.ndarray) -> Unit:
-    tally = np.sum([one.tally for one in judged], axis=0)
+def _summed(name: str, results: list[_UtteranceResult], whole_tally: np.ndarray) -> Unit:
+    tally = np.sum([one.tally for one in results], axis=0)
     return Unit(
         name=name,
-        speaker=judged[0].scored.speaker,
-        labels=sum(len(one.scored.reference) for one in judged),
-        errors=sum(one.scored.errors for one in judged),
-        nats=sum(one.nats or 0 for one in judged),
-        nll_labels=sum(len(one.scored.reference) for one in judged if one.nats is not None),
-        decoded=sum(len(one.scored.hypothesis) for one in judged),
+        speaker=results[0].scored.speaker,
+        labels=sum(len(one.scored.reference) for one in results),
+        errors=sum(one.scored.errors for one in results),
+        nats=sum(one.nats or 0 for one in results),
+        nll_labels=sum(len(one.scored.reference) for one in results if one.nats is not None),
+        decoded=sum(len(one.scored.hypothesis) for one in results),
         miscalibration=calibration.share_of_gap(tally, whole_tally),
     )

@@ -1,4 +1,4 @@
-"""What a stored model has heard, and the corpus that it was trained on."""
+"""Finds which speech a stored model has seen, and the corpus that it was trained on."""
 
 import functools
 import logging
@@ -25,12 +25,12 @@ log = logging.getLogger(__name__)
 
 
 def split_for(settings: Settings, corpus: UnsplitCorpus) -> PreparedCorpus:
-    """For a new run, which keeps to what its source, and `data.splits_from`, held out."""
+    """Split a new run's corpus, respecting the splits of `init_from` and `data.splits_from`."""
     entries = []
     if path := settings.trainer.init_from:
-        entries += _heard_by_path("trainer.init_from", path, corpus).as_earlier().entries
+        entries += _audio_seen_by_path("trainer.init_from", path, corpus).as_earlier().entries
     if isinstance(settings.data, TextCorpusConfig) and (path := settings.data.splits_from):
-        held_out = _heard_by_path("data.splits_from", path, corpus).only("valid", "test")
+        held_out = _audio_seen_by_path("data.splits_from", path, corpus).only("valid", "test")
         if not any(held_out.splits_with(example.fingerprint) for example in corpus.examples):
             raise UserError(f"data.splits_from: this corpus has nothing that {path} held out")
         entries += held_out.as_earlier().entries
@@ -38,7 +38,7 @@ def split_for(settings: Settings, corpus: UnsplitCorpus) -> PreparedCorpus:
 
 
 def own_corpus(source: Stored, settings: ModelSettings) -> PreparedCorpus:
-    """The corpus that `settings` name, which must be the one that trained `source`."""
+    """Return the corpus that `settings` name, which must be the one that trained `source`."""
     corpus = read_examples(settings.data, settings.features, settings.trainer)
     if prepared := as_trained(source, corpus):
         return prepared
@@ -46,9 +46,9 @@ def own_corpus(source: Stored, settings: ModelSettings) -> PreparedCorpus:
 
 
 def as_trained(source: Stored, corpus: UnsplitCorpus) -> PreparedCorpus | None:
-    """In the splits that `source` had, if this is its corpus and nothing in it has changed."""
+    """Return the corpus in the splits that `source` used, or None if it is another corpus."""
     earlier = (source.read_seen_audio() or NO_AUDIO).only(*EARLIER.values())
-    with suppress(UserError), silenced():  # one that cannot be split has trained nothing
+    with suppress(UserError), silenced():  # a corpus that cannot be split has trained no run
         prepared = corpus.split(earlier, _may_have_trained_on_valid(source))
         if prepared.digest == source.corpus_digest():
             return prepared
@@ -58,13 +58,16 @@ def as_trained(source: Stored, corpus: UnsplitCorpus) -> PreparedCorpus | None:
 def audio_seen_by(
     source: Stored, corpus: UnsplitCorpus | None, later: tuple[Path, ...] = ()
 ) -> SeenAudio:
-    """Its record, or else a guess that errs on the safe side. `corpus` may help with that."""
+    """Return the model's record of seen audio, or a cautious estimate if it has none.
+
+    `corpus` may improve the estimate. `later` holds the runs already visited, to stop a cycle.
+    """
     if recorded := source.read_seen_audio():
         return recorded
     if corpus and (prepared := as_trained(source, corpus)):
         own = prepared.seen_audio(_may_have_trained_on_valid(source))
     else:
-        own = _guessed(source, corpus)
+        own = _estimated_seen_audio(source, corpus)
     start = source.read_settings().trainer.init_from if isinstance(source, RunFolder) else None
     inherited = NO_AUDIO
     if start and start not in later:
@@ -74,10 +77,13 @@ def audio_seen_by(
 
 
 def seen_audio_key(source: Stored) -> Hashable:
-    """Equal only for models that have heard the same speech, and quicker than `heard_by`."""
+    """Return a key that is equal only for models that have seen the same speech.
+
+    It is cheaper to compute than `audio_seen_by`.
+    """
     if not isinstance(source, RunFolder):
         return source.path
-    if record := source.heard_digest():
+    if record := source.seen_audio_digest():
         return source.corpus_digest(), record
     settings = source.read_settings()
     start = settings.trainer.init_from
@@ -90,15 +96,15 @@ def _may_have_trained_on_valid(source: Stored) -> bool:
     return not (recorded := source.read_seen_audio()) or not recorded.only("valid").entries
 
 
-def _heard_by_path(key: str, path: Path, corpus: UnsplitCorpus) -> SeenAudio:
+def _audio_seen_by_path(key: str, path: Path, corpus: UnsplitCorpus) -> SeenAudio:
     try:
         return audio_seen_by(open_stored(path), corpus)
     except (UserError, OSError) as error:
         raise UserError(f"{key}: {explain(error)}") from None
 
 
-def _guessed(source: Stored, corpus: UnsplitCorpus | None) -> SeenAudio:
-    """All of its corpus counts as trained on, but for the utterances in its test.tsv."""
+def _estimated_seen_audio(source: Stored, corpus: UnsplitCorpus | None) -> SeenAudio:
+    """Assume that the model trained on its whole corpus, except the utterances in test.tsv."""
     tested = source.read_references() if isinstance(source, RunFolder) else {}
 
     def was_tested(utterance: Utterance) -> bool:
@@ -110,8 +116,8 @@ def _guessed(source: Stored, corpus: UnsplitCorpus | None) -> SeenAudio:
         utterances += offered
     if not utterances:
         log.warning(
-            "%s has no record of what it heard, and its corpus is not at hand: "
-            "see to it yourself that none of that speech is held out here",
+            "%s has no record of the speech that it has seen, and its corpus is not available: "
+            "check for yourself that none of that speech is held out here",
             source.path,
         )
     digest_of, entries = functools.cache(file_digest), []

@@ -1,4 +1,4 @@
-"""Stored models scored in turn. They share a corpus, and each utterance's features."""
+"""Evaluates stored models in turn, sharing the corpus and its features between them."""
 
 import logging
 from collections.abc import Sequence
@@ -59,10 +59,10 @@ class Scorer:
         phone_table: PhoneTable | None = None,
         force: bool = False,
     ) -> None:
-        """`force` replaces a saved scoring of the same name that asked something else."""
+        """With `force`, a saved evaluation of the same name is replaced even if it differs."""
         self._force = force
-        self._distortion = Degradation(condition)
-        self._features = DegradedFeatures(self._distortion)
+        self._degradation = Degradation(condition)
+        self._features = DegradedFeatures(self._degradation)
         self._split, self._phone_table = split, phone_table
         self._corpora: dict[DataConfig, UnsplitCorpus | UserError] = {}
         self._choices: dict[tuple[Any, ...], Chosen] = {}
@@ -75,18 +75,26 @@ class Scorer:
         samples: int | None = None,
         afresh: bool = False,
     ) -> EvalResult:
-        """Several runs are one ensemble. Under a name it is saved, or else found to be done."""
+        """Evaluate one run, or several runs as one ensemble.
+
+        Args:
+            runs: The run, or the members of the ensemble.
+            name: The name to save the evaluation under. If it is already saved, it is reused.
+            samples: The number of weight draws to use instead of the posterior mean.
+            afresh: Whether to decode again even if the evaluation is already saved.
+        """
         corpus = self._corpus(runs[0].settings)
         chosen = _common([self._chosen(run, corpus) for run in runs])
         folders = [run.source for run in runs if name and isinstance(run.source, RunFolder)]
-        # Before the models load: one that trains on meanwhile then leaves a scoring that is void.
+        # Read the results before the models. If a run trains further meanwhile, its saved
+        # evaluation is then recognised as stale.
         results = [folder.finished_result() for folder in folders]
-        question = self._question(runs, chosen, samples)
+        question = self._spec(runs, chosen, samples)
         stamps = sorted(map(stamp_of, results))
         saved = [_saved(*pair, str(name), stamps) for pair in zip(folders, results, strict=True)]
 
         def done() -> EvalResult | None:
-            """If each of the runs holds this very scoring."""
+            """Return the saved evaluation, if every run holds this same one."""
             first = saved[0] if saved and not afresh else None
             if first and first.question == question and all(one == first for one in saved):
                 return EvalResult(first, None, corpus.corpus.unpronounced)
@@ -120,7 +128,7 @@ class Scorer:
         return EvalResult(scoring, assessment.utterances, corpus.corpus.unpronounced)
 
     def _corpus(self, settings: ModelSettings) -> UnsplitCorpus:
-        """One that cannot be read is not tried again for each run."""
+        """Read a corpus once. A failure is cached too, so that it is not repeated for each run."""
         if settings.data not in self._corpora:
             try:
                 self._corpora[settings.data] = read_without_features(settings)
@@ -131,14 +139,14 @@ class Scorer:
         return corpus
 
     def _chosen(self, run: StoredRun, corpus: UnsplitCorpus) -> Chosen:
-        """Runs that have heard the same speech are given the same utterances."""
+        """Return the utterances to score, which are shared by runs that saw the same speech."""
         key = id(corpus), seen_audio_key(run.source)
         if key not in self._choices:
             self._choices[key] = choose_examples(run.source, run.settings, corpus, self._split)
         return self._choices[key]
 
-    def _question(self, runs: Sequence[StoredRun], chosen: Chosen, samples: int | None) -> EvalSpec:
-        decodings = [_deciding(run.settings.decoding) for run in runs]
+    def _spec(self, runs: Sequence[StoredRun], chosen: Chosen, samples: int | None) -> EvalSpec:
+        decodings = [_decoder_options(run.settings.decoding) for run in runs]
         if any(decoding != decodings[0] for decoding in decodings):
             raise UserError("the ensemble's runs differ in their decoder: give decoding.method")
         speech = [(one.recording.digest, one.utterance.phones) for one in chosen.examples]
@@ -146,7 +154,7 @@ class Scorer:
             corpus=chosen.corpus,
             split=chosen.split,
             speech=short_digest(speech),
-            condition=self._distortion.as_plain(),
+            condition=self._degradation.as_plain(),
             phone_map={},
             decoding=decodings[0],
             samples=samples,
@@ -155,7 +163,7 @@ class Scorer:
     def _in_phones_of(
         self, alphabet: Sequence[str], chosen: Chosen
     ) -> tuple[list[Example], PhoneMap]:
-        """The examples in the model's spelling, and through any table; and that table."""
+        """Return the examples relabelled in the model's phones, and the map for its hypotheses."""
         said = {phone for utterance, _ in chosen.examples for phone in utterance.phones}
         if (key := (frozenset(said), tuple(alphabet))) not in self._maps:
             self._maps[key] = phone_maps(said, alphabet, self._phone_table)
@@ -176,13 +184,13 @@ class Scorer:
         return Member(model, draws, examples)
 
 
-def _deciding(decoding: DecodingConfig) -> dict[str, Any]:
+def _decoder_options(decoding: DecodingConfig) -> dict[str, Any]:
     keys = {"prefix_search": {"blank_threshold"}, "beam": {"beam_width", "lm_order", "lm_weight"}}
     return decoding.model_dump(include={"method", *keys.get(decoding.method, ())})
 
 
 def _common(choices: list[Chosen]) -> Chosen:
-    """Held out for an ensemble is what is held out for each of its runs."""
+    """Return the utterances that are held out for every run of an ensemble."""
     if all(chosen is choices[0] for chosen in choices):
         return choices[0]
     shared = set.intersection(*({one.fingerprint for one in chosen.examples} for chosen in choices))
@@ -201,7 +209,7 @@ def _common(choices: list[Chosen]) -> Chosen:
 
 
 def _saved(folder: RunFolder, result: Result, name: str, models: list[str]) -> Scoring | None:
-    """Return the run's scoring of just these models, if it holds one that is whole."""
+    """Return the run's saved evaluation of exactly these models, if it is undamaged."""
     for path in scoring_paths(folder, name):
         if (scoring := _unless_damaged(folder, result, path)) and scoring.models == models:
             return scoring
@@ -211,7 +219,7 @@ def _saved(folder: RunFolder, result: Result, name: str, models: list[str]) -> S
 def _examine(
     folder: RunFolder, result: Result, question: EvalSpec, models: list[str], path: Path
 ) -> Found:
-    """One that is void or damaged holds nothing that could be lost."""
+    """Classify an existing evaluation. A stale or damaged one is always safe to replace."""
     scoring = _unless_damaged(folder, result, path)
     is_another = scoring and (scoring.question, scoring.models) != (question, models)
     return Found.OTHER_INPUT if is_another else Found.SAME_INPUT
@@ -251,12 +259,12 @@ def _relabelled(examples: list[Example], becomes: PhoneMap) -> list[Example]:
 
 
 def by_decoder_of(settings: Settings, folder: RunFolder, result: Result) -> Result:
-    """A finished run's result as another decoder gives it. Each scoring is saved."""
+    """Return a finished run's result under another decoder, and save each evaluation."""
     scorer = Scorer(CleanConfig(name="clean"), "test")
 
     def error_by(method: str) -> float:
         decoding = settings.decoding.model_copy(update={"method": method})
-        name = f"{method}-{short_digest(_deciding(decoding))}"
+        name = f"{method}-{short_digest(_decoder_options(decoding))}"
         run = StoredRun(folder, settings.model_copy(update={"decoding": decoding}), trusted=True)
         answer = scorer.score([run], name)
         if answer.utterances:

@@ -1,4 +1,4 @@
-"""A stored model with the settings that it is used with. Until it loads, it needs no torch."""
+"""A stored model and the settings to use it with. It needs no torch until it is loaded."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,1 +1,1 @@
-"""A run's life: claimed, trained, resumed, extended, pruned and published."""
+"""The life cycle of a run: its checks, training, resumption, pruning and results."""

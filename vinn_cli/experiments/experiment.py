@@ -1,4 +1,4 @@
-"""One run from start to finish: begun, resumed, extended, mended or skipped."""
+"""Takes one run from start to finish: it is started, resumed, extended, repaired or skipped."""
 
 import functools
 import logging
@@ -48,11 +48,21 @@ def run_experiment(
     on_sized: Callable[[Settings], object] = lambda settings: None,
     is_alone: bool = False,
 ) -> tuple[RunFolder, Result]:
-    """`submission` is the same for all jobs of one command, and when one of them is requeued."""
+    """Bring the run with these settings to its end, and return its folder and its result.
+
+    Args:
+        settings: The run's settings, whose `auto` sizes are not yet resolved.
+        typed: The keys that were set on the command line.
+        submission: An id that all jobs of one command share, even when one is requeued.
+        force: Whether to discard a stored run and train it again.
+        watch: Called with the record of each epoch.
+        on_sized: Called with the settings once their sizes are resolved.
+        is_alone: Whether this is the only job, which may then use all free cores for features.
+    """
     with computing(settings.trainer.threads), ExitStack() as stack:
         settings, start = checked_start(settings, typed)
         machine = settings.trainer.machine
-        if is_alone and "trainer.threads" not in typed:  # features are the same on any threads
+        if is_alone and "trainer.threads" not in typed:  # threads do not change the features
             machine = machine.model_copy(update={"threads": max(machine.threads, free_cores())})
         unsplit = _read_once(submission, settings.data, settings.features, machine)
         corpus = split_for(settings, unsplit)
@@ -74,7 +84,7 @@ def run_experiment(
                 folder.clear_once(submission)
             opening = opening_result(learner, corpus, dataset, typed, folder, run_id)
             with logging_to(folder.path / LOG):
-                result = _Run(folder, Training(learner, dataset), opening, watch).carry_on()
+                result = _Run(folder, Training(learner, dataset), opening, watch).complete()
             has_its_decoder = result.settings["decoding"] == opening.settings["decoding"]
             if result.status == "finished" and not has_its_decoder:
                 result = by_decoder_of(asked, folder, result)
@@ -105,15 +115,15 @@ class _Run:
     opening: Result
     watch: Watcher
 
-    def carry_on(self) -> Result:
-        """A finished result and its files stand until a newer one is ready to replace them."""
+    def complete(self) -> Result:
+        """Finish the run. An earlier result and its files remain until a newer one is ready."""
         folder, finished = self.folder, self._finished_result()
         standing = finished if finished and folder.is_whole(finished) else None
         if standing and _limits(standing) == _limits(self.opening):
             details.info("Already finished, so skipped; --force trains it again: %s", folder.path)
             return standing
         if finished and not folder.has(CHECKPOINT):
-            need = "extend" if standing else "mend its damaged files from"
+            need = "extend" if standing else "restore its damaged files from"
             raise UserError(f"{folder.path} has no checkpoint to {need}; --force trains it again")
         seconds = self._resume()
         history, end = self.training.history, self.training.end()
@@ -135,7 +145,7 @@ class _Run:
             stored = self.folder.read_result() if self.folder.has(RESULT) else None
         except NewerFormat:
             raise
-        except UserError:  # no loss: the checkpoint gives it again
+        except UserError:  # nothing is lost, because the checkpoint can reproduce it
             return None
         return stored if stored and stored.status == "finished" else None
 
@@ -181,7 +191,7 @@ class _Run:
     def _train(self, seconds: float, shows_history: bool) -> Result:
         training, opening, started = self.training, self.opening, time.perf_counter() - seconds
         method = opening.row or f"{opening.posterior}/{opening.prior}"
-        self._introduce()
+        self._log_start()
         with self._curves() as draw, closing(training.epochs()) as epochs:
             for line in epochs:
                 checkpoint = training.checkpoint(time.perf_counter() - started)
@@ -206,7 +216,7 @@ class _Run:
             self.folder, result, training.learner, training.dataset, training.history
         )
 
-    def _introduce(self) -> None:
+    def _log_start(self) -> None:
         opening, settings = self.opening, self.training.learner.settings
         sizes = f"{opening.weights} weights, {opening.utterances['train']} training utterances"
         details.info(

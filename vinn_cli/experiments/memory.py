@@ -1,4 +1,4 @@
-"""The memory that a run will need, against what it can have."""
+"""Estimates the memory that a run needs, and checks it against what is available."""
 
 import functools
 import sys
@@ -21,12 +21,12 @@ from vinn_cli.utils.memory_budget import Budget
 _COPIES_OF_THE_STATE, _WORKING_VECTORS = 4, 4
 # A run's graphs pad their batches, and those of the smaller shapes keep memory of their own.
 _BATCHES_IN_GRAPHS = 5
-_BESIDES = 128e6  # on the GPU, libraries' workspaces; on the host, remembered features
+_OVERHEAD_BYTES = 128e6  # library workspaces on the GPU, and cached features on the host
 _OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 class _Need(NamedTuple):
-    """In bytes. A user's network counts by its weights alone."""
+    """An estimate of memory, in bytes. For a custom network, it leaves out the activations."""
 
     for_weights: float
     for_batch: float
@@ -48,7 +48,7 @@ class _Need(NamedTuple):
 
 
 def check_memory(settings: Settings, network: Network, width: int) -> None:
-    """Before the corpus has been read, only the weights can be counted."""
+    """Refuse a run whose weights alone cannot fit. This needs no corpus."""
     _need(settings, network, width, lengths=()).check(*min(_limits()))
 
 
@@ -56,9 +56,9 @@ def check_memory(settings: Settings, network: Network, width: int) -> None:
 def room_for(
     settings: Settings, network: Network, width: int, lengths: Sequence[int]
 ) -> Iterator[None]:
-    """Refuse a run that cannot fit, and let one on a GPU wait until other jobs leave it room.
+    """Refuse a run that cannot fit, and make a GPU run wait until other jobs leave it room.
 
-    `lengths` are the training utterances', in frames.
+    `lengths` holds the number of frames in each training utterance.
     """
     need = _need(settings, network, width, lengths)
     need.check(*min(_limits()))
@@ -67,8 +67,8 @@ def room_for(
         return
     gpu = gpu_budget(gpu_or_cpu(settings.trainer.device))
     need.check(gpu.total, "the GPU")
-    on_gpu = need.for_weights + _BATCHES_IN_GRAPHS * need.for_batch + _BESIDES
-    with gpu.reserved(on_gpu), _host_budget().reserved(need.for_weights + _BESIDES):
+    on_gpu = need.for_weights + _BATCHES_IN_GRAPHS * need.for_batch + _OVERHEAD_BYTES
+    with gpu.reserved(on_gpu), _host_budget().reserved(need.for_weights + _OVERHEAD_BYTES):
         yield
 
 
@@ -89,18 +89,17 @@ def _host_budget() -> Budget:
 
 
 def _vectors(settings: Settings) -> int:
-    """As long as the weights."""
+    """Return how many vectors of the weights' length training holds at its peak."""
     posterior = settings.posterior
-    learned = (
-        2 if posterior.name in ("gauss", "ivon") and not posterior.options().get("sigma") else 1
-    )
+    learns_sigma = posterior.name in ("gauss", "ivon") and not posterior.options().get("sigma")
+    learned = 2 if learns_sigma else 1
     moments = 1 if settings.optimizer.name in ("sgd", "ivon") else 2
     # Each parameter has its moments, and a copy from the best epoch.
     return _WORKING_VECTORS + _COPIES_OF_THE_STATE * learned * (2 + moments)
 
 
 def _limits() -> list[tuple[int, str]]:
-    """The bytes that each leaves to this process."""
+    """Return the bytes that each memory limit leaves to this process, with the limit's name."""
     held = psutil.Process().memory_info()
     limits = [(psutil.virtual_memory().total - held.rss, "this machine")]
     if sys.platform == "linux":
@@ -114,7 +113,7 @@ def _limits() -> list[tuple[int, str]]:
 
 
 def _container_limits() -> list[Path]:
-    """Of this process's control group, as Docker and Slurm set them, and of those above it."""
+    """Return the limit files of this process's cgroup and its parents, as under Docker or Slurm."""
     files = []
     with suppress(OSError):
         for line in _OWN_GROUPS.read_text().splitlines():

@@ -1,4 +1,4 @@
-"""The checks before a run's long work."""
+"""Checks that let a run fail early, before its features are computed."""
 
 from collections.abc import Collection
 from importlib.util import find_spec
@@ -25,7 +25,7 @@ _SIZES = ("model.size", "model.layers", "model.bidirectional", "features", "trai
 
 
 def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings, WarmStart | None]:
-    """Raise now what would otherwise wait for the features. The settings gain their digests."""
+    """Check the settings. Return them with their digests added, and any warm start."""
     if settings.trainer.tensorboard and not find_spec("tensorboard"):
         raise UserError(
             'trainer.tensorboard needs an extra: pip install ".[tensorboard]" in a clone'
@@ -57,7 +57,7 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
 
 
 def _check_ivons_rate(settings: Settings, typed: Collection[str]) -> None:
-    """Its default diverges or stalls on sizes other than those that it was tuned for."""
+    """Require a learning rate for IVON at sizes that its default was not tuned for."""
     if settings.optimizer.name != "ivon" or "optimizer.lr" in {*typed, *settings.departures}:
         return
     changed = [key for key in _SIZES if key in settings.departures]

@@ -1,4 +1,4 @@
-"""Pruning a finished run at a threshold, beside pruning as many weights by magnitude."""
+"""Prunes a finished run at a threshold, with magnitude pruning of equal size as a baseline."""
 
 import logging
 from collections.abc import Sequence
@@ -76,7 +76,7 @@ class Pruning:
         return Pruned(pruned, threshold, left, errors, baseline, *after)
 
     def choose(self, candidates: Sequence[Pruned], tolerance: float) -> Pruned | None:
-        """The smallest whose validation error is at most `tolerance` points above the unpruned."""
+        """Return the smallest candidate that adds at most `tolerance` to the validation error."""
         unpruned = self._result.valid_error
         good = [
             candidate
@@ -86,7 +86,10 @@ class Pruning:
         return min(good, key=lambda candidate: candidate.weights, default=None)
 
     def save(self, pruned: Pruned, folder: RunFolder) -> None:
-        """As a run of its own. The pruning joins its settings, so no report averages the two."""
+        """Save the pruned model as a separate run.
+
+        The pruning is added to its settings, so that no report averages it with the original.
+        """
         source, decoding = self._result, deciding_settings(pruned.learner.settings)["decoding"]
         step = {"threshold": pruned.threshold, "retrained": bool(pruned.history)}
         steps = [*source.settings.get("pruning", []), step]
@@ -124,6 +127,6 @@ class Pruning:
 
 
 def _largest(weights: Tensor, count: int) -> Tensor:
-    """The weights with all but the `count` largest in magnitude set to zero."""
+    """Return the weights with all but the `count` largest in magnitude set to zero."""
     order = weights.abs().argsort(descending=True, stable=True)
     return weights.index_fill(0, order[count:], 0)

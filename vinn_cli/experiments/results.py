@@ -1,4 +1,4 @@
-"""A run's result, as it opens and as it closes."""
+"""Builds a run's result: the initial record before training, and the final one after it."""
 
 import math
 import platform

@@ -1,4 +1,4 @@
-"""A run's history for TensorBoard."""
+"""Writes a run's history as TensorBoard curves."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -12,7 +12,10 @@ from vinn_cli.runs.records import Epoch, History
 
 @contextmanager
 def tensorboard_curves(folder: Path, so_far: History) -> Iterator[Callable[[Epoch], None]]:
-    """They are written anew from the history, so a resumed run has each epoch once."""
+    """Yield a function that logs one epoch.
+
+    The curves are first rewritten from the history, so that a resumed run shows each epoch once.
+    """
     shutil.rmtree(folder, ignore_errors=True)
     with SummaryWriter(str(folder), flush_secs=10) as writer:
 

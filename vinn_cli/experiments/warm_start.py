@@ -1,4 +1,4 @@
-"""What `trainer.init_from` takes from another run, whose corpus and phones may be others."""
+"""Initialises a run from `trainer.init_from`, whose corpus and phone set may be different."""
 
 import logging
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class WarmStart:
     arrays: Arrays
 
     def for_phones(self, settings: Settings, alphabet: Sequence[str]) -> Settings:
-        """Phones that are matched by their sound make another run than their spelling would."""
+        """Add the phone matching to the run's identity, if it is not simply by spelling."""
         theirs = self.arrays.notes["alphabet"]
         alike = {
             label: phone for label, phone in spelt_as(alphabet, theirs).items() if phone in theirs
@@ -49,7 +49,7 @@ class WarmStart:
         values, theirs = self.arrays.values, self.arrays.notes["alphabet"]
         matches = matched(alphabet, theirs)
         is_the_same = len(alphabet) == len(theirs) == len({*matches.values()})
-        if is_the_same:  # in the source's order, so that any network's weights can stay in place
+        if is_the_same:  # the source's order lets any network's weights stay in place
             alphabet = sorted(alphabet, key=lambda phone: theirs.index(matches[phone]))
         outputs = [theirs.index(matches[p]) + 1 if p in matches else -1 for p in alphabet]
         places = _places_in_source(settings, len(theirs), None if is_the_same else outputs)
@@ -71,7 +71,7 @@ class WarmStart:
 
 
 def warm_start(path: Path, settings: Settings) -> WarmStart:
-    """`settings` have the source's network and features already."""
+    """Read the run at `path`. `settings` must already have its network and features."""
     source = open_stored(path)
     try:
         values, notes = source.read_model()
@@ -96,12 +96,12 @@ def warm_start(path: Path, settings: Settings) -> WarmStart:
             folder_for("prior=previous", source).read_settings(), values
         )
     sources = settings.sources | {"init_from": arrays.checksum()[:10]}
-    origin = _line_digest(source.read_result()) if isinstance(source, RunFolder) else None
+    origin = _digest_without_seed(source.read_result()) if isinstance(source, RunFolder) else None
     return WarmStart(settings.model_copy(update={"sources": sources, "origin": origin}), arrays)
 
 
 def _sigma(theirs: Settings, values: dict[str, np.ndarray]) -> np.ndarray:
-    """Zero for a weight that was pruned."""
+    """Return the source's sigma for each weight, with zero for a pruned weight."""
     if not isinstance(theirs.posterior, GaussPosteriorConfig | IvonPosteriorConfig):
         raise UserError(
             "prior=previous needs a Gaussian posterior, and trainer.init_from names a run with "
@@ -114,9 +114,10 @@ def _sigma(theirs: Settings, values: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def _places_in_source(settings: Settings, its_phones: int, its_outputs: list[int] | None) -> Tensor:
-    """For each of our weights, its index among the source's, or -1 for that of a new phone.
+    """Return each weight's index among the source's, or -1 if it serves a new phone.
 
-    `its_outputs` has the source's output for each of our phones; None if they are all the same.
+    `its_outputs` holds the source's output for each of this run's phones. It is None if the two
+    phone sets are the same.
     """
     outputs, count = torch.tensor([0, *(its_outputs or [])]), its_phones + 1
     layout, wider = (building.network_of(settings, n).layout for n in (count, count + 1))
@@ -135,7 +136,7 @@ def _places_in_source(settings: Settings, its_phones: int, its_outputs: list[int
 
 @torch.no_grad()
 def _inherit(learner: Learner, weights: Tensor, sigma: Tensor) -> None:
-    """`sigma` is zero where the source says nothing."""
+    """Make the source's posterior the prior. `sigma` is zero for the weights that it lacks."""
     posterior, sigma = learner.posterior, sigma.to(learner.device)
     assert isinstance(posterior.prior, PreviousPrior)
     posterior.prior.inherit(weights, sigma, is_new=sigma == 0)
@@ -145,8 +146,8 @@ def _inherit(learner: Learner, weights: Tensor, sigma: Tensor) -> None:
     posterior.refit_prior()
 
 
-def _line_digest(result: Result) -> str:
-    """The same for all seeds of a line."""
+def _digest_without_seed(result: Result) -> str:
+    """Return a digest of a run's corpus and settings that is the same for all of its seeds."""
     values = flattened(result.settings) | {"seed": None}
     values["sources.init_from"] = result.origin or values.get("sources.init_from")
     return short_digest([result.corpus_digest, values])

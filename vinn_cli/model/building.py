@@ -1,4 +1,4 @@
-"""From settings to a network and a posterior."""
+"""Builds the network, the prior and the posterior from the settings."""
 
 from typing import Any
 
@@ -24,9 +24,12 @@ from vinn_cli.variational.previous import PreviousPrior
 def generator(
     settings: Settings, purpose: tuple[int, ...], device: torch.device
 ) -> torch.Generator:
-    """Each purpose, such as an epoch, has its own stream: no random state needs saving."""
+    """Return a separate random stream for a purpose, such as one epoch.
+
+    Each stream is derived from the seed, so a checkpoint needs no random state.
+    """
     private, shared = np.random.SeedSequence(settings.seed, spawn_key=purpose).generate_state(2)
-    if settings.customs:  # the user's code, such as nn.Dropout, draws from the shared generators
+    if settings.customs:  # custom code, such as nn.Dropout, draws from the shared generators
         seed_shared_generators(int(shared))
     return torch.Generator(device).manual_seed(int(private))
 
@@ -43,7 +46,7 @@ def network_of(settings: ModelSettings, outputs: int) -> Network:
 
 
 def untrained(settings: Settings, outputs: int) -> tuple[Network, Tensor]:
-    """With its first weights."""
+    """Return the network and its initial weights."""
     stream = generator(settings, (), torch.device("cpu"))
     network = network_of(settings, outputs)
     return network, network.first_weights(settings.model, stream)
@@ -54,7 +57,7 @@ def posterior_of(settings: Settings, network: Network, weights: Tensor) -> Poste
     shapes, options = list(network.layout.shapes.values()), section.options()
     if isinstance(section, CustomConfig):
         kind = find(section.target)
-        posterior = _users_posterior(section, kind, weights, prior, shapes)
+        posterior = _custom_posterior(section, kind, weights, prior, shapes)
     else:
         options.pop("sigma_lr_share", None)
         if isinstance(section, GaussPosteriorConfig):
@@ -76,7 +79,7 @@ def _prior_of(settings: Settings, size: int) -> Prior:
     return Density(built(section), section.target)
 
 
-def _users_posterior(
+def _custom_posterior(
     section: CustomConfig, kind: Any, weights: Tensor, prior: Prior, shapes: list[tuple[int, ...]]
 ) -> Posterior:
     name = section.target

@@ -1,4 +1,4 @@
-"""A run's classes from outside `vinn`: finding them, and trusting them."""
+"""Imports a run's user-defined classes, after checking that they are trusted."""
 
 import hashlib
 import json
@@ -13,13 +13,14 @@ from vinn_cli.variational import Posterior, Prior
 
 log = logging.getLogger(__name__)
 
-_IMPORTS = "_imports"  # ends the name of the digest of what a class imports
+_IMPORTS = "_imports"  # the suffix of the key for the digest of a class's imports
 
 
 def import_targets(settings: ModelSettings) -> dict[str, str]:
-    """Returns a digest of each one's source, and of what they take from the environment."""
-    # A class of ours needs no trust, so its stored run must not add to the path.
-    if not all(_is_ours(part.target) for part in settings.customs.values()):
+    """Import the custom classes. Return digests of their source and environment variables."""
+    # A built-in class needs no trust, so a stored run that names only those must not extend the
+    # import path.
+    if not all(_is_built_in(part.target) for part in settings.customs.values()):
         targets.look_in(settings.config_dir)
     sources = {group: targets.source_of(part.target) for group, part in settings.customs.items()}
     for group, part in settings.customs.items():
@@ -33,20 +34,25 @@ def import_targets(settings: ModelSettings) -> dict[str, str]:
 
 
 def _slow_digest(secrets: object) -> str:
-    """So that a password cannot be guessed from it."""
+    """Return a digest that is slow to compute, which makes a password hard to guess from it."""
     content = json.dumps(secrets, sort_keys=True).encode()
     return hashlib.pbkdf2_hmac("sha256", content, b"vinn", iterations=200_000, dklen=5).hex()
 
 
 def check_stored(settings: ModelSettings, trusted: bool) -> None:
-    """A run folder is data that people send each other, and importing a module runs it."""
-    foreign = [part.target for part in settings.customs.values() if not _is_ours(part.target)]
+    """Refuse a stored run's custom code unless it is trusted, and warn if it has changed.
+
+    People send run folders to each other, and importing a module executes its code.
+    """
+    foreign = [part.target for part in settings.customs.values() if not _is_built_in(part.target)]
     if foreign and not trusted:
         raise UserError(
             f"this run would import {', '.join(foreign)}. If you trust that code, add --trust-code "
             "(in Python, trust_code=True)"
         )
-    for group, digest in import_targets(settings).items() if foreign else ():
+    if not foreign:
+        return
+    for group, digest in import_targets(settings).items():
         if group == "environment":
             if digest != settings.sources.get(group, digest):
                 log.warning("the environment gives its classes other values than in training")
@@ -58,7 +64,7 @@ def check_stored(settings: ModelSettings, trusted: bool) -> None:
             log.warning("%s has been edited since this run", settings.customs[group].target)
 
 
-def _is_ours(target: str) -> bool:
+def _is_built_in(target: str) -> bool:
     module, _, name = target.rpartition(".")
     if not module.startswith("vinn_cli.variational") or module not in sys.modules:
         return False

@@ -1,4 +1,4 @@
-"""A posterior over a network's weights. Training moves it, and it gives models."""
+"""`Learner`, a posterior over a network's weights, from which models are drawn."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,9 +18,9 @@ from vinn_cli.model import building
 from vinn_cli.model.model import LanguageModel, Model
 from vinn_cli.variational.noise import Noise
 
-NETWORK = "network."  # begins the names of its buffers
+NETWORK = "network."  # the prefix of the network's buffers in a state dict
 
-# Streams of random numbers; an epoch's is (0, its number).
+# These identify the random streams. An epoch's stream is (EPOCH, its number).
 EPOCH, DESCRIPTION, UNCERTAINTY, AUGMENTATION = range(4)
 
 
@@ -51,14 +51,14 @@ class Learner:
 
     @torch.no_grad()
     def model(self, noise: Noise | None = None) -> Model:
-        """With the mean weights, or else with a draw."""
+        """Return a model with the posterior mean as its weights, or with a draw from `noise`."""
         weights = self.posterior.drawn_weights(noise) if noise else self.posterior.mean_weights()
         parts = self.settings, self.alphabet, self.inputs, self.network, self._engine
         return Model(*parts, weights.detach(), self.language_model)
 
     @contextmanager
     def updating(self) -> Iterator[None]:
-        """Only inside this block is the posterior's `training` true."""
+        """Put the posterior in training mode for the duration of the block."""
         self.posterior.train()
         try:
             yield
@@ -66,7 +66,10 @@ class Learner:
             self.posterior.eval()
 
     def training_engine(self) -> Engine:
-        """Scoring stays in float32, so that a model hears the same on every machine."""
+        """Return the engine for updates, which may use a lower precision.
+
+        Scoring stays in float32, so that a model decodes alike on every machine.
+        """
         if self.training_precision == "float32":
             return self._engine
         return self.backend.engine(self.network, self.inputs.width, self.training_precision)
@@ -84,7 +87,7 @@ class Learner:
         self.network.load_state_dict(buffers_in(state))
 
     def fork(self) -> Self:
-        """A copy that can be trained without touching this one."""
+        """Return a copy that can be trained without changing this learner."""
         copy = type(self)(self.settings, self.alphabet, self.inputs.standardiser)
         copy.load_state_dict(self.state_dict())
         copy.language_model = self.language_model
@@ -97,7 +100,7 @@ def buffers_in(state: dict[str, Tensor]) -> dict[str, Tensor]:
 
 @dataclass(frozen=True)
 class Draws:
-    """Models with drawn weights: the same ones each time that they are gone through."""
+    """Models with weights drawn from the posterior. Every iteration gives the same draws."""
 
     learner: Learner
     count: int

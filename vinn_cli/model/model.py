@@ -1,4 +1,4 @@
-"""All that hearing needs: features, a network with its weights, phones, and perhaps an n-gram."""
+"""All that decoding needs: features, a network with its weights, the phones and any n-gram."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from vinn_cli.utils.errors import UserError
 
 class LanguageModel(NamedTuple):
     ngram: NGram
-    weight: float  # the one that validation data chose
+    weight: float  # chosen on the validation set
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Model:
         return [self.alphabet[label - 1] for label in labels]
 
     def can_emit(self, example: Example) -> bool:
-        """Whether its phones are all known and fit in its frames; else its loss is infinite."""
+        """Return whether its phones are all known and fit in its frames, for a finite loss."""
         known = all(phone in self._classes for phone in example.utterance.phones)
         return known and self._fit_in(self.labels(example), len(example.recording.features))
 
@@ -57,7 +57,10 @@ class Model:
         return frames_needed(labels) <= self.network.output_frames(frames)
 
     def failure_on(self, frames: int) -> str | None:
-        """What the user's network raises at this length, as a convolution does on a short one."""
+        """Return the error that a custom network raises on an input of this length, if any.
+
+        A convolution, for example, fails on an input that is shorter than its kernel.
+        """
         try:
             self.network.output_frames(frames)
         except UserError as error:
@@ -73,11 +76,12 @@ class Model:
         return Batch(features, labels)
 
     def logits(self, features: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-        """Where the network fails, it hears one blank."""
+        """Yield each utterance's logits. Where the network fails, they are one blank frame."""
         waiting, values = [], 0
         for index, utterance in enumerate(features, start=1):
             fails = self.failure_on(len(utterance))
-            waiting += [] if fails else [self.inputs(utterance)]
+            if not fails:
+                waiting.append(self.inputs(utterance))
             values += utterance.size
             is_full = values >= self.engine.values_per_pass
             if waiting and (fails or is_full or index == len(features)):
@@ -87,11 +91,11 @@ class Model:
                 yield np.eye(1, len(self.alphabet) + 1, dtype=np.float32)
 
     def log_likelihoods(self, log_probs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Of these labels, for each draw of [draws, frames, outputs]."""
+        """Return the labels' log likelihood under each draw of [draws, frames, outputs]."""
         return -np.array(self.engine.losses(list(log_probs), [labels] * len(log_probs)))
 
     def decoder(self, method: str | None = None) -> Callable[[np.ndarray], Labels]:
-        """From logits to labels, by the settings' method unless another is named."""
+        """Return a function from logits to labels. `method` overrides `decoding.method`."""
         decoding = self.settings.decoding
         match method or decoding.method:
             case "prefix_search":

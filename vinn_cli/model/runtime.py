@@ -1,4 +1,4 @@
-"""The state of the process while it computes."""
+"""Process-wide numerical settings, such as threads and precision, and a clock for training."""
 
 import time
 from collections.abc import Iterator
@@ -15,7 +15,11 @@ from vinn_cli.utils.random_state import shared_generators_restored
 
 @contextmanager
 def computing(threads: int) -> Iterator[None]:
-    """Launchers do not limit threads, so each job does. Divergence is reported, not warned of."""
+    """Set the thread count and the floating-point modes for the duration of the block.
+
+    Launchers do not limit threads, so each job limits its own. NumPy's warnings are silenced,
+    because divergence is reported separately.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(usable_threads(threads))
     # Saturated gates and collapsed weights make denormals, which are many times slower.
@@ -30,7 +34,10 @@ def computing(threads: int) -> Iterator[None]:
 
 @contextmanager
 def _without_tf32() -> Iterator[None]:
-    """It keeps only ten bits. torch has two sets of flags for it, and raises where they differ."""
+    """Disable TF32, which keeps only ten bits of the mantissa.
+
+    torch has two sets of flags for it, and raises an error if they disagree.
+    """
     cudnn: Any = torch.backends.cudnn
     precisions, allowed = (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision), True
     with suppress(RuntimeError):
@@ -46,7 +53,10 @@ def _without_tf32() -> Iterator[None]:
 
 @contextmanager
 def without_onednn() -> Iterator[None]:
-    """It keeps code and buffers for each length of input, so memory would grow with a recording."""
+    """Disable oneDNN, which caches code and buffers for each length of input.
+
+    Memory would otherwise grow with the length of a recording.
+    """
     onednn: Any = torch.backends.mkldnn
     before, onednn.enabled = onednn.enabled, False
     try:
@@ -56,5 +66,5 @@ def without_onednn() -> Iterator[None]:
 
 
 def working_clock() -> float:
-    """Seconds that pass, but for those spent compiling or loading kernels."""
+    """Return a clock in seconds that leaves out the time spent compiling or loading kernels."""
     return time.perf_counter() - seconds_compiling()

@@ -1,4 +1,4 @@
-"""Scoring a model."""
+"""Computes a model's error rate, its error loss L^E and its complexity loss L^C."""
 
 import logging
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from vinn_cli.utils.errors import listed
 
 log = logging.getLogger(__name__)
 
-_LOSSES_AT_ONCE = 64  # a GPU finds them together
+_LOSSES_AT_ONCE = 64  # a GPU computes this many in one batch
 
 
 def features_of(examples: Sequence[Example]) -> list[np.ndarray]:
@@ -46,7 +46,7 @@ def evaluate(model: Model, examples: Sequence[Example], method: str | None = Non
 
 
 def monitor(model: Model, examples: Sequence[Example]) -> tuple[float, float]:
-    """The summed loss, over the utterances that have a finite one, and the best path's error."""
+    """Return the sum of the finite CTC losses, and the error rate of best-path decoding."""
     loss, hypotheses = 0.0, []
     outputs = zip(examples, model.logits(features_of(examples)), strict=True)
     while group := list(islice(outputs, _LOSSES_AT_ONCE)):
@@ -59,14 +59,14 @@ def monitor(model: Model, examples: Sequence[Example]) -> tuple[float, float]:
 
 
 def sampled_error_loss(learner: Learner, examples: Sequence[Example]) -> float:
-    """An estimate of L^E with a fresh draw for each utterance."""
+    """Estimate L^E, with a fresh draw of the weights for each utterance."""
     noise = learner.noise(DESCRIPTION)
     return sum(monitor(learner.model(noise), [example])[0] for example in examples)
 
 
 @torch.no_grad()
 def complexity_loss(learner: Learner) -> float:
-    """L^C. Where it has no closed form, every epoch estimates it with the same random numbers."""
+    """Return L^C. If it has no closed form, each epoch estimates it with the same noise."""
     return learner.posterior.complexity(learner.model(learner.noise(DESCRIPTION)).weights).item()
 
 

@@ -1,4 +1,4 @@
-"""A learner as the arrays of a model file, and a stored run or file as a model."""
+"""Converts a learner to the arrays of a model file, and loads a stored run or .vinn file."""
 
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class Loaded(NamedTuple):
         return self.learner
 
     def models(self, samples: int | None) -> Draws | list[Model]:
-        """So many draws, or else the one model with the mean weights."""
+        """Return `samples` posterior draws, or the model with the mean weights if it is None."""
         if samples is None:
             return [self.model]
         if not 2 <= samples <= MOST_DRAWS:
@@ -48,7 +48,7 @@ def as_arrays(learner: Learner) -> Arrays:
     posterior, blocks = learner.posterior, list(learner.network.layout.shapes.items())
     values = to_arrays("posterior", learner.state_dict())
     values["standardiser"] = learner.inputs.standardiser
-    # These two are for readers that have no torch, or do not run the user's code.
+    # These two arrays are for readers that lack torch, or that do not run custom code.
     if (costs := posterior.weight_costs()) is not None:
         spread_out = torch.zeros_like(posterior.mean).masked_scatter(posterior.kept, costs.float())
         values["cost_nats"] = spread_out.half().cpu().numpy()
@@ -66,7 +66,7 @@ def load(source: Stored, settings: ModelSettings, trust_code: bool = False) -> L
     values, notes = source.read_model()
     alphabet, state = tuple(notes["alphabet"]), from_arrays("posterior", values)
     mismatch = UserError(f"{source.path}: the model does not match its settings")
-    # The sizes come first, as the settings alone could claim any amount of memory.
+    # Check the sizes first, because the settings alone could claim any amount of memory.
     network = building.network_of(settings, len(alphabet) + 1)
     if np.shape(values.get("standardiser", ())) != (2, extractor_of(settings.features).width):
         raise mismatch

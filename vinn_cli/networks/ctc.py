@@ -1,4 +1,4 @@
-"""The CTC loss in plain PyTorch. Class 0 is the blank."""
+"""The reference implementation of the CTC loss. Class 0 is the blank."""
 
 from collections.abc import Sequence
 
@@ -10,12 +10,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 
 def frames_needed(labels: np.ndarray) -> int:
-    """One for each label, and a blank between repeats."""
+    """Return the fewest frames that CTC needs: one for each label, and a blank between repeats."""
     return len(labels) + int((labels[1:] == labels[:-1]).sum())
 
 
 def ctc_loss(logits: Sequence[Tensor], labels: Sequence[np.ndarray]) -> Tensor:
-    """-log p(labels | logits) in nats, summed over the utterances."""
+    """Return -log p(labels | logits) in nats, summed over the utterances."""
     log_probabilities = pad_sequence(list(logits)).log_softmax(dim=2)
     targets = torch.from_numpy(np.concatenate(labels)).long()
     return functional.ctc_loss(

@@ -1,4 +1,4 @@
-"""Any module as a function of one flat vector, which replaces its trainable parameters."""
+"""Calls any module as a function of one flat vector, which replaces its trainable parameters."""
 
 from typing import Any
 
@@ -11,7 +11,10 @@ from vinn_cli.utils.errors import UserError
 
 
 class StandIn(nn.Parameter):
-    """Keeps a parameter's place between calls. A backward pass that reads it is recomputing."""
+    """A placeholder for a parameter between calls.
+
+    A backward pass that reads one must be recomputing activations, which is an error.
+    """
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -43,7 +46,7 @@ def check_supported(module: nn.Module) -> None:
 
 
 class FlatModule:
-    """It takes the module over: tied parameters stay tied, and frozen ones stay as they are."""
+    """Takes ownership of a module. Tied parameters stay tied, and frozen ones are left alone."""
 
     def __init__(self, module: nn.Module) -> None:
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
@@ -70,7 +73,7 @@ class FlatModule:
         return torch.cat([self.module.get_parameter(name).flatten() for name in self.layout.shapes])
 
     def padding(self) -> Tensor:
-        """Which weights are an embedding's padding row, which never trains."""
+        """Return a mask of the weights in an embedding's padding row, which is never trained."""
         mask = torch.zeros_like(self.first_weights(), dtype=torch.bool)
         for prefix, layer in self.module.named_modules():
             name = self._places.get(f"{prefix}.weight".lstrip("."))

@@ -1,4 +1,4 @@
-"""Where each named array of weights lies in the flat vector."""
+"""The position of each named block of weights in the flat vector."""
 
 import itertools
 import math

@@ -1,4 +1,4 @@
-"""The paper's hierarchical two-dimensional LSTM, in plain PyTorch."""
+"""The reference implementation of the paper's hierarchical two-dimensional LSTM."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ STATE_LIMIT = 2.0**32
 
 @dataclass(frozen=True)
 class MdlstmNetwork(Network):
-    """Each level is a window (time x frequency), a tanh layer but for the first, and a 2-D LSTM."""
+    """Each level has a subsampling window (time x frequency), a tanh layer and a 2-D LSTM.
+
+    The first level has no tanh layer.
+    """
 
     outputs: int
     cells: tuple[int, ...]
@@ -70,7 +73,7 @@ class MdlstmNetwork(Network):
         return floats
 
     def logits(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:
-        """[frames, frequency bins] to [output frames, outputs], for each utterance."""
+        """Map each utterance from [frames, frequency bins] to [output frames, outputs]."""
         named = self.layout.split(weights)
         return [self._logits(named, utterance[:, :, None]) for utterance in utterances]
 
@@ -115,7 +118,7 @@ class MdlstmNetwork(Network):
         return torch.stack(outputs, dim=1)[:, diagonal_of, frequency]
 
     def _clipped(self, net: Tensor) -> Tensor:
-        """The same values, with their gradient clipped on the way back."""
+        """Return the same values, and clip their gradient in the backward pass."""
         limit = self.gradient_clip
         if limit is not None and net.requires_grad:
             net = net.clone()

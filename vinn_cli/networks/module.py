@@ -1,4 +1,4 @@
-"""The user's own `nn.Module` as a network."""
+"""An adapter that makes a `Network` of a user-defined `nn.Module`."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -17,7 +17,10 @@ from vinn_cli.utils.random_state import shared_generators_restored
 
 
 class ModuleNetwork(Network):
-    """In training mode while gradients are on; else in `eval()`, an utterance at a time."""
+    """The module is in training mode while gradients are enabled.
+
+    Otherwise it is in evaluation mode, and is given one utterance at a time.
+    """
 
     def __init__(self, module: nn.Module, name: str, inputs: int, outputs: int) -> None:
         self._name, self._inputs, self._outputs = name, inputs, outputs

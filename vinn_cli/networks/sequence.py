@@ -1,4 +1,4 @@
-"""LSTM and plain RNN over a sequence of frames, in plain PyTorch."""
+"""The reference implementation of the LSTM and the simple RNN over a sequence of frames."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ class SequenceNetwork(Network):
         return FLOATS_A_CELL * self.size * self.directions * self.layers
 
     def logits(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:
-        """[frames, inputs] to [frames, outputs], for each utterance."""
+        """Map each utterance from [frames, inputs] to [frames, outputs]."""
         named = self.layout.split(weights)
         lengths = [len(utterance) for utterance in utterances]
         signal = pad_sequence(list(utterances))

@@ -1,1 +1,1 @@
-"""The run folder. Nothing here imports torch."""
+"""The stored forms of a run: its folder and its .vinn file. Nothing here imports torch."""

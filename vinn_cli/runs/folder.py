@@ -1,4 +1,4 @@
-"""The files of one run. Nothing else writes them."""
+"""Reads and writes the files in a run's folder."""
 
 import csv
 import hashlib
@@ -29,13 +29,13 @@ RESULT = "result.json"
 CONFIG = "config.yaml"
 HISTORY = "history.csv"
 TEST = "test.tsv"
-HEARD = "heard.tsv"
+SEEN_AUDIO = "heard.tsv"
 LOG = "train.log"
 CHECKPOINT = "checkpoint.safetensors"  # all that resuming needs
 MODEL = "model.safetensors"  # the best posterior, and all that transcribing needs
 TENSORBOARD = "tensorboard"
 SCORINGS = "scorings"
-_FILES = (RESULT, CHECKPOINT, MODEL, HISTORY, TEST, HEARD, LOG, CONFIG)
+_FILES = (RESULT, CHECKPOINT, MODEL, HISTORY, TEST, SEEN_AUDIO, LOG, CONFIG)
 _CLEARED_BY = ".cleared-by"
 _BAD_SYNTAX = (csv.Error, yaml.YAMLError, safetensors.SafetensorError)
 
@@ -78,20 +78,23 @@ class RunFolder:
         test: Sequence[Mapping[str, Any]] = (),
         seen_audio: SeenAudio | None = None,
     ) -> None:
-        """Together, and the result last."""
+        """Replace the run's files together, with the result last."""
         fields = result.model_dump(exclude=set() if result.pruned_from else {"pruned_from"})
         contents = {
             CONFIG: yaml.safe_dump(settings.as_plain(), sort_keys=False, allow_unicode=True),
             HISTORY: _history_text(history) if history else None,
             MODEL: _array_bytes(model) if model else None,
             TEST: table_text(test, "\t") if test else None,
-            HEARD: heard_text(seen_audio) if seen_audio else None,
+            SEEN_AUDIO: seen_audio_text(seen_audio) if seen_audio else None,
             RESULT: json.dumps(fields, indent=1, ensure_ascii=False) + "\n",
         }
         replace_files({self.path / name: data for name, data in contents.items() if data})
 
     def write_history(self, history: History) -> None:
-        """On Windows a spreadsheet may hold it open. The checkpoint has the history too."""
+        """Write the history, unless a spreadsheet holds the file open, as it may on Windows.
+
+        Nothing is lost then, because the checkpoint holds the history too.
+        """
         with suppress(PermissionError):
             replace_file(self.path / HISTORY, _history_text(history))
 
@@ -114,7 +117,7 @@ class RunFolder:
         return result
 
     def is_unfinished(self) -> bool:
-        """A damaged result leaves that open, and so is not."""
+        """Return whether the run is known to be unfinished. A damaged result gives False."""
         with suppress(UserError):
             return self.read_result().status != "finished"
         return False
@@ -126,10 +129,10 @@ class RunFolder:
         return self.finished_result().id
 
     def read_seen_audio(self) -> SeenAudio | None:
-        if not self.has(HEARD):
+        if not self.has(SEEN_AUDIO):
             return None
-        columns, expected = self.read_columns(HEARD), self.read_result().heard_lines
-        with self.reading(HEARD):
+        columns, expected = self.read_columns(SEEN_AUDIO), self.read_result().heard_lines
+        with self.reading(SEEN_AUDIO):
             channels = [int(channel) - 1 if channel else None for channel in columns["channel"]]
             times = (map(float, columns[edge]) for edge in ("start", "end"))
             recordings = columns.get("recording", [""] * len(channels))
@@ -140,13 +143,13 @@ class RunFolder:
                 raise ValueError(f"it has {len(channels)} of {expected} lines")
             return SeenAudio(zip(columns["split"], fingerprints, strict=True))
 
-    def heard_digest(self) -> str | None:
-        if not self.has(HEARD):
+    def seen_audio_digest(self) -> str | None:
+        if not self.has(SEEN_AUDIO):
             return None
-        return hashlib.sha256((self.path / HEARD).read_bytes()).hexdigest()
+        return hashlib.sha256((self.path / SEEN_AUDIO).read_bytes()).hexdigest()
 
     def read_references(self) -> dict[str, str]:
-        """The phones of each test utterance, by its name."""
+        """Return the reference phones of each test utterance, by its id."""
         columns = self.read_columns(TEST)
         with self.reading(TEST):
             pairs = zip(columns["id"], columns["reference"], strict=True)
@@ -187,7 +190,7 @@ class RunFolder:
             return arrays
 
     def is_whole(self, result: Result) -> bool:
-        """Whether the files that go with this finished result are there, and undamaged."""
+        """Return whether the files of this finished run are all present and undamaged."""
         try:
             self.read_settings()
             self.read_arrays(MODEL)
@@ -203,16 +206,16 @@ class RunFolder:
         return ends_well and lines == (result.epochs_run, result.utterances["test"])
 
     def clear_once(self, submission: str) -> None:
-        """Remove what a run writes, unless this submission has: a requeued job must go on."""
-        fingerprint = self.path / _CLEARED_BY
-        if fingerprint.is_file() and fingerprint.read_text(errors="replace") == submission:
+        """Remove the run's files once for each submission, so that a requeued job resumes."""
+        marker = self.path / _CLEARED_BY
+        if marker.is_file() and marker.read_text(errors="replace") == submission:
             return
-        # The result goes first, so that no step looks finished.
+        # The result is removed first, so that a half-cleared run never looks finished.
         for name in _FILES:
             (self.path / name).unlink(missing_ok=True)
         self.remove_folders(TENSORBOARD)
         self.remove_scorings()
-        replace_file(fingerprint, submission)
+        replace_file(marker, submission)
 
     def remove_scorings(self) -> None:
         self.remove_folders(SCORINGS, *migrate.OTHER_SCORINGS)
@@ -244,18 +247,21 @@ def is_a_run(folder: Path) -> bool:
 
 
 def run_folders(root: Path) -> Iterator[RunFolder]:
-    """At any depth."""
+    """Yield the run folders under `root`, at any depth."""
     return (RunFolder(path) for path, files in walk(root) if RESULT in files or CONFIG in files)
 
 
 def is_a_runs_file(path: Path) -> bool:
-    """Or the place of one. A file system may ignore the letters' case."""
+    """Return whether a run owns this path, even if no file is there yet.
+
+    Case is ignored, as it is by some file systems.
+    """
     is_in_a_run = any((path.parent / name).exists() for name in (RESULT, CHECKPOINT))
     is_a_scoring = path.parent.name == SCORINGS and (path.parents[1] / RESULT).exists()
     return is_a_scoring or (is_in_a_run and path.name.lower() in _FILES)
 
 
-def heard_text(seen_audio: SeenAudio) -> str:
+def seen_audio_text(seen_audio: SeenAudio) -> str:
     rows = []
     for split, fingerprint in seen_audio.entries:
         channel = None if fingerprint.channel is None else fingerprint.channel + 1

@@ -1,4 +1,4 @@
-"""What makes two runs the same run."""
+"""A run's identity, which decides whether a command matches a stored run."""
 
 import hashlib
 import json
@@ -14,21 +14,25 @@ from vinn_cli.runs.folder import NewerFormat, RunFolder
 from vinn_cli.runs.records import Result
 from vinn_cli.utils.errors import UserError
 
-# Raise it when a fix changes results, so that no stored run is resumed, or averaged with new.
+# Raise this when a fix changes results, so that older runs are neither resumed nor averaged with
+# new ones.
 METHOD_VERSION = 1
 
 # Raising either of these extends a run, so they are no part of its identity.
 LIMITS = ("max_epochs", "patience")
 OF_THE_MACHINE = ("threads", "device", "kernels", "tensorboard")
-_UNDECIDING: dict[str, Any] = {
+_NOT_IN_IDENTITY: dict[str, Any] = {
     **dict.fromkeys(["data", "runs_dir", "protocol", "config_dir", "own_row"], True),
     "trainer": {*OF_THE_MACHINE, "init_from"},
 }
 
 
 def deciding_settings(settings: Settings) -> dict[str, Any]:
-    """All that bears on a result. A corpus, a first model and code enter by their content."""
-    values = in_usual_order(settings.model_dump(mode="json", exclude=_UNDECIDING))
+    """Return the settings that affect a result.
+
+    The corpus, the initial model and custom code are identified by their digests, not their paths.
+    """
+    values = in_usual_order(settings.model_dump(mode="json", exclude=_NOT_IN_IDENTITY))
     if encoder := settings.features.encoder:
         folder = Path(encoder)
         label = folder.name if folder.is_absolute() else encoder
@@ -40,7 +44,7 @@ class Identity(NamedTuple):
     method: int
     corpus_digest: str
     training: dict[str, Any]
-    features_trial: list[float] | None  # what a class of the user's makes of a fixed signal
+    features_trial: list[float] | None  # the output of custom features on a fixed test signal
 
     @classmethod
     def of(cls, settings: Settings, digest: str, trial: list[float] | None = None) -> "Identity":
@@ -67,7 +71,10 @@ def short_digest(content: Any) -> str:
 
 
 def find_run(settings: Settings, corpus_name: str, identity: Identity) -> tuple[RunFolder, str]:
-    """Its folder, stored or new, and its id. The hash only names a new one."""
+    """Return the run's folder and id, whether it is stored or new.
+
+    A stored run is also matched by its identity, so its name need not hold the current digest.
+    """
     is_named = settings.row and not settings.row.startswith("later/")
     method = settings.row if is_named else f"{settings.posterior.name}_{settings.prior.name}"
     words = [_as_word(text) for text in (corpus_name, settings.model.name, str(method))]

@@ -1,6 +1,6 @@
-"""What a release stored, brought to today's form as it is read. The files are never changed.
+"""Converts what earlier releases stored to the current format, without changing the files.
 
-Nothing else knows that there were other forms. Each function leaves today's form as it is.
+No other module knows about the older formats. Each function leaves the current format unchanged.
 """
 
 import re
@@ -11,9 +11,9 @@ from vinn_cli.config.settings import ModelSettings
 from vinn_cli.runs.records import FORMAT
 from vinn_cli.runs.rows import row_definitions
 
-OTHER_SCORINGS = ["decoded"]  # a folder that holds the same model as a run for each other decoder
+OTHER_SCORINGS = ["decoded"]  # an older folder, with a copy of the run for each other decoder
 
-# Keys that a release lacked or left out, with the values that it behaved by.
+# Keys that an earlier release did not store, with the values that match its behaviour.
 _BY_SECTION: dict[str, dict[str, Any]] = {
     "augment": {"name": "none"},
     "sources": {},
@@ -30,7 +30,7 @@ _BY_SECTION: dict[str, dict[str, Any]] = {
     "decoding": {"beam_width": 10, "lm_order": 4, "lm_weight": "auto", "lm_beside": False},
     "features": {"normalise": "corpus"},
 }
-_WORDED = {"lexicon": None, "units": "phones", "splits_from": None}
+_TEXT_CORPUS = {"lexicon": None, "units": "phones", "splits_from": None}
 _BY_CHOICE: dict[tuple[str, str], dict[str, Any]] = {
     ("prior", "gauss"): {"scope": "global"},
     ("prior", "laplace"): {"scope": "global"},
@@ -38,10 +38,10 @@ _BY_CHOICE: dict[tuple[str, str], dict[str, Any]] = {
     ("model", "rnn"): {"init_blank": 0.0},
     ("features", "fbank"): {"deltas": 0, "energy": False},
     ("features", "mfcc"): {"deltas": 0, "energy": False},
-    ("data", "manifest"): _WORDED | {"valid_path": None, "test_path": None},
+    ("data", "manifest"): _TEXT_CORPUS | {"valid_path": None, "test_path": None},
     ("data", "annotations"): {"speaker_folder": 1},
-    ("data", "kaldi"): _WORDED,
-    ("data", "librispeech"): _WORDED,
+    ("data", "kaldi"): _TEXT_CORPUS,
+    ("data", "librispeech"): _TEXT_CORPUS,
 }
 
 
@@ -70,7 +70,10 @@ def array_notes(notes: dict[str, Any]) -> dict[str, Any]:
 
 
 def file_header(header: dict[str, Any], checksum: str) -> dict[str, Any]:
-    """Format 1 held a whole run's settings, and did not name the run. Format 2 knew only files."""
+    """Upgrade the header of a .vinn file.
+
+    Format 1 held a whole run's settings and no run id. Format 2 identified seen audio only by file.
+    """
     settings = _completed(header["settings"])
     kept = {key: settings[key] for key in settings.keys() & ModelSettings.model_fields.keys()}
     return {"run_id": checksum, "knows_recordings": False} | header | {"settings": kept}
@@ -85,7 +88,7 @@ def _completed(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _typed_values(fields: dict[str, Any]) -> dict[str, Any]:
-    """In place of its departures. A row's own values are none, though they were typed."""
+    """Return the command line's values in place of `departures`, except the row's own."""
     values = flattened(fields["settings"])
     of_its_row = ("posterior.sigma", "prior.") if fields["row"] in row_definitions() else ()
     typed = [key for key in fields["changed"] if not key.startswith(of_its_row)]
@@ -93,7 +96,10 @@ def _typed_values(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _name_in_training(fields: dict[str, Any], name: str) -> str:
-    """The usual one, or `name` if only its corpus differs. A copy's name ends in the usual one."""
+    """Infer the name of the folder that the run was trained in.
+
+    It is the usual name, or `name` if only the corpus differs. A copy's name ends in the usual one.
+    """
     method = fields["row"] or f"{fields['posterior']}_{fields['prior']}"
     texts = fields["corpus"], fields["model"], method
     words = [re.sub(r"\W+", "_", text).strip("_")[:40] or "corpus" for text in texts]

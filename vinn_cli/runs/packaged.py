@@ -1,4 +1,4 @@
-"""The trained models inside the package, which go by name."""
+"""Finds the packaged models by name."""
 
 from pathlib import Path
 
@@ -11,13 +11,13 @@ MODELS = {"english": _FOLDER / "english", "english-small": _FOLDER / "english-sm
 
 
 def packaged_model(name: str) -> Path | None:
-    """A path that exists wins."""
+    """Return the path of the packaged model of this name. An existing path takes precedence."""
     if name not in MODELS:
         return None
     path = Path(name)
     if path.is_dir() and not (path / RESULT).exists():
         raise UserError(
-            f"{name} is taken as the folder of that name, which is no run. For the model {name}, "
-            "rename that folder, or work from another"
+            f"{name} is taken as the folder of that name, which is not a run. For the model "
+            f"{name}, rename that folder, or work from another"
         )
     return None if path.exists() else MODELS[name]

@@ -1,4 +1,4 @@
-"""constriction's range coder, restated for systems that it has no build for, as Linux on Arm.
+"""A Python version of constriction's range coder, for systems that lack it, such as Arm Linux.
 
 It has only the calls that `weight_code` makes, and is about ten times slower.
 """
@@ -18,7 +18,7 @@ class Categorical:
         assert not perfect
 
     def edges(self, probabilities: np.ndarray) -> Iterator[Any]:
-        """For each symbol, where the share of each of its values begins, and then the end."""
+        """Yield each symbol's cumulative distribution in fixed point, from 0 up to `_ONE`."""
         sums, values = probabilities.cumsum(axis=1), probabilities.shape[1]
         scaled = (sums[:, :-1] * ((_ONE - values) / sums[:, -1:])).astype(np.int64)
         return ([0, *inner, _ONE] for inner in (scaled + np.arange(1, values)).tolist())
@@ -30,7 +30,7 @@ class Uniform:
 
 
 class _EvenEdges:
-    """The last value takes the remainder."""
+    """The edges of a uniform distribution, in which the last value takes the remainder."""
 
     def __init__(self, values: int) -> None:
         self._values = values
@@ -53,7 +53,8 @@ class RangeDecoder:
             scale = self._range >> _PRECISION
             if (quantile := self._offset // scale) >= _ONE:
                 raise AssertionError("the code is invalid")  # as constriction does
-            symbols.append(symbol := bisect_right(edges, quantile) - 1)
+            symbol = bisect_right(edges, quantile) - 1
+            symbols.append(symbol)
             self._offset -= scale * edges[symbol]
             self._range = scale * (edges[symbol + 1] - edges[symbol])
             if self._range >> _WORD == 0:

@@ -14,9 +14,9 @@ FORMAT = 2
 class Epoch(NamedTuple):
     epoch: int
     train_seconds: float
-    error_nats: float
-    complexity_nats: float
-    objective_nats: float
+    error_nats: float  # L^E, the expected negative log likelihood
+    complexity_nats: float  # L^C, the KL term
+    objective_nats: float  # L^E + beta L^C, which is the negative ELBO if beta is 1
     valid_loss: float | None
     valid_error: float | None
     train_error: float | None  # where there is no validation set
@@ -96,7 +96,7 @@ class Result(BaseModel):
     pruned_from: str | None = None
     held_out_by: HeldOutBy | None = None  # where the corpus gave no test or validation set
     heard_lines: int | None = None
-    features_trial: list[float] | None = None  # what a class of the user's made of a fixed signal
+    features_trial: list[float] | None = None  # the output of custom features on a fixed signal
     folder: str  # the name that it was trained under
 
     @model_validator(mode="after")
@@ -109,7 +109,7 @@ class Result(BaseModel):
         return self
 
     def updated(self, **fields: Any) -> Self:
-        """JSON has no NaN, so a figure that is not finite is unknown."""
+        """Return a copy with these fields changed. NaN and infinity become None, for JSON."""
         finite = {
             name: None if isinstance(value, float) and not math.isfinite(value) else value
             for name, value in fields.items()

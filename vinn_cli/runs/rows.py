@@ -1,4 +1,4 @@
-"""Which row a pairing of a posterior and a prior is."""
+"""Identifies the row of the results table that a posterior and a prior belong to."""
 
 import functools
 from typing import Any
@@ -19,7 +19,7 @@ _LATER_ROWS: dict[tuple[str, ...], str] = {
 
 @functools.cache
 def row_definitions() -> dict[str, Pairing]:
-    """The paper's ten, with its values."""
+    """Return the paper's ten rows, with the paper's values."""
     definitions = {}
     for file in sorted((CONF_DIR / "row").glob("*.yaml")):
         row = shipped(f"row/{file.stem}")
@@ -33,7 +33,7 @@ def row_definitions() -> dict[str, Pairing]:
 
 
 def pairing_of(settings: Settings) -> Pairing:
-    """How a sigma is learned is no part of a pairing, and nor is a prior's usual scope."""
+    """Return the pairing, without the options for learning sigma or the default prior scope."""
     posterior = settings.posterior.model_dump(include={"name", "sigma"}, exclude_none=True)
     prior = settings.prior.model_dump(exclude_none=True)
     if prior.get("scope") == "global":
@@ -42,7 +42,7 @@ def pairing_of(settings: Settings) -> Pairing:
 
 
 def pattern_of(pairing: Pairing) -> tuple[str, ...]:
-    """The two families and what is fixed in each. Tuning a row changes values, and not this."""
+    """Return the two families and their fixed parameters' names, which tuning never changes."""
     return tuple(
         f"{group}={value}" if key == "name" else f"{group}.{key}"
         for group in ("posterior", "prior")
@@ -52,6 +52,6 @@ def pattern_of(pairing: Pairing) -> tuple[str, ...]:
 
 
 def row_like(pairing: Pairing) -> str | None:
-    """The row that has this pairing's pattern, whatever the values."""
+    """Return the row that has this pairing's pattern, whatever its values are."""
     papers = {pattern_of(definition): row for row, definition in row_definitions().items()}
     return (papers | _LATER_ROWS).get(pattern_of(pairing))

@@ -1,4 +1,4 @@
-"""A scoring that is kept in its run's folder, under a name."""
+"""Saved evaluations, called scorings, which a run keeps by name in its scorings/ folder."""
 
 import glob
 import json
@@ -24,7 +24,7 @@ class _Record(BaseModel):
 
 
 class Unit(_Record):
-    """The sums over a speaker's utterances, or else one utterance."""
+    """The totals for one speaker, or for one utterance if there are too few speakers."""
 
     name: str
     speaker: str
@@ -39,7 +39,7 @@ class Unit(_Record):
 
 
 class EvalSpec(_Record):
-    """What was asked. Scorings with the same question can be compared."""
+    """The specification of an evaluation. Evaluations with equal ones can be compared."""
 
     corpus: str
     split: str
@@ -52,7 +52,7 @@ class EvalSpec(_Record):
 
 class Scoring(_Record):
     format: int = FORMAT
-    models: list[str]  # which training of the run it scored; an ensemble has several
+    models: list[str]  # the stamp of each model that was scored; an ensemble has several
     question: EvalSpec
     figures: dict[str, Any]
     reliability: list[dict[str, Any]]
@@ -60,13 +60,16 @@ class Scoring(_Record):
 
 
 def stamp_of(result: Result) -> str:
+    """Return a digest that changes whenever the run is trained again or extended."""
     return short_digest([result.id, result.epochs_run, result.seconds, result.error])
 
 
 def checked_name(name: str) -> str:
-    """It names files, on any system."""
+    """Return the name, after checking that it is a valid file name on every system."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9_.+-]{0,59}", name):
-        raise UserError(f"a scoring's name takes small letters, digits and _.+-, unlike {name!r}")
+        raise UserError(
+            f"a saved evaluation's name takes lower-case letters, digits and _.+-, unlike {name!r}"
+        )
     return name
 
 
@@ -84,7 +87,7 @@ def scoring_path(folder: RunFolder, name: str, models: Sequence[str]) -> Path:
 
 
 def _stem(name: str, models: Sequence[str]) -> str:
-    """An ensemble's scoring lies beside its members' own, under a mark that no name can hold."""
+    """Return the file's stem. An ensemble's has an "@", which no name can contain."""
     return f"{name}@{short_digest(sorted(models))}" if len(models) > 1 else name
 
 
@@ -94,13 +97,14 @@ def scoring_names(folder: RunFolder) -> list[str]:
 
 
 def scoring_paths(folder: RunFolder, name: str) -> list[Path]:
-    """Of the run's own scoring by that name, and of those of its ensembles."""
-    own = folder.path / SCORINGS / f"{name}.json"
-    return [own] * own.is_file() + sorted(own.parent.glob(f"{glob.escape(name)}@*.json"))
+    """Return the paths of the run's evaluation of this name, and of its ensembles'."""
+    single = folder.path / SCORINGS / f"{name}.json"
+    of_ensembles = sorted(single.parent.glob(f"{glob.escape(name)}@*.json"))
+    return [single, *of_ensembles] if single.is_file() else of_ensembles
 
 
 def read_scoring(folder: RunFolder, result: Result, path: Path) -> Scoring | None:
-    """None if it is not of the model that the folder now holds."""
+    """Read a saved evaluation. Return None if the folder's model has changed since."""
     with folder.reading(f"{SCORINGS}/{path.name}"):
         fields = json.loads(path.read_bytes())
         folder.check_format(fields["format"])

@@ -48,7 +48,7 @@ class _Header(BaseModel):
     steps: list[Positive]
     lm_weight: Annotated[float, Field(ge=0, le=10)] | None = None
     run_id: str
-    knows_recordings: bool  # whether `heard` names all that it trained on by their samples
+    knows_recordings: bool  # whether the array `heard` identifies all training audio by its samples
 
 
 class Contents(NamedTuple):
@@ -81,7 +81,7 @@ def file_bytes(contents: Contents) -> bytes:
     if "ngram" in values:
         arrays["ngram"] = _packed_table(values["ngram"])
     if contents.seen_audio and contents.seen_audio.entries:
-        arrays["heard"] = _packed_heard(contents.seen_audio)
+        arrays["heard"] = _packed_seen_audio(contents.seen_audio)
     unpacked = safetensors.numpy.save(arrays)
     body = (
         lzma.compress(unpacked, lzma.FORMAT_RAW, filters=_LZMA)
@@ -95,7 +95,7 @@ def file_bytes(contents: Contents) -> bytes:
 
 @dataclass(frozen=True)
 class ExportedFile:
-    """It answers what a finished run's folder does."""
+    """A .vinn file, with the same methods for reading a model as `RunFolder`."""
 
     path: Path
 
@@ -164,14 +164,14 @@ def folder_for(purpose: str, source: Stored) -> RunFolder:
 
 
 def open_stored(name: str | os.PathLike[str]) -> Stored:
-    """A run's folder, a .vinn file, or the name of a model in the package."""
+    """Open a run's folder, a .vinn file, or a packaged model by its name."""
     path = packaged_model(os.fspath(name)) or absolute(os.fspath(name))
     is_file = path.is_file() or (path.suffix.lower() == SUFFIX and not path.is_dir())
     return ExportedFile(path) if is_file else RunFolder(path)
 
 
 def on_grids(multiples: list[np.ndarray], grids: list[Grid]) -> np.ndarray:
-    """The flat vector of weights."""
+    """Return the flat weight vector, from each weight's multiple of its quantisation step."""
     with np.errstate(all="ignore"):
         matrices = [(q * grid.steps()).ravel() for q, grid in zip(multiples, grids, strict=True)]
         return np.concatenate(matrices).astype(np.float32)
@@ -204,14 +204,19 @@ def _parsed(body: bytes) -> Contents:
     settings = parse_settings(header.settings | {"trainer": ONE_CORE.model_dump()}, ModelSettings)
     code = np.frombuffer(unpacker.unused_data, "<u4").astype(np.uint32)
     seen_audio = (
-        _unpacked_heard(values.pop("heard"), header.knows_recordings) if "heard" in values else None
+        _unpacked_seen_audio(values.pop("heard"), header.knows_recordings)
+        if "heard" in values
+        else None
     )
     model = Arrays(values, notes)
     return Contents(settings, header.corpus_digest, model, grids, code, header.run_id, seen_audio)
 
 
-def _packed_heard(seen_audio: SeenAudio) -> np.ndarray:
-    """[bytes, columns, rows], which packs well. Times are in milliseconds; 0 is for none."""
+def _packed_seen_audio(seen_audio: SeenAudio) -> np.ndarray:
+    """Pack the fingerprints as [bytes, columns, rows], which compresses well.
+
+    Times are in milliseconds. A channel or an end of 0 means that there is none.
+    """
     rows = [
         (
             _SPLITS.index(split),
@@ -225,24 +230,25 @@ def _packed_heard(seen_audio: SeenAudio) -> np.ndarray:
     return np.ascontiguousarray(np.array(sorted(rows), "<u4")[..., None].view(np.uint8).T)
 
 
-def _unpacked_heard(packed: np.ndarray, knows_recordings: bool) -> SeenAudio:
+def _unpacked_seen_audio(packed: np.ndarray, knows_recordings: bool) -> SeenAudio:
     entries = []
     for split, file, channel, start, end in (
         np.ascontiguousarray(packed.T).view("<u4")[..., 0].tolist()
     ):
         times = start / 1000, end / 1000 or math.inf
         name = f"{file:0{SHORT_DIGITS}x}"
+        recording = name if knows_recordings else ""
         fingerprint = AudioFingerprint(
-            "", name, channel - 1 if channel else None, *times, name * knows_recordings
+            "", name, channel - 1 if channel else None, *times, recording
         )
         entries.append((_SPLITS[split], fingerprint))
     return SeenAudio(entries)
 
 
 def _packed_table(table: np.ndarray) -> np.ndarray:
-    """A sorted n-gram table as [bytes, columns, rows] of differences, most of which are zero."""
+    """Pack a sorted n-gram table as [bytes, columns, rows] of differences, mostly zero."""
     changes = np.c_[np.diff(table[:, :-1], axis=0, prepend=0), table[:, -1]]
-    # Small numbers of either sign, so that only their first byte is used.
+    # Zigzag encoding keeps small numbers of either sign within their first byte.
     folded = np.where(changes < 0, -2 * changes - 1, 2 * changes).astype("<u4")
     return np.ascontiguousarray(folded[..., None].view(np.uint8).T)
 

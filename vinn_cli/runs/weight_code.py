@@ -24,7 +24,7 @@ _HALF_OCTAVE = math.sqrt(2)
 
 
 class Grid(NamedTuple):
-    """A weight's step is its matrix's, moved by its row's and its column's half octaves."""
+    """A matrix's quantisation step, which each row and column scales by some half octaves."""
 
     step: float
     row_levels: np.ndarray
@@ -47,7 +47,7 @@ class _Diagonal(NamedTuple):
 
 
 def matrix_shape(shape: Sequence[int]) -> tuple[int, int]:
-    """A vector is folded into about a square, which has the fewest diagonals."""
+    """Return a block's shape as a matrix. A vector is folded near square, for few diagonals."""
     size = math.prod(shape)
     if len(shape) > 1 and 1 < shape[0] < size:
         return shape[0], size // shape[0]
@@ -58,9 +58,10 @@ def matrix_shape(shape: Sequence[int]) -> tuple[int, int]:
 def encode(
     targets: Sequence[np.ndarray], stiffnesses: Sequence[np.ndarray], bit_price: float
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """For each target, the whole number q that makes stiffness (q - target)^2 + price * bits least.
+    """Quantise and entropy-code the targets. Return the integers and their code.
 
-    Returns those numbers and their code.
+    Each target gets the integer q that minimises stiffness * (q - target)^2 + bit_price * bits,
+    among zero and its nearest few integers.
     """
     queue, model = _coder()
     encoder, categorical = queue.RangeEncoder(), model.Categorical(perfect=False)
@@ -100,7 +101,7 @@ def decode(code: np.ndarray, shapes: Sequence[tuple[int, int]]) -> list[np.ndarr
 def _adaptively(
     shapes: Sequence[Sequence[int]], multiples_at: Callable[[_Diagonal], np.ndarray]
 ) -> Iterator[np.ndarray]:
-    """What the writer and the reader share: the order of the weights, and their probabilities."""
+    """Yield each matrix. The encoder and the decoder share this order and these probabilities."""
     means = np.r_[_CONTEXT_EDGES, _CONTEXT_EDGES[-1]][:, None]
     counts = -3 * np.diff(np.square(means / (means + _BUCKETS)), axis=1)  # a first guess
     seen = np.full(len(counts), 3.0)
@@ -125,7 +126,7 @@ def _adaptively(
 
 
 def _coder() -> tuple[Any, Any]:
-    """The modules that hold the range coder, and its models."""
+    """Return the modules that hold the range coder and its models."""
     try:
         import constriction
     except ImportError:

@@ -1,1 +1,1 @@
-"""The loop, the update, optimisers and stopping."""
+"""The training loop, with its data, its schedule and its stopping rule."""

@@ -1,4 +1,4 @@
-"""Which utterances a run trains on, and what it learns about them before it starts."""
+"""Selects the utterances that a run trains on, and derives its complexity weight from them."""
 
 import logging
 from collections.abc import Sequence
@@ -14,17 +14,17 @@ from vinn_cli.utils.errors import Infeasible
 
 log = logging.getLogger(__name__)
 
-# About what TIMIT's training set holds: the size at which the paper's objective worked unweighted.
+# Roughly the size of TIMIT's training set, on which the paper's untempered objective worked.
 _TIMIT_PHONES = 140_000
 
 
 @dataclass(frozen=True)
 class Dataset:
     train: list[Example]
-    valid: list[Example]  # empty when it has joined the training set
+    valid: list[Example]  # empty when it has been merged into the training set
     test: list[Example]
-    skipped: int
-    complexity_weight: float
+    skipped: int  # training utterances that the network cannot emit
+    complexity_weight: float  # beta, which multiplies the KL term
     seen_audio: SeenAudio
 
 
@@ -64,7 +64,11 @@ def build_dataset(learner: Learner, corpus: PreparedCorpus) -> Dataset:
 
 
 def _complexity_weight(learner: Learner, phones: int) -> float:
-    """Under `auto`, the training phones as a share of those that would earn the whole weight."""
+    """Return beta, the factor on the KL term in L^E + beta L^C.
+
+    Under `auto` it is proportional to the number of training phones, up to 1. A small corpus
+    therefore gets a tempered posterior.
+    """
     trainer = learner.settings.trainer
     if trainer.complexity_weight != "auto":
         return float(trainer.complexity_weight)

@@ -1,7 +1,7 @@
-"""Whether someone has edited the equations that a run uses, so that it must be a new run.
+"""Detects edits to the equations that a run uses, so that edited code makes a new run.
 
-Each trial gives one number, from fixed input and in float64, on which processors agree. It stands
-beside the number that the package's own equations gave, in equations.json.
+Each trial computes one number from fixed input. It uses float64, so that all processors agree. The
+number is compared with the one that the unedited package gave, which is in equations.json.
 """
 
 import functools
@@ -48,8 +48,8 @@ from vinn_cli.variational.noise import Noise
 UNEDITED = Path(__file__).with_name("equations.json")
 _TOLERANCE = 1e-5
 
-# The forms of each choice, which between them reach its branches. The first of each group
-# stands in for a class of the user's, whose source has a digest of its own.
+# The variants of each choice, which together reach all of its branches. The first of each group
+# stands in for a custom class, whose source has a separate digest.
 _GAUSS = GaussPosteriorConfig(name="gauss", sigma=None, init_sigma=0.07, estimator="reparam")
 FORMS: dict[str, list[Any]] = {
     "posterior": [
@@ -88,7 +88,7 @@ _GUARDS: dict[str, Any] = {
 
 
 def digest_of_edits(settings: Settings) -> str | None:
-    """None if the equations that it uses are the package's own."""
+    """Return a digest of the edits to this run's equations, or None if they are unedited."""
     unedited = json.loads(UNEDITED.read_bytes())
     edited: dict[str, object] = {
         name: round(value, 4)
@@ -110,7 +110,7 @@ def trials_of(settings: Settings) -> dict[str, float]:
 
 
 class _FixedNoise(Noise):
-    """NumPy promises this stream for good."""
+    """Uses NumPy's legacy generator, whose stream is guaranteed never to change."""
 
     def __init__(self) -> None:
         self.random = np.random.RandomState(0)
@@ -125,7 +125,10 @@ class _FixedNoise(Noise):
 @functools.cache
 @torch.enable_grad()
 def _trial(compute: Callable[..., list[Tensor]], *arguments: Hashable) -> float:
-    """A change of a share of any value moves it by about that share, whatever their sizes."""
+    """Reduce the values that `compute` returns to one number, by a fixed random projection.
+
+    The asinh makes it sensitive to a relative change in any value, whatever that value's size.
+    """
     joined = torch.cat([value.detach().flatten() for value in compute(*arguments)])
     return float(torch.asinh(1000 * joined) @ _FixedNoise().normal(joined))
 
@@ -145,7 +148,7 @@ def _network(kind: type[NetworkConfig], name: str) -> list[Tensor]:
 
 
 def _method(*names: str) -> list[Tensor]:
-    """Of a posterior, a prior and an optimiser."""
+    """Return the schedule and the results of updates, for a posterior, prior and optimiser."""
     schedule = Schedule(length=6, warmup=3)
     seen = [torch.tensor([schedule.rate_share(n), schedule.weight_share(n)]) for n in range(1, 8)]
     forms = [[f for f in FORMS[g] if f.name == name] for g, name in zip(FORMS, names, strict=True)]
@@ -154,7 +157,7 @@ def _method(*names: str) -> list[Tensor]:
         settings = Settings.model_construct(
             posterior=posterior, prior=prior, optimizer=optimizer, trainer=trainer
         )
-        with suppress(UserError):  # these two forms do not pair
+        with suppress(UserError):  # these variants cannot be paired
             self_check = SelfCheck(settings, posterior_of)
             seen += self_check.run(Update, False, _FixedNoise(), torch.float64)
     return seen

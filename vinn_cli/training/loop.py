@@ -1,4 +1,8 @@
-"""The training loop."""
+"""The training loop, which minimises L^E + beta L^C.
+
+L^E is the expected CTC loss, L^C is KL(Q || P), and beta is the complexity weight. With beta = 1
+this is the negative ELBO. docs/paper/method.md gives the equations.
+"""
 
 import math
 from collections.abc import Generator
@@ -24,7 +28,7 @@ from vinn_cli.training.dataset import Dataset
 from vinn_cli.training.schedule import Schedule
 from vinn_cli.utils.turns import give_way
 
-_SCORED_IN_A_TURN = 256  # so that other jobs can keep their GPU busy meanwhile
+_SCORED_IN_A_TURN = 256  # utterances; between turns, other jobs can keep their GPU busy
 
 
 class Diverged(Exception):
@@ -33,7 +37,7 @@ class Diverged(Exception):
 
 class Training:
     def __init__(self, learner: Learner, dataset: Dataset, is_retraining: bool = False) -> None:
-        """Weights that are already good retrain over the schedule's falling half."""
+        """With `is_retraining`, as after pruning, only the schedule's decaying half is used."""
         trainer = learner.settings.trainer
         schedule = Schedule(
             trainer.schedule_epochs and as_number(trainer.schedule_epochs),
@@ -50,12 +54,12 @@ class Training:
         self._trainer, self._schedule = trainer, schedule
         self._posterior = learner.posterior
         self._optimizer = build_optimizer(learner.settings, self._posterior, learner.network.layout)
-        self._scores_in_passing = not (dataset.valid or trainer.rescore_train)
+        self._scores_during_updates = not (dataset.valid or trainer.rescore_train)
         self._is_augmented = learner.settings.augment.name != "none"
         self._best: dict[str, np.ndarray] = {}
 
     def epochs(self) -> Generator[Epoch, None, None]:
-        """Train until the stopping rule fires, pausing after each epoch with its history line."""
+        """Train until the stopping rule fires, and yield the record of each epoch."""
         dataset = self.dataset
         unchanged = dataset.valid if self._is_augmented else dataset.valid + dataset.train
         self.learner.inputs.remember(features_of(unchanged))
@@ -99,7 +103,7 @@ class Training:
     def _train_epoch(
         self, update: Update, training_set: TrainingSet, epoch: int
     ) -> tuple[float, list[Scored]]:
-        """L^E, and the errors made on the way if they are wanted."""
+        """Train for one epoch. Return its L^E, and its utterances' scores if they are needed."""
         size, noise = as_number(self._trainer.batch_size), self.learner.noise(EPOCH, epoch)
         train, device = self.dataset.train, self.learner.device
         order = torch.randperm(len(train), generator=noise.generator, device=device).tolist()
@@ -115,7 +119,7 @@ class Training:
         shares = self._schedule.rate_share(epoch), self._schedule.weight_share(epoch)
         with self.learner.updating():
             update.begin(noise, *shares)
-            error_nats, paths = update.epoch(batches, keeps_paths=self._scores_in_passing)
+            error_nats, paths = update.epoch(batches, keeps_paths=self._scores_during_updates)
         scores = []
         for start in range(0, len(paths), _SCORED_IN_A_TURN):
             part = slice(start, start + _SCORED_IN_A_TURN)
@@ -132,7 +136,7 @@ class Training:
         complexity_nats = complexity_loss(self.learner)
         objective_nats = error_nats + self.dataset.complexity_weight * complexity_nats
         valid = self.dataset.valid
-        if self._scores_in_passing:
+        if self._scores_during_updates:
             loss, error = error_nats, error_rate(scores)
         else:
             loss, error = monitor(self.learner.model(), valid or self.dataset.train)
@@ -160,14 +164,14 @@ class Training:
         self.learner.load_state_dict(from_arrays("best", self._best))
 
     def checkpoint(self, seconds: float) -> Arrays:
-        """One file, so that no kill can leave its parts out of step."""
+        """Return the whole state as one file, so that a kill cannot leave it inconsistent."""
         values = to_arrays("posterior", self.learner.state_dict())
         values |= to_arrays("optimizer", self._optimizer.state_dict()) | self._best
         history = [line.flat() for line in self.history]
         return Arrays(values, {"history": history, "seconds": seconds})
 
     def resume(self, checkpoint: Arrays) -> float:
-        """Returns the seconds already spent."""
+        """Restore the state from a checkpoint, and return the seconds already spent."""
         values, notes = checkpoint
         self.learner.load_state_dict(from_arrays("posterior", values))
         self._optimizer.load_state_dict(from_arrays("optimizer", values))

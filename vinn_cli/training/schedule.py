@@ -1,13 +1,16 @@
-"""The learning rate and the complexity weight over the epochs."""
+"""The schedules of the learning rate and of the complexity weight (KL warm-up)."""
 
 from typing import NamedTuple
 
-# Not zero, so that a run extended beyond its schedule still moves.
+# The floor is above zero, so that a run extended beyond its schedule still learns.
 _LEAST_RATE_SHARE = 0.02
 
 
 class Schedule(NamedTuple):
-    """The whole rate for half of `length`, then a straight line down; without one, constant."""
+    """The learning rate is constant for half of `length` epochs, and then decays linearly.
+
+    With no `length`, it stays constant. `skipped` starts the schedule that many epochs in.
+    """
 
     length: int | None
     warmup: int = 0
@@ -19,5 +22,5 @@ class Schedule(NamedTuple):
         return min(1.0, max(_LEAST_RATE_SHARE, 2 * (1 - (epoch + self.skipped - 1) / self.length)))
 
     def weight_share(self, epoch: int) -> float:
-        """Of the complexity weight: it rises in a straight line, and is whole in epoch `warmup`."""
+        """Return the factor on the complexity weight, which rises linearly to 1 at `warmup`."""
         return min(1.0, (epoch + self.skipped) / max(1, self.warmup))

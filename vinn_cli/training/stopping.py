@@ -1,4 +1,4 @@
-"""Which epoch is the best, and when to stop. Both follow from the history alone."""
+"""Checkpoint selection and early stopping, which both depend only on the history."""
 
 import math
 from typing import Literal, NamedTuple
@@ -13,20 +13,20 @@ class End(NamedTuple):
 
 
 def _loss_and_error(line: Epoch) -> tuple[float, float]:
-    """On validation data, or on training data where there is none."""
+    """Return the loss and the error on the validation set, or else on the training set."""
     if line.valid_loss is None:
         return line.error_nats, line.train_error or 0
     return line.valid_loss, line.valid_error or 0
 
 
 def best(history: History, trainer: TrainerConfig) -> Epoch:
-    """CTC starts with many epochs at 100% error, so the loss breaks ties in the error."""
+    """Return the best epoch. CTC starts with many epochs at 100% error, so loss breaks ties."""
     order = -1 if trainer.select == "error" else 1
     return min(history, key=lambda line: _loss_and_error(line)[::order])
 
 
 def end(history: History, trainer: TrainerConfig) -> End | None:
-    """The first epoch of this history at which training ends, and why."""
+    """Return the first epoch at which training should stop and the reason, or else None."""
     records: dict[int, float] = {}
     improved = 0
     for line in history:

@@ -1,4 +1,4 @@
-"""What every posterior is. Autograd differentiates its draws and its cost."""
+"""The base class of posteriors, with their pruning."""
 
 import math
 from collections.abc import Iterator
@@ -13,9 +13,11 @@ from vinn_cli.variational.priors import Prior
 
 
 class PruningRule(NamedTuple):
+    """What pruning compares with its threshold."""
+
     removes: str
-    thresholds: tuple[float, ...]  # worth trying
-    most: float = math.inf
+    thresholds: tuple[float, ...]  # the thresholds that are tried by default
+    most: float = math.inf  # the largest valid threshold
 
 
 BY_MAGNITUDE = PruningRule("abs(w) below", (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3))
@@ -23,7 +25,10 @@ BY_SIGNAL_TO_NOISE = PruningRule("abs(mu/sigma) below", (0, 0.1, 0.2, 0.5, 0.83,
 
 
 class _Prunable(nn.Module):
-    """Pruned weights are zero in every draw, and leave the cost and the prior's refit."""
+    """Holds the pruning mask.
+
+    A pruned weight is zero in every draw. It counts neither in L^C nor in the prior's refit.
+    """
 
     kept: Tensor
     _survivors: Tensor | None
@@ -36,11 +41,11 @@ class _Prunable(nn.Module):
         self.register_buffer("_survivors", None, persistent=False)
 
     def masked(self, values: Tensor) -> Tensor:
-        """With zeros for the pruned weights."""
+        """Return one value for each weight, with those of pruned weights set to zero."""
         return values if self._survivors is None else values * self.kept
 
     def surviving(self, values: Tensor) -> Tensor:
-        """Without the pruned weights."""
+        """Return the values of the unpruned weights only."""
         return values if self._survivors is None else values.index_select(0, self._survivors)
 
     @torch.no_grad()
@@ -59,52 +64,70 @@ class _Prunable(nn.Module):
 
 
 class Posterior(_Prunable):
+    """An approximate posterior Q(w) over one flat vector of weights.
+
+    A subclass must define `draw` and `complexity`, and autograd differentiates both. It sets
+    `has_description_length` if `complexity` is the whole KL divergence, constants included.
+
+    Args:
+        weights: The initial weights, which are copied into the parameter `mean`.
+        prior: The prior P(w).
+    """
+
     has_description_length = False
     is_random = True
     takes_one_example = False  # whether a batch's gradient must reach it one example at a time
 
-    # A subclass must write these two.
+    # A subclass must define these two methods.
 
     def draw(self, noise: Noise) -> Tensor:
-        """One vector of weights, as a differentiable function of the parameters."""
-        raise NotImplementedError
+        """Return one sample of the weights, as a differentiable function of the parameters.
 
-    def complexity(self, drawn: Tensor) -> Tensor:
-        """L^C = KL(Q || P) in nats, up to a constant unless `has_description_length`.
-
-        Where it has no closed form, it is estimated at the weights `drawn`.
+        Args:
+            noise: The source of the sample's random numbers.
         """
         raise NotImplementedError
 
-    # It may write these.
+    def complexity(self, drawn: Tensor) -> Tensor:
+        """Return L^C = KL(Q || P) in nats, which is the KL term of the negative ELBO.
+
+        It may leave out a constant, unless `has_description_length` is true.
+
+        Args:
+            drawn: A sample from `draw`, for a Monte Carlo estimate where there is no closed form.
+        """
+        raise NotImplementedError
+
+    # A subclass may override these methods.
 
     def expected_weights(self) -> Tensor:
-        """The posterior mean, which predictions use."""
+        """Return the posterior mean, which predictions use."""
         return self.mean
 
     def sigma(self) -> Tensor | None:
-        """The spread of each weight, which pruning and the prior's refit use."""
+        """Return each weight's spread, if it has one, for pruning and for the prior's refit."""
         return None
 
     def standard_deviation(self) -> Tensor | None:
+        """Return each weight's standard deviation, which is not `sigma` under spike and slab."""
         return self.sigma()
 
     def weight_costs(self) -> Tensor | None:
-        """Each surviving weight's part of L^C in nats, where that is a code length."""
+        """Return each unpruned weight's part of L^C in nats, if L^C is a description length."""
         return None
 
     def centre_on(self, weights: Tensor) -> None:
-        """Set the parameters so that `expected_weights` gives these, for a warm start."""
+        """Set the parameters so that `expected_weights` returns `weights`, for a warm start."""
 
     def constrain(self) -> None:
         """Bring the parameters back into range after a step."""
 
     @contextmanager
     def sigma_falling_at_most(self, share: float) -> Iterator[None]:
-        """A step inside the block takes no more than this share from a learned sigma."""
+        """Keep a step inside this block from shrinking a learned sigma by more than `share`."""
         yield
 
-    # The rest follows from those above.
+    # The remaining methods are derived from those above.
 
     def drawn_weights(self, noise: Noise) -> Tensor:
         return self.masked(self.draw(noise))
@@ -123,14 +146,14 @@ class Posterior(_Prunable):
         return BY_MAGNITUDE if self.sigma() is None else BY_SIGNAL_TO_NOISE
 
     def survivors_at(self, threshold: float) -> Tensor:
-        """Which weights pruning at this threshold would keep."""
+        """Return a mask of the weights that pruning at this threshold would keep."""
         sigma = None if self.pruning_rule() is BY_MAGNITUDE else self.sigma()
         least = threshold if sigma is None else threshold * sigma
         return self.kept & (self.expected_weights().abs() >= least)
 
     @torch.no_grad()
     def summary(self) -> dict[str, float]:
-        """The prior's parameters and the quantiles of sigma."""
+        """Return the prior's parameters and the quantiles of sigma, for the training history."""
         values = {f"prior_{name}": value for name, value in self.prior.summary().items()}
         sigma = self.sigma()
         if sigma is not None and self.kept.any():

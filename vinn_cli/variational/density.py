@@ -1,4 +1,4 @@
-"""Any object with `log_prob` as a prior, such as one of `torch.distributions`."""
+"""An adapter that makes a prior of any object with `log_prob`, such as a torch distribution."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -11,7 +11,7 @@ from vinn_cli.variational.priors import Prior
 
 
 class Density(Prior):
-    """`cross_entropy` and `refit` are used where the object has them."""
+    """Wraps a custom prior and checks its results. `cross_entropy` and `refit` are optional."""
 
     def __init__(self, density: Any, name: str | None = None) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class Density(Prior):
                 self.own.refit(mean, sigma)
 
     def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Behind `.to()`, which would pass over the tensors of an object that is no module."""
+        """Make `.to()` also move the tensors of a density that is not an `nn.Module`."""
         if not isinstance(self.own, nn.Module):
             _move(self.own, change, seen=set())
         return super()._apply(change, recurse)
@@ -57,7 +57,7 @@ class Density(Prior):
 
 
 def _move(holder: object, change: Callable[[Tensor], Tensor], seen: set[int]) -> None:
-    """Its tensors, and those of the distributions and transforms inside it."""
+    """Apply `change` to an object's tensors, and to those of its distributions and transforms."""
     seen.add(id(holder))
     for name, value in list(getattr(holder, "__dict__", {}).items()):
         if isinstance(value, Tensor):

@@ -15,9 +15,9 @@ _DEFAULT_P = shipped("posterior/dropout")["p"]
 
 
 class DropoutPosterior(Posterior):
-    """The weights that leave one unit are all zero with probability p, and else equal `mean`.
+    """The weights that leave one unit are all zero with probability p, and otherwise equal `mean`.
 
-    L^C = -E log P(w), up to a constant.
+    L^C is -E_Q[log P(w)]. That is not a true KL divergence, so there is no description length.
     """
 
     group: Tensor
@@ -39,7 +39,7 @@ class DropoutPosterior(Posterior):
         return self.group_p.index_select(0, self.group)
 
     def gates(self, noise: Noise) -> Tensor:
-        """Whether each group is kept."""
+        """Draw the dropout mask, which is true for each group that is kept."""
         return noise.uniform(self.group_p) >= self.group_p
 
     def draw(self, noise: Noise) -> Tensor:

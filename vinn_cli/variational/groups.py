@@ -1,4 +1,4 @@
-"""Weights that a posterior switches on and off together."""
+"""The groups of weights that dropout, or spike and slab, switches on and off together."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,11 @@ Shapes = Sequence[tuple[int, ...]]
 
 
 def group_of_each_weight(shapes: Shapes, groups: str) -> Tensor:
-    """`rows` groups the weights that leave one unit, `weight[:, j]`; biases stand alone."""
+    """Return the index of each weight's group.
+
+    With `groups="rows"`, a group is the weights that leave one unit, `weight[:, j]`, and each bias
+    is a group of its own. With `groups="weights"`, every weight is a group of its own.
+    """
     if groups not in ("rows", "weights"):
         raise ValueError(f"groups must be 'rows' or 'weights', not {groups!r}")
     numbers, count = [], 0

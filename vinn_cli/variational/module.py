@@ -1,4 +1,4 @@
-"""A posterior over the weights of any module."""
+"""`Variational`, which turns any `nn.Module` into a Bayesian neural network."""
 
 import copy
 from collections.abc import Iterator
@@ -18,10 +18,18 @@ from vinn_cli.variational.spike_slab import SpikeSlabPrior
 
 
 class Variational(nn.Module):
-    """Calls a copy of `module` with one draw of its weights in training mode, else their mean.
+    """A copy of a module, with a variational posterior over its trainable parameters.
 
-    `options` go to the posterior: `sigma`, `init_sigma` and `estimator` for "gauss"; `p` for
-    "dropout"; `groups` and `init_sigma` for "spike_slab". A prior is anything with `log_prob`.
+    A call uses one draw of the weights in training mode, and the posterior mean after `eval()`. The
+    negative ELBO is the summed negative log likelihood plus `complexity()`.
+
+    Args:
+        module: The network. It is copied, so the original does not change.
+        posterior: "delta", "gauss", "dropout", "spike_slab", or a subclass of `Posterior`.
+        prior: A `Prior`, or any object with `log_prob`. The default is `GaussPrior()`, or
+            `SpikeSlabPrior()` for "spike_slab".
+        **options: The posterior's options. "gauss" takes `sigma`, `init_sigma` and `estimator`.
+            "dropout" takes `p`. "spike_slab" takes `groups` and `init_sigma`.
     """
 
     def __init__(
@@ -34,7 +42,7 @@ class Variational(nn.Module):
         super().__init__()
         if prior is None:
             prior = SpikeSlabPrior() if posterior == "spike_slab" else GaussPrior()
-        # Our own pairings need no draw for their cost, so they use up no random numbers for it.
+        # The built-in pairings have a closed-form L^C, so it uses up no random numbers.
         self._cost_needs_draw = type(prior) not in PRIORS.values() or isinstance(posterior, type)
         prior = copy.deepcopy(prior if isinstance(prior, Prior) else Density(prior))
         check_supported(module)
@@ -45,7 +53,7 @@ class Variational(nn.Module):
         self._posterior = build_posterior(posterior, flat.first_weights(), shapes, prior, **options)
         means = flat.layout.split(self._posterior.mean.detach())
         self._blocks = nn.ParameterDict([(_key(name), means[name].clone()) for name in means])
-        # From here on it only joins those blocks.
+        # The blocks are now the parameters, and `mean` is only their concatenation.
         del self._posterior.mean
         self._posterior.register_buffer("mean", flat.first_weights(), persistent=False)
         self.training = module.training
@@ -58,7 +66,7 @@ class Variational(nn.Module):
     def named_parameters(
         self, *arguments: Any, **options: Any
     ) -> Iterator[tuple[str, nn.Parameter]]:
-        """Those that train: each block's mean, in its shape, and the posterior's others."""
+        """Yield each block's mean, in the block's shape, and the posterior's other parameters."""
         frozen = {id(parameter) for parameter in self._module.parameters()}
         named = super().named_parameters(*arguments, **options)
         return ((name, parameter) for name, parameter in named if id(parameter) not in frozen)
@@ -71,7 +79,11 @@ class Variational(nn.Module):
         return self._call(True, arguments, keywords)
 
     def complexity(self) -> Tensor:
-        """L^C in nats, summed over all weights, after refitting the prior."""
+        """Refit the prior, and return L^C = KL(Q || P) in nats, summed over all weights.
+
+        For a batch of B out of N examples, scale it by B / N. To temper the KL term, also scale it
+        by a complexity weight below 1.
+        """
         with self._joined() as posterior:
             posterior.constrain()
             posterior.refit_prior()
@@ -82,7 +94,13 @@ class Variational(nn.Module):
             return posterior.complexity(drawn).to(wide_enough) + mean[:0].sum()
 
     def prune(self, threshold: float) -> int:
-        """Hold the weights that fail the threshold at zero for good; return how many are left."""
+        """Fix the pruned weights at zero permanently, and return how many weights are left.
+
+        Args:
+            threshold: A Gaussian posterior prunes the weights whose abs(mu / sigma) is below it.
+                Delta and dropout compare abs(w) instead. Spike and slab prunes the groups whose
+                spike probability is above it.
+        """
         if not threshold >= 0:
             raise ValueError(f"threshold must be zero or more, not {threshold}")
         with self._joined() as posterior:
@@ -91,7 +109,7 @@ class Variational(nn.Module):
 
     @torch.no_grad()
     def mean_module(self) -> nn.Module:
-        """An ordinary copy of the module that holds the posterior mean."""
+        """Return an ordinary copy of the module, whose weights are the posterior mean."""
         module = copy.deepcopy(self._module)
         with self._joined() as posterior:
             for name, values in self._flat.layout.split(posterior.mean_weights()).items():
@@ -108,7 +126,7 @@ class Variational(nn.Module):
 
     @contextmanager
     def _joined(self) -> Iterator[Posterior]:
-        """The posterior, with the blocks as its one vector. What it does to that goes back."""
+        """Yield the posterior with the blocks joined as its `mean`, and copy any changes back."""
         blocks, buffers = list(self._blocks.values()), self._posterior._buffers
         buffers["mean"] = mean = torch.cat([block.flatten() for block in blocks])
         try:
@@ -123,7 +141,7 @@ class Variational(nn.Module):
 
 
 def _key(name: str) -> str:
-    """A key of a ParameterDict can hold no dot."""
+    """Return a block's key in the ParameterDict, which does not allow dots."""
     return "mean/" + name.replace(".", "/")
 
 
@@ -142,16 +160,15 @@ def _complete_state(model: Variational, state: dict[str, Any], prefix: str, *_: 
     for name in model._flat.replaced:
         state[f"{prefix}_module.{name}"] = model._module.get_parameter(name)
     # Format 1 held the means as one vector.
-    if state.get(key := f"{prefix}_posterior.mean", torch.empty(0)).shape == (
-        model._flat.layout.size,
-    ):
+    key = f"{prefix}_posterior.mean"
+    if key in state and state[key].shape == (model._flat.layout.size,):
         for name, block in model._flat.layout.split(state.pop(key)).items():
             state[f"{prefix}_blocks.{_key(name)}"] = block
 
 
 @torch.no_grad()
 def _fold_second_biases(module: nn.Module) -> None:
-    """PyTorch gives an LSTM or RNN gate two biases, which would double its noise and its cost."""
+    """Merge the two biases of each LSTM or RNN gate, which would double its noise and its L^C."""
     uses = [id(parameter) for _, parameter in module.named_parameters(remove_duplicate=False)]
     for layer in module.modules():
         if not isinstance(layer, nn.LSTM | nn.RNN | nn.LSTMCell | nn.RNNCell):

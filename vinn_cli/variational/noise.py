@@ -17,21 +17,25 @@ Key = tuple[int, int]
 
 
 class Noise:
-    """From `generator`, or else from torch's own.
+    """The source of random numbers that `Posterior.draw` receives.
 
-    A generator's normal float32 values on a CPU are Threefry counters put through Box-Muller.
-    Any part of them can be made on its own, so a kernel on any number of threads makes the same.
+    Given a generator, normal float32 values on a CPU are Threefry counters put through the
+    Box-Muller transform. Any part of them can be computed independently, so a kernel gives the same
+    values on any number of threads.
+
+    Args:
+        generator: The random generator. The default is torch's global one.
     """
 
     def __init__(self, generator: torch.Generator | None = None) -> None:
         self.generator = generator
 
     def uniform(self, like: Tensor) -> Tensor:
-        """Values from 0 to 1, in the shape of `like`."""
+        """Return values that are uniform between 0 and 1, in the shape of `like`."""
         return torch.rand(like.shape, generator=self.generator, device=like.device)
 
     def normal(self, like: Tensor) -> Tensor:
-        """Standard normal values, in the shape of `like`."""
+        """Return standard normal values, in the shape of `like`."""
         if self.generator is None or not like.is_cpu or like.dtype != torch.float32:
             options = {"dtype": like.dtype, "device": like.device}
             return torch.randn(like.shape, generator=self.generator, **options)  # type: ignore[call-overload]
@@ -42,7 +46,10 @@ class Noise:
         return self._drawn_keys(1)[0]
 
     def keys(self) -> Iterator[Key]:
-        """Those of `next_key`, drawn ahead: for a caller that draws nothing else from now on."""
+        """Yield the keys that `next_key` would return.
+
+        They are drawn in advance, so the caller must draw nothing else from the generator.
+        """
         while True:
             yield from self._drawn_keys(_KEYS_AT_ONCE)
 
@@ -58,6 +65,7 @@ class Noise:
 
 
 def threefry(key: Key, counters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return two random 32-bit words for each counter, by Threefry-2x32."""
     keys = [*key, key[0] ^ key[1] ^ KEY_PARITY]
     left, right = counters + keys[0], np.full_like(counters, keys[1])
     for done in range(1, ROUNDS + 1):

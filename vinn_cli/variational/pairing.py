@@ -1,4 +1,4 @@
-"""A posterior with its prior, by name."""
+"""Builds a posterior by name, after checking that it can be paired with its prior."""
 
 import math
 from typing import Any

@@ -13,7 +13,7 @@ from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.priors import Prior, require, total
 
-# Under a uniform prior, entropy pays for any sigma that the data do not object to.
+# Under a uniform prior, the entropy term would raise a sigma without bound.
 UNIFORM_SIGMA_CAP = 1.0
 LEAST_SIGMA = 1e-8
 _DEFAULT_INIT_SIGMA = shipped("posterior/gauss")["init_sigma"]
@@ -21,7 +21,7 @@ _UNIT_ENTROPY = math.log(2 * math.pi * math.e) / 2
 
 
 class DeltaPosterior(Posterior):
-    """A point estimate. L^C = -log P(w)."""
+    """A point estimate. L^C is -log P(w), so training is MAP estimation."""
 
     is_random = False
 
@@ -33,10 +33,18 @@ class DeltaPosterior(Posterior):
 
 
 class GaussPosterior(Posterior):
-    """Independent Gaussians. L^C = cross-entropy - sum of log(sigma_i sqrt(2 pi e)).
+    """A mean-field Gaussian. L^C is its cross-entropy with the prior, minus its entropy.
 
-    The error loss reaches a learned sigma through one of two estimators: `reparam`, which is the
-    chain rule (Kingma and Welling, 2014), or `fisher` (Graves, 2011).
+    Args:
+        weights: The initial means.
+        prior: The prior P(w).
+        sigma: A fixed standard deviation for all weights, or None to learn one for each.
+        init_sigma: The initial value of a learned sigma.
+        estimator: How the gradient of L^E reaches a learned sigma. "reparam" is the
+            reparameterisation trick (Kingma and Welling, 2014). "fisher" uses the empirical Fisher
+            information (Graves, 2011).
+        log_space: Whether the learned parameter is log sigma, rather than sigma itself.
+        max_fisher_gradient: The bound to which "fisher" clips a gradient before squaring it.
     """
 
     spread: Tensor  # log sigma, or sigma itself
@@ -82,7 +90,7 @@ class GaussPosterior(Posterior):
         mean, sigma = self.surviving(self.mean), self.surviving(self.sigma())
         cross_entropy = self.prior.cross_entropy(mean, sigma)
         if cross_entropy is None:
-            # By the chain rule, whichever estimator the error loss takes.
+            # This Monte Carlo estimate is reparameterised, whichever estimator L^E uses.
             epsilon = ((self.surviving(drawn) - mean) / sigma).detach()
             cross_entropy = -self.prior.log_prob(mean + sigma * epsilon)
         return total(cross_entropy) - total(sigma.log()) - len(sigma) * _UNIT_ENTROPY
@@ -112,7 +120,10 @@ class GaussPosterior(Posterior):
 
 
 class _FisherDraw(torch.autograd.Function):
-    """mean + sigma * epsilon, with dL^E/d(sigma_i^2) = g_i^2 / 2 for one example's gradient g."""
+    """Draws mean + sigma * epsilon, with the Fisher estimator as its gradient.
+
+    The estimate is dL^E/d(sigma_i^2) = g_i^2 / 2, where g is the gradient of one example.
+    """
 
     @staticmethod
     def forward(context: Any, mean: Tensor, sigma: Tensor, epsilon: Tensor, limit: float) -> Tensor:

@@ -1,7 +1,8 @@
-"""Priors over independent weights.
+"""Priors that factorise over the weights.
 
-A prior sees the posterior as each weight's mean and sigma; a delta posterior has no sigma. A
-parameter given as None is adapted: `refit` sets it to the value that makes the cost least.
+A prior sees the posterior as each weight's mean and sigma. A delta posterior has no sigma. A
+parameter that is given as None is adaptive: `refit` sets it to the value that minimises L^C, which
+is a form of empirical Bayes.
 """
 
 import copy
@@ -13,10 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-# An adapted prior narrows without limit around a delta posterior.
+# Without these floors, an adaptive prior would collapse around a delta posterior.
 LEAST_VARIANCE = 1e-8
 LEAST_B = 1e-4
-# A block of a few weights gets there far sooner, and could then never leave.
+# The prior of a small block collapses far sooner, and could then never recover.
 LEAST_BLOCK_VARIANCE = 1e-4
 LEAST_BLOCK_B = 1e-2
 
@@ -27,31 +28,45 @@ def require(name: str, value: float | None, above: float, below: float = math.in
 
 
 class Prior(nn.Module):
-    """A subclass needs only `log_prob`. What it keeps in buffers is saved with a model."""
+    """The prior P(w). A subclass needs only `log_prob`, and its buffers are saved with a model."""
 
-    proper = True  # whether it is a distribution, and so gives a code length
+    proper = True  # whether it is normalised, which a description length needs
     scope = "global"  # or "layer", for a copy that adapts to each block of weights
 
     def log_prob(self, weights: Tensor) -> Tensor:
-        """log P(w), for each weight."""
+        """Return log P(w) for each weight.
+
+        Args:
+            weights: A flat vector of the unpruned weights.
+        """
         raise NotImplementedError
 
     def cross_entropy(self, mean: Tensor, sigma: Tensor) -> Tensor | None:
-        """-E log P(w) under each weight's Gaussian, or None if there is no closed form."""
+        """Return -E_Q[log P(w)] for each weight, or None if it has no closed form.
+
+        Args:
+            mean: The mean of each weight's Gaussian posterior.
+            sigma: The standard deviation of each weight's Gaussian posterior.
+        """
         return None
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
-        """Nothing is adapted unless a subclass says so."""
+        """Adapt the prior to the posterior, before each update. By default, nothing adapts.
+
+        Args:
+            mean: The posterior mean of each unpruned weight.
+            sigma: The spread of each, or None under a delta posterior.
+        """
 
     def restrict(self, kept: Tensor) -> None:
-        """Pruning calls this with the weights that later calls will show."""
+        """Take note of the pruning mask. Later calls receive only the weights that it keeps."""
 
     def summary(self) -> dict[str, float]:
         return {name: value.item() for name, value in self.named_buffers() if not value.ndim}
 
 
 class UniformPrior(Prior):
-    """Every value costs the same; that constant is taken as zero."""
+    """An improper flat prior, whose constant log density is taken to be zero."""
 
     proper = False
 
@@ -63,6 +78,14 @@ class UniformPrior(Prior):
 
 
 class GaussPrior(Prior):
+    """A Gaussian prior. With a delta posterior, it is an L2 penalty.
+
+    Args:
+        mean: The mean, or None to fit it to the posterior.
+        var: The variance, or None to fit it to the posterior.
+        scope: "global" fits one prior to all weights, and "layer" fits one to each block.
+    """
+
     mean: Tensor
     var: Tensor
 
@@ -86,7 +109,7 @@ class GaussPrior(Prior):
         return sigma.square() / (2 * widened(self.var)) - self.log_prob(mean)
 
     def refit(self, mean: Tensor, sigma: Tensor | None) -> None:
-        # New tensors, so that a refit does not reach into the graph of an earlier cost.
+        # These are new tensors, because the autograd graph of an earlier L^C may hold the old.
         if self.adapts_mean:
             self.mean = mean.mean().to(self.mean)
         if self.adapts_width:
@@ -97,6 +120,14 @@ class GaussPrior(Prior):
 
 
 class LaplacePrior(Prior):
+    """A Laplace prior. With a delta posterior, it is an L1 penalty.
+
+    Args:
+        mean: The mean, or None to fit it to the posterior.
+        b: The scale, or None to fit it to the posterior.
+        scope: "global" fits one prior to all weights, and "layer" fits one to each block.
+    """
+
     mean: Tensor
     b: Tensor
 
@@ -138,16 +169,19 @@ class LaplacePrior(Prior):
 
 
 class PerBlock(Prior):
-    """A copy of one prior for each block of weights."""
+    """Keeps a separate copy of a prior for each block of weights, for `scope="layer"`."""
 
     def __init__(self, prior: Prior, sizes: Sequence[int]) -> None:
         super().__init__()
         self.copies = [copy.deepcopy(prior) for _ in sizes]
         self.blocks = nn.ModuleList(self.copies)
-        self.sizes = self._shown = list(sizes)
+        self.sizes = self._unpruned_sizes = list(sizes)
 
     def _each(self, *vectors: Tensor | None) -> list[tuple[Prior, Any]]:
-        pieces = [[None] * len(self.sizes) if v is None else v.split(self._shown) for v in vectors]
+        pieces = [
+            [None] * len(self.sizes) if v is None else v.split(self._unpruned_sizes)
+            for v in vectors
+        ]
         return list(zip(self.copies, zip(*pieces, strict=True), strict=True))
 
     def log_prob(self, weights: Tensor) -> Tensor:
@@ -164,7 +198,7 @@ class PerBlock(Prior):
                 prior.refit(*block)
 
     def restrict(self, kept: Tensor) -> None:
-        self._shown = [int(block.sum()) for block in kept.split(self.sizes)]
+        self._unpruned_sizes = [int(block.sum()) for block in kept.split(self.sizes)]
 
     def summary(self) -> dict[str, float]:
         each = [prior.summary() for prior in self.copies]
@@ -182,7 +216,10 @@ def _checked(scope: str) -> str:
 
 
 def widest_on(device: torch.device) -> torch.dtype:
-    """A cost is a small difference between large sums. Apple's GPU has no float64."""
+    """Return the device's most precise float type. Apple's GPU has no float64.
+
+    L^C needs the precision, because it is a small difference between large sums.
+    """
     return torch.float32 if device.type == "mps" else torch.float64
 
 
@@ -195,7 +232,7 @@ def total(values: Tensor) -> Tensor:
 
 
 def _side_and_density(offset: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
-    """E sign(x) for x ~ N(offset, sigma^2), and 2 sigma times the density of x at zero."""
+    """For x ~ N(offset, sigma^2), return E sign(x), and 2 sigma times the density at zero."""
     z = offset / (sigma * math.sqrt(2))
     return z.erf(), math.sqrt(2 / math.pi) * torch.exp(-z.square().clamp(max=80))
 
@@ -209,7 +246,7 @@ def _median(values: Tensor) -> Tensor:
 
 
 def _mixture_median(mean: Tensor, sigma: Tensor, start: Tensor) -> Tensor:
-    """Where half of the posterior's mass lies on each side: Newton's method, kept in a bracket."""
+    """Return the median of the mixture of the weights' Gaussians, by bracketed Newton steps."""
     low, high = mean.aminmax()
     tolerance = 1e-4 * sigma.mean()
     centre = start.clamp(low, high)

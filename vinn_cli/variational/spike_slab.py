@@ -20,14 +20,19 @@ from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.posteriors import LEAST_SIGMA
 from vinn_cli.variational.priors import Prior, require, total
 
-# A group starts with sigma small enough that its gate would stay open on this share of its
-# mean square. A fixed first sigma shuts the gates of wide groups for good.
+# A group's initial sigma is small enough that its gate would stay open with only this share of its
+# mean square. A fixed initial sigma would switch wide groups off permanently.
 _OPENING_SHARE = 0.4
 _DEFAULTS = shipped("prior/spike_slab")
 
 
 class SpikeSlabPrior(Prior):
-    """f is the spike's probability, and l the inverse of the slab's standard deviation."""
+    """A mixture of a spike at zero and a Gaussian slab, for the "spike_slab" posterior only.
+
+    Args:
+        f: The probability of the spike.
+        l: The inverse of the slab's standard deviation.
+    """
 
     f: Tensor
     l: Tensor  # noqa: E741
@@ -40,7 +45,10 @@ class SpikeSlabPrior(Prior):
         self.register_buffer("l", torch.tensor(float(l), dtype=torch.float64))
 
     def log_alpha(self, size: Tensor, norm: Tensor, log_sigma: Tensor) -> Tensor:
-        """logit f + (K/2) log(c / (l^2 sigma^2)) - |m|^2 / (2 sigma^2 c); `norm` is |m|^2."""
+        """Return the log odds of each group's spike. `size` is K, and `norm` is |m|^2.
+
+        They are logit f + (K/2) log(c / (l^2 sigma^2)) - |m|^2 / (2 sigma^2 c).
+        """
         variance = torch.exp(2 * log_sigma)
         narrowing = softplus(-2 * (log_sigma + self.l.log()), threshold=40)
         return self.f.logit() + size / 2 * narrowing - norm / (2 * variance * self.c(log_sigma))
@@ -49,7 +57,10 @@ class SpikeSlabPrior(Prior):
         return 1 + self.l.square() * torch.exp(2 * log_sigma)
 
     def kl(self, size: Tensor, norm: Tensor, log_sigma: Tensor) -> Tensor:
-        """KL(Bernoulli pi || Bernoulli f) + (1 - pi) KL(slab || prior's slab), for each group."""
+        """Return each group's KL divergence from the posterior to the prior.
+
+        It is KL(Bernoulli(pi) || Bernoulli(f)) + (1 - pi) KL(its slab || the prior's slab).
+        """
         log_alpha, c = self.log_alpha(size, norm, log_sigma), self.c(log_sigma)
         log_spike, log_slab = logsigmoid(log_alpha), logsigmoid(-log_alpha)
         narrowing = softplus(-2 * (log_sigma + self.l.log()), threshold=40)
@@ -59,7 +70,7 @@ class SpikeSlabPrior(Prior):
 
 
 class SpikeSlabPosterior(Posterior):
-    """`mean` holds m, which is not the posterior's mean: that is (1 - pi) m / c."""
+    """The parameter `mean` holds m. The posterior's own mean is (1 - pi) m / c."""
 
     prior: SpikeSlabPrior
     group: Tensor
@@ -130,7 +141,7 @@ class SpikeSlabPosterior(Posterior):
     def draw(self, noise: Noise) -> Tensor:
         c = self.prior.c(self.log_sigma)
         slab = torch.sigmoid(-self.prior.log_alpha(self.size, self.squared_norms(), self.log_sigma))
-        # Straight through: the gate is 0 or 1, and has its probability's gradient.
+        # The straight-through estimator gives the 0 or 1 gate the gradient of its probability.
         gate = (noise.uniform(slab) < slab) + (slab - slab.detach())
         scale, spread = gate / c, gate * self.log_sigma.exp() * c.rsqrt()
         scaled = self._by_weight(scale) * self.mean
@@ -140,7 +151,7 @@ class SpikeSlabPosterior(Posterior):
         return total(self.prior.kl(self.size, self.squared_norms(), self.log_sigma))
 
     def refit_prior(self) -> None:
-        """f and l are fixed."""
+        """Do nothing, because f and l are fixed."""
 
     def spread_range(self) -> tuple[float, float]:
         return math.log(LEAST_SIGMA), -math.log(LEAST_SIGMA)
@@ -155,7 +166,7 @@ class SpikeSlabPosterior(Posterior):
         self.log_sigma.data.clamp_(min=floor)
 
     def weight_costs(self) -> Tensor:
-        """A group's cost is shared equally."""
+        """Share each group's KL divergence equally among its weights."""
         costs = self.prior.kl(self.size, self.squared_norms(), self.log_sigma)
         return self.surviving(self._by_weight(costs / self.size))
 
