@@ -182,7 +182,7 @@ def kernel_follows_equations(settings, is_pruned):
     from vinn_cli.backends.self_check import SelfCheck
     from vinn_cli.model.building import posterior_of
 
-    return SelfCheck(settings, posterior_of).follows_equations(FusedUpdate, is_pruned)
+    return SelfCheck(settings, posterior_of).matches_equations(FusedUpdate, is_pruned)
 
 
 def mean_gradient(model):

@@ -32,7 +32,7 @@ def load(
     """
     # These imports are deferred, because importing torch takes seconds.
     from vinn_cli.api import Trained
-    from vinn_cli.features.whisper.hub import fetch_as_asked, name_or_folder
+    from vinn_cli.features.whisper.hub import fetch_if_named, name_or_folder
     from vinn_cli.model import storage
     from vinn_cli.model.runtime import computing
     from vinn_cli.runs.vinn_file import open_stored
@@ -41,7 +41,7 @@ def load(
     source.corpus_digest()  # refuses a run that has not finished
     settings = source.read_settings().with_trainer(device="cpu", threads=1)
     if encoder and settings.features.encoder:
-        fetch_as_asked(model := name_or_folder(os.fspath(encoder)))
+        fetch_if_named(model := name_or_folder(os.fspath(encoder)))
         settings = settings.with_encoder_in(model)
     with computing(threads=1):
         return Trained(storage.load(source, settings, trust_code))

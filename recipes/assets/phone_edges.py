@@ -22,7 +22,7 @@ from vinn_cli.alignment.phone_edges import ANY_PHONE, KINDS, PAUSE, STEP_SECONDS
 from vinn_cli.audio.degradations import Degradation
 from vinn_cli.audio.reading import read_audio
 from vinn_cli.audio.source import Source
-from vinn_cli.compose.evaluation_overrides import scoring_words
+from vinn_cli.compose.evaluation_overrides import parse_evaluation_overrides
 from vinn_cli.phones.cmudict import PHONES
 
 EPOCHS, RATE = 16, 0.003
@@ -47,7 +47,7 @@ class Example(NamedTuple):
 def example_of(path: Path, phones: list[Timed], random: np.random.Generator) -> Example:
     sound, versions = read_audio(Source(path)), []
     for words in random.choice(CONDITIONS, 3, replace=False):
-        samples = Degradation(scoring_words(words.split()).condition)(sound, path.stem)
+        samples = Degradation(parse_evaluation_overrides(words.split()).condition)(sound, path.stem)
         versions.append(phone_edges.band_levels(samples, sound.rate).half())
     is_pause, segments = torch.ones(versions[0].shape[1]), [(0.0, PAUSE)]
     for (phone, start, end), following in zip(phones, [*phones[1:], None], strict=True):

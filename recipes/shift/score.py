@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from vinn_cli.compose.evaluation_overrides import scoring_words
+from vinn_cli.compose.evaluation_overrides import parse_evaluation_overrides
 from vinn_cli.compose.overrides import amend
 from vinn_cli.evaluation.scorer import Scorer
 from vinn_cli.evaluation.stored_run import StoredRun
@@ -30,7 +30,7 @@ SEEDS, DRAWS = 3, 16
 
 
 def score_all(runs: list[Run], name: str, words: list[str]) -> None:
-    condition, _, overrides = scoring_words(words)
+    condition, _, overrides = parse_evaluation_overrides(words)
     scorer, by_row = Scorer(condition), defaultdict(list)
     for folder, result in runs:
         stored = StoredRun(folder, amend(folder.read_settings(), overrides), trusted=False)

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 from helpers import speak, write_audio
 
-from vinn_cli.audio.reading import LONGEST_SECONDS, BadAudio, check_audio, read_audio, read_in_turn
+from vinn_cli.audio.reading import LONGEST_SECONDS, BadAudio, check_audio, iter_pieces, read_audio
 from vinn_cli.audio.source import Source, Span
 
 FORMATS = [
@@ -26,7 +26,7 @@ def read_whole(path):
     """Both as a corpus is read and as a recording is transcribed."""
     check_audio(path)
     sound = read_audio(Source(path))
-    pieces = [piece.samples for piece in read_in_turn(Source(path), 0.3)]
+    pieces = [piece.samples for piece in iter_pieces(Source(path), 0.3)]
     np.testing.assert_allclose(np.concatenate(pieces), sound.samples, atol=1e-6)
     return sound
 

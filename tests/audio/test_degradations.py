@@ -5,12 +5,12 @@ from scipy import signal
 
 from vinn_cli.audio.degradations import Degradation
 from vinn_cli.audio.reading import Sound
-from vinn_cli.compose.evaluation_overrides import scoring_words
+from vinn_cli.compose.evaluation_overrides import parse_evaluation_overrides
 from vinn_cli.utils.errors import UserError
 
 
 def under(*words):
-    return Degradation(scoring_words([str(word) for word in words]).condition)
+    return Degradation(parse_evaluation_overrides([str(word) for word in words]).condition)
 
 
 def sound(samples, rate=16000):

@@ -10,7 +10,7 @@ from scipy.signal import resample_poly
 
 import vinn_cli
 from vinn_cli.audio import formats
-from vinn_cli.audio.reading import BadAudio, SpanReader, check_audio, read_audio, read_in_turn
+from vinn_cli.audio.reading import BadAudio, SpanReader, check_audio, iter_pieces, read_audio
 from vinn_cli.audio.source import Source, Span
 
 RATE = 16000
@@ -113,7 +113,7 @@ def test_a_playlist_is_not_followed(tmp_path):
 def test_memory_does_not_grow_with_the_length(tmp_path):
     path = encode(tmp_path / "a.m4a", np.tile(FIRST, 100), RATE, "alac")
     tracemalloc.start()
-    count = sum(len(piece.samples) for piece in read_in_turn(Source(path), 2))
+    count = sum(len(piece.samples) for piece in iter_pieces(Source(path), 2))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 100 * len(FIRST) and peak < count

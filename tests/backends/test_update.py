@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from vinn_cli.backends.base import Batch
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.backends.reference.optimizers import Adam, Ivon, Sgd
 from vinn_cli.backends.reference.update import Objective, Update
 from vinn_cli.config.optimizer import AdamConfig, IvonConfig, SgdConfig
@@ -50,7 +50,7 @@ def part(start, size):
 
 @pytest.mark.parametrize(("name", "prior", "options"), PAIRINGS)
 def test_an_epoch_sums_to_one_objective_at_any_batch_size(name, prior, options):
-    objective = Objective(PlainEngine(NETWORK), posterior_of(name, prior, **options), 6, 0.7, 1)
+    objective = Objective(ReferenceEngine(NETWORK), posterior_of(name, prior, **options), 6, 0.7, 1)
 
     def epoch(size):
         with torch.no_grad():
@@ -62,7 +62,7 @@ def test_an_epoch_sums_to_one_objective_at_any_batch_size(name, prior, options):
 
 
 def test_a_batch_carries_its_share_of_the_weighted_complexity():
-    posterior, engine = posterior_of("delta", "gauss"), PlainEngine(NETWORK)
+    posterior, engine = posterior_of("delta", "gauss"), ReferenceEngine(NETWORK)
     _, (gradient,) = gradients_of(Objective(engine, posterior, 6, 0.5, 1), part(0, 2), seeded())
     weights = posterior.mean.detach().requires_grad_()
     prior = torch.distributions.Normal(posterior.prior.mean, posterior.prior.var.sqrt())
@@ -73,7 +73,7 @@ def test_a_batch_carries_its_share_of_the_weighted_complexity():
 
 def test_fisher_sums_the_square_of_each_utterances_own_gradient():
     posterior = posterior_of("gauss", "gauss", estimator="fisher", log_space=False)
-    engine = PlainEngine(NETWORK)
+    engine = ReferenceEngine(NETWORK)
     _, (_, by_sigma) = gradients_of(Objective(engine, posterior, 6, 0.0, 1), DATA, seeded())
     weights = posterior.draw(seeded())
     squares = sum(engine.loss_and_gradient(weights, part(i, 1))[1] ** 2 for i in range(6))
@@ -84,7 +84,7 @@ def test_fisher_sums_the_square_of_each_utterances_own_gradient():
 def test_several_draws_are_averaged():
     posterior, engine, generator = (
         posterior_of("gauss", "gauss"),
-        PlainEngine(NETWORK),
+        ReferenceEngine(NETWORK),
         seeded(),
     )
     singles = [
@@ -145,7 +145,7 @@ def test_ivon_takes_the_steps_of_its_papers_algorithm():
     mean = 0.3 * torch.randn(NETWORK.layout.size, dtype=torch.float64)
     posterior = build_posterior("gauss", mean, [], PRIORS["gauss"](0, variance), init_sigma=sigma)
     settings = IvonConfig(name="ivon", lr=rate, momentum=beta1, curvature_rate=1 - beta2)
-    engine = PlainEngine(NETWORK)
+    engine = ReferenceEngine(NETWORK)
     update = Update(
         Objective(engine, posterior, size, weight), Ivon(posterior, settings, None, sigma)
     )

@@ -21,7 +21,7 @@ from vinn_cli.features.cache import cached_recordings
 from vinn_cli.features.extractor import compute_features
 from vinn_cli.features.whisper.checkpoint import pinned
 from vinn_cli.features.whisper.encoder import windows
-from vinn_cli.features.whisper.hub import fetch_as_asked
+from vinn_cli.features.whisper.hub import fetch_if_named
 from vinn_cli.utils.errors import UserError
 
 
@@ -157,7 +157,7 @@ def test_another_is_downloaded_only_when_asked_for(downloads, model):
     with pytest.raises(UserError, match="only OpenAI's are downloaded unasked"):
         features_of(model)
     assert not downloads
-    fetch_as_asked(model)
+    fetch_if_named(model)
     assert features_of(model).digest and len(downloads) == 2
 
 

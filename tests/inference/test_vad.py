@@ -1,4 +1,4 @@
-"""The detector of speech, with the model that needs no download."""
+"""The voice activity detector, with the model that needs no download."""
 
 import subprocess
 import sys
@@ -19,7 +19,7 @@ from vinn_cli.compose.overrides import resolve
 from vinn_cli.decoding.ctc import best_path
 from vinn_cli.decoding.error_rate import score
 from vinn_cli.features.extractor import compute_features
-from vinn_cli.inference.vad import STEP_SECONDS, Interval, Survey
+from vinn_cli.inference.vad import STEP_SECONDS, Interval, SpeechSegments
 from vinn_cli.inference.windows import Window, WindowReader, windows_over
 
 RATE = 8000
@@ -41,7 +41,7 @@ def test_noise_holds_no_phones_and_is_named(vinn, tmp_path):
     write_audio(tmp_path / "wind.wav", rumble(10, 0.1))
     outcome = vinn("transcribe", "english-small", "wind.wav")
     assert (outcome.status, outcome.out) == (0, "wind.wav\t\n")
-    assert "nothing was heard in wind.wav; --whole" in outcome.err
+    assert "no phones were recognised in wind.wav; --whole" in outcome.err
     (record,) = vinn("transcribe", "english-small", "wind.wav", "--whole", "--format=json").json()
     assert record["phones"] and record["speech"] == [{"start": 0, "end": 10}]
 
@@ -76,7 +76,9 @@ def test_long_speech_is_cut_in_its_pauses():
     probabilities, pauses = np.ones(int(46 / STEP_SECONDS) + 1), [4.5, 11, 16.2]
     probabilities[[int(time / STEP_SECONDS) for time in pauses]] = 0.5
     speech = Interval(0, 46)
-    windows = windows_over(speech, Survey(46, [speech], probabilities), resolve({}).features)
+    windows = windows_over(
+        speech, SpeechSegments(46, [speech], probabilities), resolve({}).features
+    )
     expected = [(0, 5.5), (3.5, 12), (10, 17.2), (15.2, 46)]
     np.testing.assert_allclose(windows, expected, atol=STEP_SECONDS)
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from vinn_cli.backends.base import Batch
 from vinn_cli.backends.cpu.engine import CompiledEngine
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.networks.ctc import ctc_loss
 from vinn_cli.networks.mdlstm import REVERSED_AXES, MdlstmNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
@@ -111,7 +111,7 @@ def test_clipping_bounds_each_net_input_gradient():
     for clip in (None, 1e-3):
         network = MdlstmNetwork(3, (2,), (), ((1, 1),), clip)
         weights = torch.randn(network.layout.size, generator=torch.Generator().manual_seed(0))
-        gradient = PlainEngine(network).loss_and_gradient(weights, batch)[1]
+        gradient = ReferenceEngine(network).loss_and_gradient(weights, batch)[1]
         largest.append(network.layout.split(gradient)["0.0.bias"].abs().max().item())
     assert largest[0] > 2e-3
     assert largest[1] == pytest.approx(1e-3)

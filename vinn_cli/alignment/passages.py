@@ -100,7 +100,7 @@ def passages_of_corpus(data: DataConfig) -> tuple[dict[str, list[Passage]], list
     return dict(by_recording), corpus.problems + lacking
 
 
-def below_their_folder(names: list[str], data: DataConfig) -> dict[str, Path]:
+def relative_to_corpus(names: list[str], data: DataConfig) -> dict[str, Path]:
     """Return each recording's path relative to the corpus's folder, or else their common one.
 
     A file can then be written beside each recording.

@@ -12,22 +12,22 @@ def is_annotation(path: Path) -> bool:
     return path.suffix.lower() in (".textgrid", ".eaf")
 
 
-def is_elans(path: Path) -> bool:
+def is_eaf(path: Path) -> bool:
     return path.suffix.lower() == ".eaf"
 
 
 def read_annotation(path: Path) -> Annotation:
     """Read a file. Its labels and times are as stored, and `in_recording` translates them."""
-    return elan.read(path) if is_elans(path) else textgrid.read(path)
+    return elan.read(path) if is_eaf(path) else textgrid.read(path)
 
 
 def content_for(path: Path, tiers: list[Tier], recording: Path, seconds: float) -> bytes:
     """Return the bytes of a file that will be saved at this path."""
-    if is_elans(path):
+    if is_eaf(path):
         return elan.content(tiers, recording, path.parent)
     return textgrid.content(tiers, seconds)
 
 
 def outline_of(path: Path, content: bytes) -> str:
     """Return all that a person could change in a file, and nothing that saving it changes."""
-    return elan.outline(content) if is_elans(path) else textgrid.outline(content)
+    return elan.outline(content) if is_eaf(path) else textgrid.outline(content)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vinn_cli.annotations import is_elans, praat
+from vinn_cli.annotations import is_eaf, praat
 from vinn_cli.annotations.released_seal import has_released_seal
 from vinn_cli.annotations.tiers import Annotation, Tier, labels_of, later_by
 from vinn_cli.utils.errors import UserError
@@ -10,7 +10,7 @@ from vinn_cli.utils.errors import UserError
 
 def in_recording(tier: Tier, annotation: Annotation, path: Path, recording: Path) -> Tier:
     """Return a tier of `annotation`, which was read from `path`, with times in `recording`."""
-    if is_elans(path):
+    if is_eaf(path):
         offset = _offset_of(recording, annotation, path)
         return tier._replace(labels=[label.later_by(offset) for label in tier.labels])
     shown = [(start, end, praat.with_unicode(text)) for start, end, text in tier.labels]

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from vinn_cli.annotations import content_for, is_elans, outline_of
+from vinn_cli.annotations import content_for, is_eaf, outline_of
 from vinn_cli.annotations.tiers import Annotation, Tier
 
 _NAME = "vinn"
@@ -39,7 +39,7 @@ def is_untouched_guess(path: Path, annotation: Annotation, recording: Path, seco
     if seal[2].split() != [_digest(tier) for tier in tiers[:2]]:
         return False
     # An ELAN file links to its recording. A TextGrid is tied to one only by its folder.
-    if not is_elans(path) and path.parent.resolve() != recording.parent.resolve():
+    if not is_eaf(path) and path.parent.resolve() != recording.parent.resolve():
         return False
     whole = tiers[2].labels[0]._replace(start=0, end=seconds, text=seal[0])
     as_written = [*(Tier(name, labels) for name, labels, _ in tiers[:2]), Tier(_NAME, [whole])]

@@ -75,7 +75,7 @@ def read_audio(source: Source) -> Sound:
     return SpanReader()(source)
 
 
-def read_in_turn(source: Source, seconds: float) -> Iterator[Sound]:
+def iter_pieces(source: Source, seconds: float) -> Iterator[Sound]:
     """Yield all of a recording, in pieces of this length."""
     file = examine(source.path)
     tape, size = Tape(blocks_of(file)), round(seconds * file.rate)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vinn_cli.backends.base import Batch, Differentiator, Pass
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.backends.reference.optimizers import Optimizer
 from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
 from vinn_cli.config.settings import Settings
@@ -35,7 +35,7 @@ def agree(plain: Tensor, compiled: Tensor, within: float = 1e-3) -> bool:
     return bool(error <= within * size + 1e-6 or not size.isfinite())
 
 
-def warn_of_kernel(work: str) -> None:
+def warn_of_mismatch(work: str) -> None:
     log.warning(
         "the kernel for %s is set aside, because it differs from the reference implementation, "
         "which is slower; if you have edited its equations, this run does what you wrote",
@@ -43,7 +43,7 @@ def warn_of_kernel(work: str) -> None:
     )
 
 
-def follows_network(
+def matches_network(
     engine: Differentiator, network: Network, width: int, device: torch.device
 ) -> bool:
     """Return whether the engine gives the reference's loss and gradient, and warn if not."""
@@ -55,11 +55,11 @@ def follows_network(
     frames = next(count for count in itertools.count(5) if network.output_frames(count) >= 3)
     features = [random.standard_normal((count, width), np.float32) for count in (frames, 2, 3)]
     batch = Batch(features, [np.array([1, 1]), np.array([1]), np.array([1])])
-    plain = PlainEngine(network).loss_and_gradient(weights, batch)
+    plain = ReferenceEngine(network).loss_and_gradient(weights, batch)
     loss, gradient, _ = engine.loss_and_gradient(weights.to(device), batch)
     is_same = agree(plain.loss, loss.cpu()) and agree(plain.gradient, gradient.cpu())
     if not is_same:
-        warn_of_kernel("the network")
+        warn_of_mismatch("the network")
     return is_same
 
 
@@ -79,7 +79,7 @@ class SelfCheck:
     settings: Settings
     posterior_of: Callable[[Settings, Network, Tensor], Posterior]
 
-    def follows_equations(self, make_update: UpdateMaker, is_pruned: bool) -> bool:
+    def matches_equations(self, make_update: UpdateMaker, is_pruned: bool) -> bool:
         """Return whether an update matches the reference implementation.
 
         A kernel has its own copy of the gradients, so it does not follow an edited equation.
@@ -115,7 +115,7 @@ class SelfCheck:
         guards = trainer.max_weight_gradient, trainer.max_sigma_fall
         objective = Objective(engine, posterior, 7, 0.05, trainer.samples, *guards)
         update, seen = make_update(objective, optimizer), []
-        utterances = [np.zeros(0)] * (1 if posterior.takes_one_example else 3)
+        utterances = [np.zeros(0)] * (1 if posterior.needs_per_example_gradients else 3)
         update.begin(noise, rate_share=0.8)
         for scale, gradient in zip(_GRADIENT_SCALES, gradients, strict=True):
             engine.gradient = scale * gradient

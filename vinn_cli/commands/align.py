@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING
 from vinn_cli.alignment.passages import (
     Neighbours,
     Passage,
-    below_their_folder,
     passages_beside,
     passages_of_corpus,
+    relative_to_corpus,
 )
 from vinn_cli.alignment.transcript import TranscriptReader
 from vinn_cli.annotations import SUFFIXES
@@ -142,7 +142,7 @@ def _from_corpus(settings: ModelSettings, problems: list[str]) -> tuple[dict[str
             f"{len(corpus_problems)} problem(s) in the corpus:{listed(corpus_problems)}"
         )
     problems += corpus_problems
-    return below_their_folder(list(by_recording), settings.data), by_recording.__getitem__
+    return relative_to_corpus(list(by_recording), settings.data), by_recording.__getitem__
 
 
 def _from_files(arguments: argparse.Namespace, count: int) -> _Passages:

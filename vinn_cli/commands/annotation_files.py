@@ -13,7 +13,7 @@ from vinn_cli.annotations import praat, seal
 from vinn_cli.annotations.released_seal import has_released_seal, is_untouched_guess
 from vinn_cli.annotations.seal import Part, Seal, SealedTier
 from vinn_cli.annotations.tiers import Tier, later_by
-from vinn_cli.audio.reading import duration, read_in_turn
+from vinn_cli.audio.reading import duration, iter_pieces
 from vinn_cli.audio.source import Source
 from vinn_cli.utils.console import printable
 from vinn_cli.utils.errors import UserError, listed
@@ -70,7 +70,7 @@ class AnnotationFiles:
         if (earlier := self._earlier_parts(target)) is None:
             return
         path = self._path_of(target)
-        lead = 0 if annotations.is_elans(path) else praat.lead_of(target.path)
+        lead = 0 if annotations.is_eaf(path) else praat.lead_of(target.path)
         parts = [(part, its_tiers) for part, its_tiers in earlier if not part.overlaps(target.part)]
         taken = {tier.name for _, its_tiers in parts for tier in its_tiers}
         tiers = _named_apart([_printable(later_by(lead, tier)) for tier in tiers], taken, target)
@@ -123,7 +123,7 @@ class AnnotationFiles:
 def _examined(path: Path, target: Target) -> tuple[Found, _Parts]:
     annotation = annotations.read_annotation(path)
     if has_released_seal(annotation.tiers):
-        seconds = sum(piece.seconds for piece in read_in_turn(Source(target.path), seconds=60))
+        seconds = sum(piece.seconds for piece in iter_pieces(Source(target.path), seconds=60))
         is_unedited = is_untouched_guess(path, annotation, target.path, _rounded(seconds))
         return Found.SAME_INPUT if is_unedited else Found.CHANGED, []
     found = seal.seal_among(annotation.tiers)

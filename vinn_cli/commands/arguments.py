@@ -14,7 +14,7 @@ from vinn_cli.compose.overrides import Kind, amend
 from vinn_cli.compose.words import key_and_text
 from vinn_cli.config.base import MOST_DRAWS
 from vinn_cli.evaluation.stored_run import StoredRun
-from vinn_cli.features.whisper.hub import fetch_as_asked
+from vinn_cli.features.whisper.hub import fetch_if_named
 from vinn_cli.reporting.printing import FORMATS
 from vinn_cli.runs.folder import is_a_runs_file
 from vinn_cli.runs.identity import short_digest
@@ -143,7 +143,7 @@ def open_named(name: str, overrides: Sequence[str], groups: Groups, trusted: boo
     settings = amend(source.read_settings(), overrides, groups)
     is_typed = any(key_and_text(word)[0] == "features.model" for word in overrides)
     if is_typed and settings.features.encoder:
-        fetch_as_asked(settings.features.encoder)
+        fetch_if_named(settings.features.encoder)
     return StoredRun(source, settings, trusted)
 
 

@@ -31,7 +31,7 @@ from vinn_cli.commands.arguments import (
     split_overrides,
 )
 from vinn_cli.commands.evaluate_output import caption_of, print_many, print_one
-from vinn_cli.compose.evaluation_overrides import ScoringWords, scoring_words
+from vinn_cli.compose.evaluation_overrides import EvaluationOverrides, parse_evaluation_overrides
 from vinn_cli.compose.groups import Groups
 from vinn_cli.data.corpus import SPLITS
 from vinn_cli.evaluation.stored_run import StoredRun
@@ -87,7 +87,7 @@ def run(arguments: argparse.Namespace) -> None:
     first, *others = arguments.words
     overrides, other_runs = split_overrides(others)
     names = [name for word in [first, *other_runs] for name in _runs_in(word)]
-    words = scoring_words(overrides)
+    words = parse_evaluation_overrides(overrides)
     opened = partial(_opened, arguments, words.others, groups_of(arguments))
     if arguments.ensemble or names == [first]:
         _score_as_one(arguments, words, [opened(name) for name in names])
@@ -128,7 +128,7 @@ def _opened(
     return stored._replace(settings=on_free_cores(stored.settings, overrides))
 
 
-def _scorer(arguments: argparse.Namespace, words: ScoringWords) -> "Scorer":
+def _scorer(arguments: argparse.Namespace, words: EvaluationOverrides) -> "Scorer":
     from vinn_cli.evaluation.scorer import Scorer
     from vinn_cli.phones.phone_map import PhoneTable
 
@@ -137,7 +137,7 @@ def _scorer(arguments: argparse.Namespace, words: ScoringWords) -> "Scorer":
 
 
 def _score_as_one(
-    arguments: argparse.Namespace, words: ScoringWords, runs: list[StoredRun]
+    arguments: argparse.Namespace, words: EvaluationOverrides, runs: list[StoredRun]
 ) -> None:
     # Two commands have the same input if they evaluate the same runs in the same way.
     settings = [run.settings.model_dump_json(include={"data", "decoding"}) for run in runs]
@@ -166,7 +166,7 @@ def _score_as_one(
 
 def _score_each(
     arguments: argparse.Namespace,
-    words: ScoringWords,
+    words: EvaluationOverrides,
     names: list[str],
     opened: Callable[[str], StoredRun],
 ) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vinn_cli.reporting.naming import question_text
+from vinn_cli.reporting.naming import eval_spec_text
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
 from vinn_cli.runs.scorings import Scoring
@@ -32,7 +32,7 @@ _CONFIDENCE_COLUMNS = [
 
 
 def caption_of(scoring: Scoring) -> str:
-    caption = question_text(scoring.question)
+    caption = eval_spec_text(scoring.question)
     if count := scoring.figures["trained_on"]:
         caption += f", with {count} utterance(s) that the model has trained on"
     elif count is None:

@@ -89,7 +89,7 @@ def _write_compact(
         return Found.SAME_INPUT if is_same_run else Found.OTHER_INPUT
 
     check_output(output, folder, examine, arguments.force)
-    from vinn_cli.evaluation.provenance import audio_seen_by, own_corpus
+    from vinn_cli.evaluation.provenance import audio_seen_by, training_corpus
     from vinn_cli.export.compact import choose, compact_bytes
     from vinn_cli.training.dataset import build_dataset
 
@@ -97,7 +97,7 @@ def _write_compact(
     with stored.loaded() as loaded:
         learner = loaded.learner_for(f"a {SUFFIX} file")
         try:
-            dataset = build_dataset(learner, own_corpus(folder, stored.settings))
+            dataset = build_dataset(learner, training_corpus(folder, stored.settings))
         except (UserError, OSError) as error:
             reason = explain(error).partition("\n")[0]
             if any(key_and_text(word)[0].startswith("data") for word in arguments.overrides):

@@ -19,7 +19,7 @@ from vinn_cli.commands.arguments import (
 from vinn_cli.compose.overrides import resolve
 from vinn_cli.compose.words import expand
 from vinn_cli.data.corpus import Utterance
-from vinn_cli.features.whisper.hub import fetch_as_asked
+from vinn_cli.features.whisper.hub import fetch_if_named
 from vinn_cli.reporting.printing import print_records
 from vinn_cli.reporting.table import Column, Table
 
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
             import_targets(settings)
         features = settings.features
         if features.encoder:
-            fetch_as_asked(features.encoder)
+            fetch_if_named(features.encoder)
             features = extractor_of(features).pinned()
         prepared = split_for(settings, read_examples(settings.data, features, settings.trainer))
     alphabet = prepared.alphabet(prepared.splits["train"])

@@ -28,7 +28,7 @@ from vinn_cli.reporting.table import Column, Table
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.vinn_file import folder_for
 from vinn_cli.utils.errors import UserError
-from vinn_cli.utils.files import absolute, is_litter
+from vinn_cli.utils.files import absolute, is_leftover
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _check_destination(path: Path, source: RunFolder, several: bool) -> None:
-    if path.exists() and (not path.is_dir() or not all(map(is_litter, path.iterdir()))):
+    if path.exists() and (not path.is_dir() or not all(map(is_leftover, path.iterdir()))):
         raise UserError(f"--save needs a new or empty folder, and {path} is not one")
     if path.is_relative_to(source.path):
         raise UserError("--save needs a folder outside the original run")

@@ -11,13 +11,13 @@ from vinn_cli.config.validation import parse_settings
 from vinn_cli.utils.errors import UserError
 
 
-class ScoringWords(NamedTuple):
+class EvaluationOverrides(NamedTuple):
     condition: ConditionConfig
     phone_table: Path | None
     others: list[str]
 
 
-def scoring_words(words: Sequence[str]) -> ScoringWords:
+def parse_evaluation_overrides(words: Sequence[str]) -> EvaluationOverrides:
     """Parse the condition and `data.map`, and pass the other overrides on unchanged."""
     ours = [word for word in words if _is_ours(key_and_text(word)[0])]
     (typed,) = expand(ours)
@@ -35,7 +35,9 @@ def scoring_words(words: Sequence[str]) -> ScoringWords:
     if values.get("path") and "condition.seconds" in typed:
         raise UserError("condition.seconds is for a generated room: leave out condition.path")
     condition = parse_settings({"condition": values}, ScoringSettings).condition
-    return ScoringWords(condition, table and Path(table), [w for w in words if w not in ours])
+    return EvaluationOverrides(
+        condition, table and Path(table), [w for w in words if w not in ours]
+    )
 
 
 def _is_ours(key: str) -> bool:

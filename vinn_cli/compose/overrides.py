@@ -10,7 +10,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from vinn_cli.compose.conditional_defaults import tree_with_defaults
 from vinn_cli.compose.groups import GROUPS, Groups, Tree
-from vinn_cli.compose.references import fill_our_keys, fill_paths_that_exist, shielded
+from vinn_cli.compose.references import fill_built_in_keys, fill_paths_that_exist, shielded
 from vinn_cli.compose.warm_start import with_network_of
 from vinn_cli.compose.words import LITERAL_KEYS, expand
 from vinn_cli.config.base import Flat, flattened, fraction
@@ -68,7 +68,7 @@ def _source_of(overrides: Flat) -> ModelSettings | None:
 def _resolve(overrides: Flat, groups: Groups) -> Settings:
     tree, _, brought, _ = tree_with_defaults(overrides, groups)
     plain = _interpolated(tree, brought | overrides)
-    references = fill_our_keys(plain)
+    references = fill_built_in_keys(plain)
     return parse_settings(_with_places(plain), Settings).model_copy(
         update={"references": references}
     )

@@ -35,7 +35,7 @@ def shielded(tree: Tree) -> Tree:
     return with_each_text(tree, shield)
 
 
-def fill_our_keys(plain: Tree) -> dict[str, str]:
+def fill_built_in_keys(plain: Tree) -> dict[str, str]:
     """Fill built-in keys from the environment, in place.
 
     Return the references that gave paths, which are stored instead of those paths.

@@ -12,7 +12,7 @@ from hydra.errors import HydraException
 
 from vinn_cli.compose.groups import GROUPS, Groups
 from vinn_cli.config.base import MOST_JOBS, Flat
-from vinn_cli.runs.identity import LIMITS, OF_THE_MACHINE
+from vinn_cli.runs.identity import LIMITS, MACHINE_KEYS
 from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.utils.errors import UserError, first_line
 from vinn_cli.utils.files import absolute, is_folder
@@ -66,7 +66,7 @@ def check_varies_the_run(key: str) -> None:
     name = key.removeprefix("trainer.")
     if name in LIMITS:
         raise UserError(f"jobs that differ in {key} would be one run; vary trainer.schedule_epochs")
-    if name in OF_THE_MACHINE:
+    if name in MACHINE_KEYS:
         raise UserError(f"jobs that differ in {key} would be one run; give each its own runs_dir")
 
 

@@ -18,7 +18,7 @@ from vinn_cli.utils.errors import UserError, blaming
 _LIBRARIES = {"torch", "vinn_cli", *sys.stdlib_module_names}
 
 
-def look_in(config_dir: Path | None) -> None:
+def add_import_paths(config_dir: Path | None) -> None:
     """Add the config folder, its parent and the current folder to Python's import path."""
     folders = [config_dir, config_dir.parent, Path.cwd()] if config_dir else [Path.cwd()]
     sys.path += [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]

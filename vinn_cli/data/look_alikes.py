@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from vinn_cli.data.corpus import Corpus
-from vinn_cli.phones.spelling import check_question_marks, look_of
+from vinn_cli.phones.spelling import appearance_key, check_question_marks
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def without_language_marks(items: Sequence[str]) -> tuple[str, ...]:
 
 def with_one_spelling(corpus: Corpus) -> Corpus:
     labels = (phone for utterance in corpus.utterances for phone in utterance.phones)
-    if not (usual := _usual_spellings(labels, look_of, "labels")):
+    if not (usual := _usual_spellings(labels, appearance_key, "labels")):
         return corpus
     respelt = [
         replace(u, phones=tuple(usual.get(phone, phone) for phone in u.phones))
@@ -48,7 +48,7 @@ def with_tidy_speakers(corpus: Corpus) -> Corpus:
     names = (utterance.speaker for utterance in corpus.utterances)
 
     def look(name: str) -> str:
-        return look_of(unicodedata.normalize("NFKC", name)).casefold()
+        return appearance_key(unicodedata.normalize("NFKC", name)).casefold()
 
     usual = _usual_spellings(names, look, "speakers")
     renamed = [replace(u, speaker=usual.get(u.speaker, u.speaker)) for u in corpus.utterances]

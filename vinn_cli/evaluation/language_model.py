@@ -8,7 +8,7 @@ from vinn_cli.data.prepared import Example
 from vinn_cli.decoding.beam_search import BeamSearch
 from vinn_cli.decoding.error_rate import error_rate
 from vinn_cli.decoding.ngram import NGram
-from vinn_cli.evaluation.provenance import own_corpus
+from vinn_cli.evaluation.provenance import training_corpus
 from vinn_cli.model.model import LanguageModel, Model
 from vinn_cli.model.scoring import features_of, score_all
 from vinn_cli.model.storage import Loaded
@@ -48,7 +48,7 @@ def ready_to_decode(loaded: Loaded, source: Stored) -> Loaded:
         return loaded
     for data in dict.fromkeys([source.read_settings().data, settings.data]):
         try:
-            corpus = own_corpus(source, settings.model_copy(update={"data": data}))
+            corpus = training_corpus(source, settings.model_copy(update={"data": data}))
         except (UserError, OSError) as error:
             reason = explain(error)
             continue

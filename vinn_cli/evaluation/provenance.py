@@ -10,11 +10,11 @@ from pathlib import Path
 from vinn_cli.audio.seen_audio import EARLIER, NO_AUDIO, AudioFingerprint, SeenAudio
 from vinn_cli.config.data import DataConfig, MinilibriConfig, TextCorpusConfig
 from vinn_cli.config.settings import ModelSettings, Settings
-from vinn_cli.data.corpora.minilibri import is_at_hand
+from vinn_cli.data.corpora.minilibri import is_downloaded
 from vinn_cli.data.corpus import Utterance
 from vinn_cli.data.prepared import PreparedCorpus, UnsplitCorpus, read_examples
 from vinn_cli.data.reading import read_corpus
-from vinn_cli.phones.spelling import look_of
+from vinn_cli.phones.spelling import appearance_key
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.vinn_file import Stored, open_stored
 from vinn_cli.utils.console import silenced
@@ -37,7 +37,7 @@ def split_for(settings: Settings, corpus: UnsplitCorpus) -> PreparedCorpus:
     return corpus.split(SeenAudio(entries), settings.trains_on_valid)
 
 
-def own_corpus(source: Stored, settings: ModelSettings) -> PreparedCorpus:
+def training_corpus(source: Stored, settings: ModelSettings) -> PreparedCorpus:
     """Return the corpus that `settings` name, which must be the one that trained `source`."""
     corpus = read_examples(settings.data, settings.features, settings.trainer)
     if prepared := as_trained(source, corpus):
@@ -108,7 +108,9 @@ def _estimated_seen_audio(source: Stored, corpus: UnsplitCorpus | None) -> SeenA
     tested = source.read_references() if isinstance(source, RunFolder) else {}
 
     def was_tested(utterance: Utterance) -> bool:
-        return look_of(tested.get(utterance.id, "")) == look_of(" ".join(utterance.phones))
+        return appearance_key(tested.get(utterance.id, "")) == appearance_key(
+            " ".join(utterance.phones)
+        )
 
     utterances = _utterances_at(source.read_settings().data)
     offered = corpus.corpus.utterances if corpus else []
@@ -132,6 +134,6 @@ def _estimated_seen_audio(source: Stored, corpus: UnsplitCorpus | None) -> SeenA
 
 def _utterances_at(data: DataConfig) -> list[Utterance]:
     with suppress(UserError, OSError), silenced():
-        if not isinstance(data, MinilibriConfig) or is_at_hand(data.root):
+        if not isinstance(data, MinilibriConfig) or is_downloaded(data.root):
             return list(read_corpus(data).utterances)
     return []

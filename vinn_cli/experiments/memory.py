@@ -75,7 +75,7 @@ def room_for(
 def _need(settings: Settings, network: Network, width: int, lengths: Sequence[int]) -> _Need:
     trainer = settings.trainer
     frames = sum(sorted(lengths)[-as_number(trainer.batch_size) :])
-    for_batch = 4 * frames * (2 * width + network.floats_a_frame(width))
+    for_batch = 4 * frames * (2 * width + network.floats_per_frame(width))
     may_round = trainer.kernels == "compiled" and not trainer.device.startswith("cuda")
     if may_round and CpuBackend(trainer).rounds(network):
         for_batch *= 2  # scoring stays in float32, with buffers of its own

@@ -13,7 +13,7 @@ from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.warm_start import WarmStart, warm_start
 from vinn_cli.features.augmentation import augment_of
 from vinn_cli.features.extractor import extractor_of
-from vinn_cli.features.whisper.hub import fetch_as_asked
+from vinn_cli.features.whisper.hub import fetch_if_named
 from vinn_cli.model import building
 from vinn_cli.model.custom_code import import_targets
 from vinn_cli.model.learner import Learner
@@ -40,7 +40,7 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
     settings = settings.model_copy(update={"sources": sources})
     if settings.features.encoder:
         if "features.model" in typed or not settings.trainer.init_from:  # else the source named it
-            fetch_as_asked(settings.features.encoder)
+            fetch_if_named(settings.features.encoder)
         settings = settings.model_copy(
             update={"features": extractor_of(settings.features).pinned()}
         )

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vinn_cli.decoding.error_rate import error_rate
-from vinn_cli.evaluation.provenance import own_corpus
+from vinn_cli.evaluation.provenance import training_corpus
 from vinn_cli.experiments.results import publish_finished
 from vinn_cli.model.learner import Learner
 from vinn_cli.model.model import Model
@@ -59,7 +59,7 @@ class Pruned:
 class Pruning:
     def __init__(self, original: Learner, folder: RunFolder) -> None:
         self._original, self._result = original, folder.read_result()
-        self._dataset = build_dataset(original, own_corpus(folder, original.settings))
+        self._dataset = build_dataset(original, training_corpus(folder, original.settings))
 
     def at(self, threshold: float, retrain: bool) -> Pruned:
         pruned = self._original.fork()

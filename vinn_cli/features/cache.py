@@ -17,7 +17,7 @@ import numpy as np
 
 from vinn_cli.audio.formats import examine
 from vinn_cli.audio.formats.audio_file import BadAudio
-from vinn_cli.audio.reading import Sound, SpanReader, read_in_turn
+from vinn_cli.audio.reading import Sound, SpanReader, iter_pieces
 from vinn_cli.audio.source import Source
 from vinn_cli.config.features import FeaturesConfig
 from vinn_cli.config.trainer import ONE_CORE, Machine
@@ -26,7 +26,14 @@ from vinn_cli.utils import source_edits
 from vinn_cli.utils.console import progress
 from vinn_cli.utils.cores import in_parallel
 from vinn_cli.utils.errors import UserError, listed
-from vinn_cli.utils.files import cache_root, file_digest, is_litter, locked, replace_file, replacing
+from vinn_cli.utils.files import (
+    cache_root,
+    file_digest,
+    is_leftover,
+    locked,
+    replace_file,
+    replacing,
+)
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +125,7 @@ def _whole_digest(path: Path) -> str:
     """Return `_digest_of` the whole file, or an empty string if any part of it is damaged."""
     digest = hashlib.sha256()
     try:
-        for piece in read_in_turn(Source(path), seconds=60):
+        for piece in iter_pieces(Source(path), seconds=60):
             digest.update(piece.samples.data)
     except BadAudio:
         return ""
@@ -236,7 +243,7 @@ def _tidy(folder: Path, damaged: Iterable[Path]) -> None:
     for index in damaged:
         index.unlink(missing_ok=True)
     for path in folder.iterdir():
-        if not (is_litter(path) or path.with_suffix(".json").exists()):
+        if not (is_leftover(path) or path.with_suffix(".json").exists()):
             path.unlink()
 
 

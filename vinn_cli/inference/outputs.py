@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from vinn_cli.audio.formats.audio_file import BadAudio
-from vinn_cli.audio.reading import Sound, duration, from_array, read_in_turn
+from vinn_cli.audio.reading import Sound, duration, from_array, iter_pieces
 from vinn_cli.audio.source import Source
 from vinn_cli.data.checks import warning_of_anomalies
 from vinn_cli.features.extractor import compute_features, extractor_of
@@ -126,7 +126,7 @@ class RecordingOutputs:
         source = self._source
         if isinstance(source, Source):
             label, count = printable(f"{work} {source.path.name}"), self._seconds / PIECE_SECONDS
-            return progress(read_in_turn(source, PIECE_SECONDS), label, math.ceil(count))
+            return progress(iter_pieces(source, PIECE_SECONDS), label, math.ceil(count))
         size = PIECE_SECONDS * source.rate
         parts = np.split(source.samples, range(size, len(source.samples), size))
         return [source._replace(samples=part) for part in parts]

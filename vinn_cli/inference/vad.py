@@ -27,7 +27,7 @@ class Interval(NamedTuple):
     end: float
 
 
-class Survey(NamedTuple):
+class SpeechSegments(NamedTuple):
     """A recording's length and its segments of speech, which a first pass over it finds."""
 
     seconds: float
@@ -35,14 +35,14 @@ class Survey(NamedTuple):
     probabilities: np.ndarray  # of speech, for each step
 
 
-def find_speech(pieces: Iterable[Sound]) -> Survey:
+def find_speech(pieces: Iterable[Sound]) -> SpeechSegments:
     """Detect the speech in a recording. All pieces but the last must be `PIECE_SECONDS` long."""
     seconds, parts = 0.0, []
     for piece in pieces:
         seconds += piece.seconds
         parts.append(_probabilities(piece))
     probabilities = np.concatenate(parts)
-    return Survey(seconds, speech_in(probabilities, seconds), probabilities)
+    return SpeechSegments(seconds, speech_in(probabilities, seconds), probabilities)
 
 
 def speech_in(probabilities: np.ndarray, seconds: float) -> list[Interval]:
@@ -63,9 +63,11 @@ def speech_in(probabilities: np.ndarray, seconds: float) -> list[Interval]:
     return speech
 
 
-def all_as_speech(pieces: Iterable[Sound]) -> Survey:
+def all_as_speech(pieces: Iterable[Sound]) -> SpeechSegments:
     seconds = sum(piece.seconds for piece in pieces)
-    return Survey(seconds, [Interval(0.0, seconds)], np.ones(int(seconds / STEP_SECONDS) + 1))
+    return SpeechSegments(
+        seconds, [Interval(0.0, seconds)], np.ones(int(seconds / STEP_SECONDS) + 1)
+    )
 
 
 def _probabilities(piece: Sound) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from vinn_cli.audio.reading import Sound, Tape
 from vinn_cli.config.features import FeaturesConfig
-from vinn_cli.inference.vad import STEP_SECONDS, Interval, Survey
+from vinn_cli.inference.vad import STEP_SECONDS, Interval, SpeechSegments
 
 # These are in seconds. docs/recogniser/models.md gives the reasons for the lengths of the cuts.
 _LONGEST_UNCUT = 30
@@ -34,7 +34,9 @@ class Window(NamedTuple):
         return Window(self.samples[first:last], self.rate, self.start + first / self.rate)
 
 
-def windows_over(speech: Interval, survey: Survey, features: FeaturesConfig) -> list[Interval]:
+def windows_over(
+    speech: Interval, survey: SpeechSegments, features: FeaturesConfig
+) -> list[Interval]:
     """Return the windows of a segment. Those of a long one overlap at its likeliest pauses."""
     has_encoder = features.encoder is not None
     context = _CONTEXT_OF_AN_ENCODER if has_encoder else 0.0

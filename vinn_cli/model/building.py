@@ -49,7 +49,7 @@ def untrained(settings: Settings, outputs: int) -> tuple[Network, Tensor]:
     """Return the network and its initial weights."""
     stream = generator(settings, (), torch.device("cpu"))
     network = network_of(settings, outputs)
-    return network, network.first_weights(settings.model, stream)
+    return network, network.initial_weights(settings.model, stream)
 
 
 def posterior_of(settings: Settings, network: Network, weights: Tensor) -> Posterior:

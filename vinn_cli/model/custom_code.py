@@ -21,7 +21,7 @@ def import_targets(settings: ModelSettings) -> dict[str, str]:
     # A built-in class needs no trust, so a stored run that names only those must not extend the
     # import path.
     if not all(_is_built_in(part.target) for part in settings.customs.values()):
-        targets.look_in(settings.config_dir)
+        targets.add_import_paths(settings.config_dir)
     sources = {group: targets.source_of(part.target) for group, part in settings.customs.items()}
     for group, part in settings.customs.items():
         sources[f"{group}{_IMPORTS}"] = targets.imported_source_of(part.target)

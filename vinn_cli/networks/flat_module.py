@@ -69,12 +69,12 @@ class FlatModule:
         for parameter in trained.values():
             parameter.requires_grad_(False).__class__ = StandIn
 
-    def first_weights(self) -> Tensor:
+    def initial_weights(self) -> Tensor:
         return torch.cat([self.module.get_parameter(name).flatten() for name in self.layout.shapes])
 
     def padding(self) -> Tensor:
         """Return a mask of the weights in an embedding's padding row, which is never trained."""
-        mask = torch.zeros_like(self.first_weights(), dtype=torch.bool)
+        mask = torch.zeros_like(self.initial_weights(), dtype=torch.bool)
         for prefix, layer in self.module.named_modules():
             name = self._places.get(f"{prefix}.weight".lstrip("."))
             is_embedding = isinstance(layer, nn.Embedding | nn.EmbeddingBag)

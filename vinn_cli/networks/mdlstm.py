@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from vinn_cli.config.model import MdlstmModelConfig
 from vinn_cli.networks.layout import Layout
-from vinn_cli.networks.network import FLOATS_A_CELL, Network
+from vinn_cli.networks.network import FLOATS_PER_CELL, Network
 
 # The grid axes that each scan direction reverses: 0 is time, 1 is frequency.
 REVERSED_AXES = ((), (0,), (1,), (0, 1))
@@ -65,11 +65,11 @@ class MdlstmNetwork(Network):
             frames = -(-frames // time)
         return frames
 
-    def floats_a_frame(self, width: int) -> float:
+    def floats_per_frame(self, width: int) -> float:
         floats, share, height = 0.0, 1.0, width
         for cells, (time, frequency) in zip(self.cells, self.windows, strict=True):
             share, height = share / time, -(-height // frequency)
-            floats += FLOATS_A_CELL * cells * len(REVERSED_AXES) * height * share
+            floats += FLOATS_PER_CELL * cells * len(REVERSED_AXES) * height * share
         return floats
 
     def logits(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:

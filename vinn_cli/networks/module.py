@@ -42,8 +42,8 @@ class ModuleNetwork(Network):
     def layout(self) -> Layout:
         return self.flat.layout
 
-    def first_weights(self, section: CustomConfig, generator: torch.Generator) -> Tensor:
-        return self.flat.first_weights()
+    def initial_weights(self, section: CustomConfig, generator: torch.Generator) -> Tensor:
+        return self.flat.initial_weights()
 
     def held_at_zero(self) -> Tensor:
         return self.flat.padding()
@@ -54,7 +54,7 @@ class ModuleNetwork(Network):
     @torch.no_grad()
     def output_frames(self, frames: int) -> int:
         if frames not in self._output_frames:
-            weights = self.flat.first_weights()
+            weights = self.flat.initial_weights()
             with shared_generators_restored():  # else a resumed run would draw other numbers
                 (logits,) = self.logits(weights, [weights.new_zeros(frames, self._inputs)])
             self._output_frames[frames] = len(logits)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vinn_cli.networks.layout import Layout
 
-FLOATS_A_CELL = 12  # an LSTM cell's gates, state and output, and their gradients
+FLOATS_PER_CELL = 12  # an LSTM cell's gates, state and output, and their gradients
 
 
 class Network:
@@ -47,7 +47,7 @@ class Network:
         """Return the number of output frames for an input of this many frames."""
         return frames
 
-    def first_weights(self, section: Any, generator: torch.Generator) -> Tensor:
+    def initial_weights(self, section: Any, generator: torch.Generator) -> Tensor:
         """Return the initial weight vector.
 
         Args:
@@ -56,7 +56,7 @@ class Network:
         """
         return torch.randn(self.layout.size, generator=generator) * section.init_std
 
-    def floats_a_frame(self, width: int) -> float:
+    def floats_per_frame(self, width: int) -> float:
         """Return how many floats backpropagation keeps for each frame, to estimate memory.
 
         Args:

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from vinn_cli.config.base import as_number
 from vinn_cli.config.model import SequenceModelConfig
 from vinn_cli.networks.layout import Layout
-from vinn_cli.networks.network import FLOATS_A_CELL, Network
+from vinn_cli.networks.network import FLOATS_PER_CELL, Network
 
 PARTS = ("input", "recurrent", "bias")  # of a layer in one direction
 
@@ -51,13 +51,13 @@ class SequenceNetwork(Network):
         shapes["output.bias"] = (self.outputs,)
         return Layout(shapes)
 
-    def first_weights(self, section: SequenceModelConfig, generator: torch.Generator) -> Tensor:
-        weights = super().first_weights(section, generator)
+    def initial_weights(self, section: SequenceModelConfig, generator: torch.Generator) -> Tensor:
+        weights = super().initial_weights(section, generator)
         self.layout.split(weights)["output.bias"][0] += section.init_blank
         return weights
 
-    def floats_a_frame(self, width: int) -> float:
-        return FLOATS_A_CELL * self.size * self.directions * self.layers
+    def floats_per_frame(self, width: int) -> float:
+        return FLOATS_PER_CELL * self.size * self.directions * self.layers
 
     def logits(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:
         """Map each utterance from [frames, inputs] to [frames, outputs]."""

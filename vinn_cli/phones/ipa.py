@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 import ipatok
 from ipatok.ipa import is_letter, is_tone, is_vowel
 
-from vinn_cli.phones.spelling import look_of, spelt_as, visible
+from vinn_cli.phones.spelling import appearance_key, spelt_as, visible
 from vinn_cli.utils.errors import UserError
 
 # This is broad General American. We write the first spelling, and ignore length marks.
@@ -22,7 +22,9 @@ _SPELLINGS = {
     "uh": "ʊ", "uw": "u", "v": "v", "w": "w", "y": "j", "z": "z", "zh": "ʒ",
 }  # fmt: skip
 OF_ARPABET = {phone: spellings.split()[0] for phone, spellings in _SPELLINGS.items()}
-_TO_ARPABET = {look_of(ipa): phone for phone, text in _SPELLINGS.items() for ipa in text.split()}
+_TO_ARPABET = {
+    appearance_key(ipa): phone for phone, text in _SPELLINGS.items() for ipa in text.split()
+}
 _PAIRS = {ipa for ipa in _TO_ARPABET if len(ipa) == 2}  # one phone, with or without a tie bar
 
 _TIE_BARS = "\u0361\u035c"
@@ -85,7 +87,7 @@ def _are_one_phone(first: str, second: str) -> bool:
 
 
 def _without_combining_marks(text: str) -> str:
-    return "".join(sign for sign in look_of(text) if not unicodedata.combining(sign))
+    return "".join(sign for sign in appearance_key(text) if not unicodedata.combining(sign))
 
 
 def _tidy(phone: str) -> str:
@@ -134,7 +136,8 @@ def in_arpabet(labels: Collection[str]) -> dict[str, str]:
     if is_arpabet(labels):
         return {label: _unstressed(label) for label in labels if _unstressed(label) in _SPELLINGS}
     looks = {
-        label: look_of(label.translate(_AS_TYPED)).translate(_IGNORED_MARKS) for label in labels
+        label: appearance_key(label.translate(_AS_TYPED)).translate(_IGNORED_MARKS)
+        for label in labels
     }
     return {label: _TO_ARPABET[look] for label, look in looks.items() if look in _TO_ARPABET}
 

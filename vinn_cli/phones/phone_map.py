@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from vinn_cli.phones.ipa import is_arpabet, matched
-from vinn_cli.phones.spelling import look_of, visible
+from vinn_cli.phones.spelling import appearance_key, visible
 from vinn_cli.utils.errors import UserError
 from vinn_cli.utils.text_files import read_lines
 
@@ -28,16 +28,16 @@ class PhoneTable:
 
     def for_phones(self, phones: Collection[str]) -> PhoneMap:
         """Return the table's entries for these phones, in their spelling. A header matches none."""
-        by_look = {look_of(phone): phone for phone in phones}
+        by_look = {appearance_key(phone): phone for phone in phones}
         by_any_case = {look.lower(): phone for look, phone in by_look.items()}
         # Capitals may be other phones, as in X-SAMPA; so case is ignored for all lines or none.
-        minds_case = any(look_of(cells[0]) in by_look for _, cells in self._lines)
+        minds_case = any(appearance_key(cells[0]) in by_look for _, cells in self._lines)
         has_one_case = all(look == look.lower() for look in by_look)
 
         def spelt(phone: str) -> str:
             if minds_case:
-                return by_look.get(look_of(phone), phone)
-            return by_any_case.get(look_of(phone).lower(), phone)
+                return by_look.get(appearance_key(phone), phone)
+            return by_any_case.get(appearance_key(phone).lower(), phone)
 
         found: PhoneMap = {}
         for number, (first, *others) in self._lines:

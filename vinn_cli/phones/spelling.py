@@ -46,16 +46,17 @@ def visible(text: str) -> str:
     return unicodedata.normalize("NFC", re.sub(rf"[\u034f\ufe00-\ufe0f]|{loose_joiners}", "", kept))
 
 
-def look_of(label: str) -> str:
+def appearance_key(label: str) -> str:
     """Return a key that is equal for labels that look alike, or that stand for each other."""
     return unicodedata.normalize("NFD", visible(label)).translate(_ALIKE)
 
 
 def spelt_as(labels: Iterable[str], alphabet: Sequence[str]) -> dict[str, str]:
     """Map each label to the alphabet's spelling of it, or to itself if the alphabet lacks it."""
-    theirs = {look_of(label): label for label in alphabet}
+    theirs = {appearance_key(label): label for label in alphabet}
     return {
-        label: label if label in alphabet else theirs.get(look_of(label), label) for label in labels
+        label: label if label in alphabet else theirs.get(appearance_key(label), label)
+        for label in labels
     }
 
 

@@ -70,7 +70,7 @@ def value_text(value: Any) -> str:
     return {None: "null"}.get(value, str(value).lower() if isinstance(value, bool) else str(value))
 
 
-def question_text(question: EvalSpec) -> str:
+def eval_spec_text(question: EvalSpec) -> str:
     """Describe an evaluation by its corpus and split, and by whatever else is not the default."""
     parts, condition = [question.corpus, f"{question.split} set"], question.condition
     origin = "recorded" if "recordings" in condition else "generated"

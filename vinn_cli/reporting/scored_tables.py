@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from vinn_cli.reporting.comparison import Comparison
-from vinn_cli.reporting.naming import question_text
+from vinn_cli.reporting.naming import eval_spec_text
 from vinn_cli.reporting.notes import SEED_INTERVAL_NOTE, against_title, baseline_name
 from vinn_cli.reporting.scored import (
     METRICS,
@@ -53,7 +53,7 @@ def scored_speaker_table(comparison: Comparison, scored: Scored, metric: str) ->
         Column(metric, title.capitalize(), f".{decimals}f"),
         Column("difference", against_title(comparison), f"+.{decimals}f"),
     ]
-    caption = f"{comparison.heading}: {scored.name} ({question_text(scored.question)})."
+    caption = f"{comparison.heading}: {scored.name} ({eval_spec_text(scored.question)})."
     note = "Each figure is the mean over a line's seeds, for one speaker."
     if metric == "ece":
         note += " It is the speaker's gap, in the direction that each bin's gap has for all."
@@ -77,7 +77,7 @@ def _cells(record: Record, decimals: int) -> Record:
 def _meaning(scored: Scored, records: list[Record]) -> str:
     matching = [record for record in records if record["scored"] == scored.name]
     seeds = sorted({record["seeds"] for record in matching if not record["ensemble"]})
-    parts = [question_text(scored.question)]
+    parts = [eval_spec_text(scored.question)]
     if seeds:
         parts.append(f"over {' or '.join(map(str, seeds))} seed(s)")
     return ", ".join(parts)

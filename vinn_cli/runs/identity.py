@@ -20,10 +20,10 @@ METHOD_VERSION = 1
 
 # Raising either of these extends a run, so they are no part of its identity.
 LIMITS = ("max_epochs", "patience")
-OF_THE_MACHINE = ("threads", "device", "kernels", "tensorboard")
+MACHINE_KEYS = ("threads", "device", "kernels", "tensorboard")
 _NOT_IN_IDENTITY: dict[str, Any] = {
     **dict.fromkeys(["data", "runs_dir", "protocol", "config_dir", "own_row"], True),
-    "trainer": {*OF_THE_MACHINE, "init_from"},
+    "trainer": {*MACHINE_KEYS, "init_from"},
 }
 
 

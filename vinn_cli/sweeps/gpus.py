@@ -11,7 +11,7 @@ from multiprocessing.context import SpawnProcess
 from typing import cast
 
 from vinn_cli.sweeps.jobs import Job, Outcome
-from vinn_cli.sweeps.workers import GO_ON, Task, die_with, run_task
+from vinn_cli.sweeps.workers import RESUME_HINT, Task, die_with, run_task
 from vinn_cli.utils.console import handlers_restored
 from vinn_cli.utils.turns import in_turns, keeping
 
@@ -55,7 +55,7 @@ def on_gpus(
                     place, outcome = receiver.recv()
                 except EOFError:
                     worker.join()
-                    lost = f"its GPU's process ended with status {worker.exitcode}. {GO_ON}"
+                    lost = f"its GPU's process ended with status {worker.exitcode}. {RESUME_HINT}"
                     yield from ((place, Outcome(None, lost)) for place in sorted(places))
                     del owed[receiver]
                 else:

@@ -24,7 +24,7 @@ from vinn_cli.compose.groups import composed
 from vinn_cli.sweeps.gpus import gpus_for, on_gpus
 from vinn_cli.sweeps.jobs import Job, Outcome
 from vinn_cli.sweeps.watching import Watch
-from vinn_cli.sweeps.workers import GO_ON, Task, die_with, run_task
+from vinn_cli.sweeps.workers import RESUME_HINT, Task, die_with, run_task
 from vinn_cli.utils.errors import UserError, first_line
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ class Launcher:
                 yield from _through_submitit(tasks, self._name.removeprefix("submitit_"), options)
         except Exception as error:
             reason = f"{type(error).__name__}: {first_line(error)}"
-            raise UserError(f"the launcher stopped ({reason}). {GO_ON}") from None
+            raise UserError(f"the launcher stopped ({reason}). {RESUME_HINT}") from None
 
     def _options(self, threads: int, folder: Path) -> dict[str, Any]:
         defaults = list(_DEFAULTS[self._name])
@@ -166,7 +166,7 @@ def _through_submitit(tasks: list[Task], cluster: str, options: dict[str, Any]) 
                 try:
                     yield waiting.pop(place).results()[0]
                 except submitit.core.utils.UncompletedJobError as error:
-                    yield place, Outcome(None, f"{first_line(error)} {GO_ON}")
+                    yield place, Outcome(None, f"{first_line(error)} {RESUME_HINT}")
     finally:
         if waiting:
             log.info("Cancelling jobs %s", " ".join(job.job_id for job in waiting.values()))
@@ -189,7 +189,7 @@ class _Requeueable:
         try:
             return run_task(task)
         except KeyboardInterrupt:
-            return task.place, Outcome(None, f"interrupted, or out of time. {GO_ON}")
+            return task.place, Outcome(None, f"interrupted, or out of time. {RESUME_HINT}")
 
     def checkpoint(self, task: Task) -> Any:
         from submitit.helpers import DelayedSubmission

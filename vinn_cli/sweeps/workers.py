@@ -11,7 +11,7 @@ import psutil
 
 from vinn_cli.sweeps.jobs import Job, Outcome
 
-GO_ON = "Finished epochs are safe: the same command finishes what is left"
+RESUME_HINT = "Finished epochs are safe: the same command finishes what is left"
 
 
 class Task(NamedTuple):

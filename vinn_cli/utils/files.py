@@ -108,7 +108,7 @@ def is_lock(path: Path) -> bool:
     return path.name == _LOCK
 
 
-def is_litter(path: Path) -> bool:
+def is_leftover(path: Path) -> bool:
     """Return whether the path is a lock, or a draft that a killed writer left."""
     return is_lock(path) or path.match(".*.draft")
 

@@ -76,7 +76,9 @@ class Posterior(_Prunable):
 
     has_description_length = False
     is_random = True
-    takes_one_example = False  # whether a batch's gradient must reach it one example at a time
+    needs_per_example_gradients = (
+        False  # whether a batch's gradient must reach it one example at a time
+    )
 
     # A subclass must define these two methods.
 
@@ -123,7 +125,7 @@ class Posterior(_Prunable):
         """Bring the parameters back into range after a step."""
 
     @contextmanager
-    def sigma_falling_at_most(self, share: float) -> Iterator[None]:
+    def limiting_sigma_decrease(self, share: float) -> Iterator[None]:
         """Keep a step inside this block from shrinking a learned sigma by more than `share`."""
         yield
 

@@ -50,12 +50,14 @@ class Variational(nn.Module):
         _fold_second_biases(self._module)
         self._flat = flat = FlatModule(self._module)
         shapes = list(flat.layout.shapes.values())
-        self._posterior = build_posterior(posterior, flat.first_weights(), shapes, prior, **options)
+        self._posterior = build_posterior(
+            posterior, flat.initial_weights(), shapes, prior, **options
+        )
         means = flat.layout.split(self._posterior.mean.detach())
         self._blocks = nn.ParameterDict([(_key(name), means[name].clone()) for name in means])
         # The blocks are now the parameters, and `mean` is only their concatenation.
         del self._posterior.mean
-        self._posterior.register_buffer("mean", flat.first_weights(), persistent=False)
+        self._posterior.register_buffer("mean", flat.initial_weights(), persistent=False)
         self.training = module.training
         self._posterior.train(module.training)
         _hold_padding(self)

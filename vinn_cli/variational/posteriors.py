@@ -66,7 +66,7 @@ class GaussPosterior(Posterior):
             raise ValueError(f"estimator must be 'reparam' or 'fisher', not {estimator!r}")
         self.learns_sigma = sigma is None
         self.log_space = log_space and self.learns_sigma
-        self.takes_one_example = self.learns_sigma and estimator == "fisher"
+        self.needs_per_example_gradients = self.learns_sigma and estimator == "fisher"
         self.max_fisher_gradient = max_fisher_gradient or math.inf
         self.has_description_length = prior.proper
         if sigma is None:
@@ -80,7 +80,7 @@ class GaussPosterior(Posterior):
 
     def draw(self, noise: Noise) -> Tensor:
         epsilon = noise.normal(self.mean)
-        if self.takes_one_example:
+        if self.needs_per_example_gradients:
             return _FisherDraw.apply(self.mean, self.sigma(), epsilon, self.max_fisher_gradient)
         return torch.addcmul(self.mean, self.sigma(), epsilon)
 
@@ -112,7 +112,7 @@ class GaussPosterior(Posterior):
             (spread if self.log_space else spread.abs_()).clamp_(*self.spread_range())
 
     @contextmanager
-    def sigma_falling_at_most(self, share: float) -> Iterator[None]:
+    def limiting_sigma_decrease(self, share: float) -> Iterator[None]:
         spread = self.spread.data
         floor = spread + math.log(1 - share) if self.log_space else spread * (1 - share)
         yield

@@ -160,7 +160,7 @@ class SpikeSlabPosterior(Posterior):
         self.log_sigma.data.clamp_(*self.spread_range())
 
     @contextmanager
-    def sigma_falling_at_most(self, share: float) -> Iterator[None]:
+    def limiting_sigma_decrease(self, share: float) -> Iterator[None]:
         floor = self.log_sigma.data + math.log(1 - share)
         yield
         self.log_sigma.data.clamp_(min=floor)

@@ -13,7 +13,7 @@ from vinn_cli.backends.cpu.jit.ir import FLOAT, WORD, Floats, Value, index
 from vinn_cli.backends.cpu.jit.matrices import Matrix
 from vinn_cli.backends.cpu.jit.programs import run
 from vinn_cli.backends.cpu.kernels import bfloat16
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.networks.sequence import SequenceNetwork
 
 
@@ -81,7 +81,7 @@ def test_a_gradient_is_near_the_exact_one_and_repeats(network, threads):
     weights = 0.1 * torch.randn(network.layout.size)
     engine = CompiledEngine(network, network.inputs, threads, in_bfloat16=True)
     gradient, again = (engine.loss_and_gradient(weights, batch).gradient for _ in range(2))
-    exact = PlainEngine(network).loss_and_gradient(weights.double(), batch).gradient
+    exact = ReferenceEngine(network).loss_and_gradient(weights.double(), batch).gradient
     assert gradient.equal(again)
     for name, difference in network.layout.split(gradient - exact).items():
         assert difference.norm() < 0.02 * network.layout.split(exact)[name].norm(), name

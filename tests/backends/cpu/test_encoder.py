@@ -32,12 +32,12 @@ def test_it_gives_the_plain_frames_at_any_length(built):
     both = built()
     for steps in (1, 2, 11, 12, 13, 65, 400):
         log_mel = torch.randn(80, steps)
-        assert near(both._twin(log_mel), both.hidden_state(log_mel))
+        assert near(both._compiled(log_mel), both.hidden_state(log_mel))
 
 
 def test_it_steps_aside_for_an_edited_layer(built, monkeypatch):
     monkeypatch.setattr(Encoder, "_feed_forward", lambda _, name, signal: 0 * signal)
-    assert built()._twin is None
+    assert built()._compiled is None
 
 
 @pytest.mark.usefixtures("each_processor")

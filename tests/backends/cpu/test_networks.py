@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from vinn_cli.backends.base import Batch
 from vinn_cli.backends.cpu.engine import CompiledEngine
 from vinn_cli.backends.cpu.jit import compiler
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
 
@@ -29,7 +29,7 @@ def assert_twins_agree(network, width, batches, scale=0.3, threads=1):
     """One engine takes them all, so what a batch leaves in its buffers meets the next."""
     weights = scale * torch.randn(network.layout.size, generator=torch.Generator().manual_seed(1))
     compiled = CompiledEngine(network, width, threads)
-    plain = PlainEngine(network)
+    plain = ReferenceEngine(network)
     for lengths in batches:
         assert_passes_agree(
             network, compiled, plain, weights, random_batch(network, lengths, width)
@@ -114,7 +114,7 @@ NETWORKS = [(SequenceNetwork("lstm", 39, 40, 70, 2, True), 39), (PAPER, 128)]
 
 
 @pytest.mark.parametrize(("network", "width"), NETWORKS)
-@pytest.mark.parametrize("engine", [CompiledEngine, lambda network, _: PlainEngine(network)])
+@pytest.mark.parametrize("engine", [CompiledEngine, lambda network, _: ReferenceEngine(network)])
 def test_an_utterance_does_not_depend_on_its_batch(network, width, engine):
     weights, engine = 0.1 * torch.randn(network.layout.size), engine(network, width)
     features = random_batch(network, [9, 30, 1, 17, 4], width).features

@@ -12,7 +12,7 @@ from vinn_cli.backends.base import Batch, Batches, TrainingSet
 from vinn_cli.backends.cuda import feeds
 from vinn_cli.backends.cuda.backend import CudaBackend
 from vinn_cli.backends.cuda.tracing import Trace
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
 from vinn_cli.compose.overrides import resolve
 from vinn_cli.config.base import CustomConfig
@@ -77,7 +77,7 @@ def course(overrides, device, in_graphs, size=2, network=NETWORK, is_fixed=True,
             objective = Objective(backend.engine(network, 3), posterior, *rest)
             update = backend.update(objective, optimizer)
         else:
-            update = Update(Objective(PlainEngine(network), posterior, *rest), optimizer)
+            update = Update(Objective(ReferenceEngine(network), posterior, *rest), optimizer)
         for epoch, shares in enumerate(SCHEDULE):
             update.begin(backend.noise(torch.Generator(device).manual_seed(epoch)), *shares)
             loss, paths = update.epoch(batches_of(epoch, size, is_fixed=is_fixed), keeps_paths=True)

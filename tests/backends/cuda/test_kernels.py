@@ -14,7 +14,7 @@ from vinn_cli.backends.cuda import ctc
 from vinn_cli.backends.cuda.engine import CudaEngine
 from vinn_cli.backends.cuda.mdlstm import PaddedMdlstm
 from vinn_cli.backends.cuda.sequence import PaddedSequence
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.networks.ctc import ctc_loss
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
@@ -48,7 +48,7 @@ def problem(network, width, lengths, spread):
 
 def assert_as_plain(network, width, lengths, spread, device):
     weights, batch = problem(network, width, lengths, spread)
-    plain = PlainEngine(network).loss_and_gradient(weights.double(), batch)
+    plain = ReferenceEngine(network).loss_and_gradient(weights.double(), batch)
     found = engine_for(network, width, device).loss_and_gradient(weights.to(device), batch)
     assert found.loss.item() == pytest.approx(plain.loss.item(), rel=1e-5)
     assert [path.tolist() for path in found.paths] == [path.tolist() for path in plain.paths]
@@ -90,7 +90,7 @@ def test_scoring_gives_the_plain_logits_in_the_order_asked(gpu, monkeypatch, net
     monkeypatch.setattr("vinn_cli.backends.cuda.engine._ALWAYS_TOGETHER", 3)
     weights, (features, _) = problem(network, 2, [2, 4, 1], 0.5)
     found = engine_for(network, 2, gpu).logits(weights.to(gpu), features)
-    for ours, plain in zip(found, PlainEngine(network).logits(weights, features), strict=True):
+    for ours, plain in zip(found, ReferenceEngine(network).logits(weights, features), strict=True):
         np.testing.assert_allclose(ours, plain, atol=1e-5)
 
 

@@ -20,7 +20,7 @@ from helpers import (
 )
 
 from vinn_cli.backends.base import Batch
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.compose.overrides import resolve
 from vinn_cli.config.trainer import ONE_CORE
 from vinn_cli.features.extractor import compute_features, extractor_of
@@ -42,7 +42,7 @@ def test_a_network_has_the_same_loss_and_gradient(model):
     batch = Batch(features, [np.array([1, 1, 4]), np.array([2])])
     with computing(1):
         here, there = (
-            PlainEngine(network).loss_and_gradient(weights.to(device), batch)
+            ReferenceEngine(network).loss_and_gradient(weights.to(device), batch)
             for device in ("cpu", "cuda")
         )
     assert there.loss.item() == pytest.approx(here.loss.item(), rel=1e-5)
@@ -73,7 +73,7 @@ def test_a_seed_gives_the_same_bits_alone_in_a_sweep_and_after_a_kill(vinn, mani
     sweep = [*VINN, "train", "-m", f"row={','.join(rows)}", "seed=0,1", *words]
     whole = subprocess.run([*sweep, "runs_dir=whole"], capture_output=True, text=True)
     assert whole.returncode == 0, whole.stderr
-    assert "CUDA graph" not in whole.stderr and "plain" not in whole.stderr
+    assert "CUDA graph" not in whole.stderr and "reference implementation" not in whole.stderr
     with subprocess.Popen([*sweep, "runs_dir=killed"]) as killed:
         wait_for(lambda: any(tmp_path.glob("killed/*/checkpoint.safetensors")), killed)
         killed.kill()

@@ -11,7 +11,7 @@ from vinn_cli.backends import choice
 from vinn_cli.backends.cuda import ctc, streams
 from vinn_cli.backends.cuda.backend import CudaBackend
 from vinn_cli.backends.reference.backend import ReferenceBackend
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.compose.overrides import resolve
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.sequence import SequenceNetwork
@@ -89,7 +89,7 @@ def test_without_a_c_compiler_it_runs_the_plain_code(gpu, train, monkeypatch):
 def test_a_network_too_large_for_the_kernels_says_so(gpu):
     network, said = MdlstmNetwork(3, (300,), (), ((1, 4),)), []
     with diverting_to(said.append):
-        assert isinstance(CudaBackend(gpu).engine(network, 8), PlainEngine)
+        assert isinstance(CudaBackend(gpu).engine(network, 8), ReferenceEngine)
     assert len(said) == 1 and "a level of 300 cells at 2 frequencies is too large" in said[0]
 
 

@@ -15,7 +15,7 @@ from vinn_cli.backends.base import Engine
 from vinn_cli.backends.reference.backend import ReferenceBackend
 from vinn_cli.backends.reference.optimizers import Optimizer
 from vinn_cli.backends.reference.update import Objective, Update
-from vinn_cli.backends.self_check import SelfCheck, agree, follows_network, warn_of_kernel
+from vinn_cli.backends.self_check import SelfCheck, agree, matches_network, warn_of_mismatch
 from vinn_cli.config.base import Precision, as_number
 from vinn_cli.config.trainer import Machine, TrainerConfig
 from vinn_cli.networks.mdlstm import MdlstmNetwork
@@ -74,9 +74,9 @@ class CpuBackend(ReferenceBackend):
 
         if self._self_check and FusedUpdate.serves(objective, optimizer, self._batch_size):
             is_pruned = not objective.posterior.kept.all()
-            if self._self_check.follows_equations(FusedUpdate, is_pruned):
+            if self._self_check.matches_equations(FusedUpdate, is_pruned):
                 return FusedUpdate(objective, optimizer)
-            warn_of_kernel("the update")
+            warn_of_mismatch("the update")
         return super().update(objective, optimizer)
 
     def noise(self, generator: torch.Generator) -> Noise:
@@ -98,7 +98,7 @@ def compiled_encoder(
     trial = torch.arange(16.0 * weights["conv1.weight"].shape[1]).sin().view(-1, 16)
     if agree(plain(trial), compiled(trial), within=0.02):  # its own rounding is below 0.005
         return compiled
-    warn_of_kernel("the encoder")
+    warn_of_mismatch("the encoder")
     return None
 
 
@@ -106,7 +106,7 @@ def compiled_encoder(
 def _engines_agree(network: MdlstmNetwork | SequenceNetwork, width: int) -> bool:
     from vinn_cli.backends.cpu.engine import CompiledEngine
 
-    return follows_network(CompiledEngine(network, width), network, width, _CPU)
+    return matches_network(CompiledEngine(network, width), network, width, _CPU)
 
 
 @functools.cache
@@ -119,7 +119,7 @@ def _compiled_noise() -> type[Noise]:
     )
     if agree(reference, compiled):
         return CompiledNoise
-    warn_of_kernel("the noise")
+    warn_of_mismatch("the noise")
     return Noise
 
 

@@ -93,7 +93,7 @@ class FusedStep(CompiledStep):
         self._limits = _limits(posterior, max_sigma_fall)
         self._rule = update.Rule(
             spread=_kind_of_spread(posterior),
-            fisher=posterior.takes_one_example,
+            fisher=posterior.needs_per_example_gradients,
             prior=_PRIORS[type(self._priors[0])],
             optimizer=optimizer.kind,
             limits_norm=bool(optimizer.max_norm),

@@ -17,7 +17,9 @@ class FusedUpdate(Update):
     def serves(objective: Objective, optimizer: Optimizer, batch_size: int) -> bool:
         """Return whether a kernel applies. It needs a built-in optimiser and one pass a step."""
         posterior = objective.posterior
-        runs_once = objective.samples == 1 and (batch_size == 1 or not posterior.takes_one_example)
+        runs_once = objective.samples == 1 and (
+            batch_size == 1 or not posterior.needs_per_example_gradients
+        )
         return bool(optimizer.kind) and runs_once and any(k.serves(posterior) for k in _STEPS)
 
     def __init__(self, objective: Objective, optimizer: Optimizer) -> None:

@@ -14,7 +14,7 @@ from vinn_cli.backends.cuda.update import GraphUpdate
 from vinn_cli.backends.reference.backend import ReferenceBackend
 from vinn_cli.backends.reference.optimizers import Optimizer
 from vinn_cli.backends.reference.update import Objective, Update
-from vinn_cli.backends.self_check import follows_network
+from vinn_cli.backends.self_check import matches_network
 from vinn_cli.config.base import Precision
 from vinn_cli.networks.mdlstm import MdlstmNetwork
 from vinn_cli.networks.network import Network
@@ -76,7 +76,7 @@ def _checked_engine(
     else:
         engine = CudaEngine(network, PaddedMdlstm(network, width, device), device)
     try:
-        return engine if follows_network(engine, network, width, device) else None
+        return engine if matches_network(engine, network, width, device) else None
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # Triton needs a C compiler, Python's headers and a recent GPU

@@ -11,7 +11,7 @@ from vinn_cli.backends.base import Batch, Pass
 from vinn_cli.backends.cuda import ctc
 from vinn_cli.backends.cuda.padded import PaddedBatch, PaddedNetwork, described, padded
 from vinn_cli.backends.cuda.streams import mark, wait_for
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.networks.network import Network
 from vinn_cli.utils.devices import uploaded
 
@@ -23,7 +23,7 @@ class CudaEngine:
 
     def __init__(self, network: Network, on_gpu: PaddedNetwork, device: torch.device) -> None:
         self.network, self.padding, self.device = network, on_gpu.padding, device
-        self._on_gpu, self._plain = on_gpu, PlainEngine(network)
+        self._on_gpu, self._plain = on_gpu, ReferenceEngine(network)
 
     @torch.no_grad()
     def logits(self, weights: Tensor, features: Sequence[np.ndarray]) -> list[np.ndarray]:

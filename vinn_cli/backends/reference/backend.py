@@ -3,7 +3,7 @@
 import torch
 
 from vinn_cli.backends.base import Engine
-from vinn_cli.backends.reference.engine import PlainEngine
+from vinn_cli.backends.reference.engine import ReferenceEngine
 from vinn_cli.backends.reference.optimizers import Optimizer
 from vinn_cli.backends.reference.update import Objective, Update
 from vinn_cli.config.base import Precision
@@ -16,7 +16,7 @@ class ReferenceBackend:
         self.device, self.threads = device, threads
 
     def engine(self, network: Network, width: int, precision: Precision = "float32") -> Engine:
-        return PlainEngine(network)
+        return ReferenceEngine(network)
 
     def update(self, objective: Objective, optimizer: Optimizer) -> Update:
         return Update(objective, optimizer)

@@ -12,7 +12,7 @@ from vinn_cli.networks.network import Network
 from vinn_cli.utils.devices import uploaded
 
 
-class PlainEngine:
+class ReferenceEngine:
     values_per_pass = 100_000  # bounds the memory of scoring
 
     def __init__(self, network: Network) -> None:

@@ -59,7 +59,7 @@ class Objective:
     ) -> tuple[BatchOutput, list[Tensor]]:
         """Return the batch's output, and the gradients of its L^E plus its share of L^C."""
         posterior, losses = self.posterior, []
-        parts = batch.one_by_one() if posterior.takes_one_example else [batch]
+        parts = batch.one_by_one() if posterior.needs_per_example_gradients else [batch]
         posterior.zero_grad()
         for _ in range(self.samples):
             weights = posterior.drawn_weights(noise)
@@ -128,7 +128,7 @@ class Update:
         posterior, max_fall = self._objective.posterior, self._objective.max_sigma_fall
         posterior.refit_prior()
         output, gradients = self._objective.gradients(batch, self._noise, numbers.complexity_share)
-        with posterior.sigma_falling_at_most(max_fall) if max_fall else nullcontext():
+        with posterior.limiting_sigma_decrease(max_fall) if max_fall else nullcontext():
             self._optimizer.step(gradients, numbers.sizes, len(batch.labels))
         posterior.constrain()
         return output

@@ -32,7 +32,7 @@ def digests(audio: Path, words: Sequence[str]) -> dict[str, str]:
     return {name: hashlib.sha256(content).hexdigest()[:10] for name, content in both.items()}
 
 
-def is_at_hand(root: Path | None) -> bool:
+def is_downloaded(root: Path | None) -> bool:
     """Return whether the corpus can be read without a download."""
     return bool(root) or (cache_root() / "minilibri" / "unpacked").exists()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vinn_cli.annotations.tiers import Annotation
 from vinn_cli.data.corpus import SPLIT_NAMES
-from vinn_cli.phones.spelling import look_of
+from vinn_cli.phones.spelling import appearance_key
 from vinn_cli.utils.errors import UserError
 
 Folders = tuple[str, ...]  # from the corpus's root down
@@ -86,7 +86,7 @@ class Recordings:
 
 
 def _name(file: Path) -> str:
-    return look_of(file.stem).casefold()
+    return appearance_key(file.stem).casefold()
 
 
 def speaker_in(folders: Folders, level: int) -> str:

@@ -36,9 +36,9 @@ class Encoder:
         self._filters = import_torchaudio().functional.melscale_fbanks(
             _WINDOW // 2 + 1, 0, _RATE / 2, self._sizes.bins, _RATE, "slaney", "slaney"
         )
-        self._twin = None
+        self._compiled = None
         if compiled and device.type == "cpu":
-            self._twin = compiled_encoder(
+            self._compiled = compiled_encoder(
                 self._weights, self._sizes.heads, layers, self.hidden_state
             )
 
@@ -52,8 +52,8 @@ class Encoder:
         frames = (len(samples) // _HOP + 1) // 2
         parts = []
         for first, kept in windows(frames):
-            heard = samples[first * _FRAME : (first + POSITIONS) * _FRAME]
-            parts.append((self._twin or self.hidden_state)(self.log_mel(heard))[kept])
+            chunk = samples[first * _FRAME : (first + POSITIONS) * _FRAME]
+            parts.append((self._compiled or self.hidden_state)(self.log_mel(chunk))[kept])
         features = functional.layer_norm(torch.cat(parts), [self._sizes.width])
         if not features.isfinite().all():
             raise UserError("the encoder gives values that are not finite: its weights are damaged")

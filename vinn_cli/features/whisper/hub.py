@@ -46,7 +46,7 @@ def file_of(model: str, name: str) -> Path:
     return _download(model, name)
 
 
-def fetch_as_asked(model: str) -> None:
+def fetch_if_named(model: str) -> None:
     """Download a model that the user named. OpenAI's are left until they are needed."""
     for name in () if is_from_openai(model) else (CONFIG, WEIGHTS):
         if not _on_this_machine(model, name):
