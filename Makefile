@@ -4,9 +4,10 @@ SEEDS ?= 0,1,2
 HEADLINE := row=maximum_likelihood,weight_noise,adaptive_weight_noise
 PAPER := recipes/paper/run.sh minilibri-paper data=minilibri trainer.max_epochs=400
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: table modern whisper paper timit test lint bench gpu
+.PHONY: table modern whisper paper timit test check bytecode lint bench gpu
 
 table: .venv/installed
 	$(BIN)/vinn train -m 'row=glob(*)' seed=$(SEEDS) hydra/launcher=joblib
@@ -26,8 +27,15 @@ timit: .venv/installed
 	$(if $(TIMIT),,$(error say where the corpus is: make timit TIMIT=DIR))
 	recipes/timit/run.sh "$$TIMIT" $(ARGS)
 
-test: .venv/developing
-	$(BIN)/pytest -q -n 2
+test: bytecode
+	$(PYTEST)
+
+check: lint bytecode
+	$(PYTEST) -m quick
+
+# The tests start many processes, each of which could otherwise compile the package again.
+bytecode: .venv/developing
+	$(BIN)/python -m compileall -q vinn_cli
 
 lint: .venv/developing
 	$(BIN)/ruff check .

@@ -1,9 +1,10 @@
 import gc
 import os
+from collections import defaultdict
 
 import pytest
 import torch
-from helpers import Outcome, only_run, small_run, write_corpus, write_whisper
+from helpers import QUICK_TIER, Outcome, only_run, small_run, write_corpus, write_whisper
 from hypothesis import HealthCheck, settings
 
 from vinn_cli.backends.cpu.jit import compiler
@@ -27,6 +28,17 @@ if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it once, as it is imported
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(QUICK_TIER):
+            item.add_marker("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection looks again at all that has been imported
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
@@ -36,13 +48,14 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def shared_compositions():
-    """Hydra takes half of a small command's time, so compose each choice of our own files once."""
-    compositions, initialise = {}, Groups.__init__
+    """Hydra takes half of a small command's time, so compose the same files only once."""
+    compositions, initialise = defaultdict(dict), Groups.__init__
 
     def sharing(self, config_dir=None):
         initialise(self, config_dir)
-        if not config_dir:
-            self._composed = compositions
+        files = sorted(config_dir.rglob("*.yaml")) if config_dir else []
+        contents = tuple((file.relative_to(config_dir), file.read_bytes()) for file in files)
+        self._composed = compositions[contents]
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Groups, "__init__", sharing)

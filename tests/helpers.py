@@ -15,6 +15,7 @@ import torch
 
 ROOT = Path(__file__).parents[1]
 PROMPTS = ROOT / "vinn_cli/assets/prompts/audio"
+QUICK_TIER = tuple((ROOT / "tests/quick_tier.txt").read_text().split())  # of `make check`
 TONES = {"a": 300, "b": 900, "c": 1800, "d": 3000}
 VINN = [sys.executable, "-m", "vinn_cli"]
 LAUNCHERS = ["joblib", "submitit_local"] if hasattr(signal, "SIGUSR2") else ["joblib"]

@@ -24,7 +24,7 @@ import vinn_cli
 from vinn_cli.audio.reading import read_audio
 from vinn_cli.audio.resampling import resampled
 from vinn_cli.compose.overrides import resolve
-from vinn_cli.data.reading import read_corpus
+from vinn_cli.data.corpora.registry import read_corpus
 from vinn_cli.experiments.results import processor_name
 
 RATE = 16000

@@ -17,7 +17,7 @@ from vinn_cli.audio.formats import examine
 from vinn_cli.audio.reading import duration, read_audio
 from vinn_cli.audio.source import Source, Span
 from vinn_cli.compose.overrides import resolve
-from vinn_cli.data.reading import read_corpus
+from vinn_cli.data.corpora.registry import read_corpus
 
 RATE = 48000
 RELEASED = Path(__file__).parents[1] / "annotations/stored/cdf88a6"

@@ -14,8 +14,8 @@ from helpers import PROMPTS, only_run, snapshot, write_audio
 import vinn_cli
 from vinn_cli.annotations import read_annotation
 from vinn_cli.compose.overrides import resolve
-from vinn_cli.data.reading import PROMPTS as MANIFEST
-from vinn_cli.data.reading import read_corpus
+from vinn_cli.data.corpora.registry import PROMPTS as MANIFEST
+from vinn_cli.data.corpora.registry import read_corpus
 from vinn_cli.phones import ipa
 
 SAID = {"something-terribly-wrong": "Something is terribly wrong.", "vm-goodbye": "Goodbye!"}

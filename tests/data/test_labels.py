@@ -9,7 +9,7 @@ import pytest
 from helpers import speak, write_audio
 
 from vinn_cli.compose.overrides import resolve
-from vinn_cli.data.reading import read_corpus
+from vinn_cli.data.corpora.registry import read_corpus
 from vinn_cli.decoding.beam_search import BeamSearch
 from vinn_cli.decoding.ngram import NGram
 from vinn_cli.utils.errors import UserError

@@ -6,8 +6,8 @@ import pytest
 from helpers import read_result, speak, write_audio
 
 from vinn_cli.compose.overrides import resolve
+from vinn_cli.data.corpora.registry import PROMPTS, read_corpus
 from vinn_cli.data.prepared import prepare
-from vinn_cli.data.reading import PROMPTS, read_corpus
 from vinn_cli.utils.errors import UserError
 
 PLAIN = (

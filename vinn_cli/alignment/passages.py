@@ -12,8 +12,8 @@ from vinn_cli.annotations.tiers import chosen_tiers, utterances_in
 from vinn_cli.audio.reading import duration
 from vinn_cli.audio.source import Source, Span
 from vinn_cli.config.data import DataConfig
+from vinn_cli.data.corpora.registry import read_corpus
 from vinn_cli.data.labels import WordsWithoutPhones
-from vinn_cli.data.reading import read_corpus
 from vinn_cli.utils.errors import UserError
 from vinn_cli.utils.text_files import read_text
 

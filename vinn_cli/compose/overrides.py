@@ -138,7 +138,9 @@ def _interpolated(tree: Tree, overrides: Flat) -> Tree:
             raise UserError(_unknown_key(key, known, tree))
         _put(tree, key, None if key in LITERAL_KEYS else value)
     try:
-        plain: Any = OmegaConf.to_container(OmegaConf.create(shielded(tree)), resolve=True)
+        plain: Any = shielded(tree)
+        if "${" in str(plain):  # stored settings have none, and OmegaConf is slow
+            plain = OmegaConf.to_container(OmegaConf.create(plain), resolve=True)
     except OmegaConfBaseException as error:
         raise UserError(first_line(error)) from None
     for key in values.keys() & LITERAL_KEYS:

@@ -16,8 +16,8 @@ from vinn_cli.config.features import FeaturesConfig
 from vinn_cli.config.settings import ModelSettings
 from vinn_cli.config.trainer import ONE_CORE, Machine
 from vinn_cli.data.checks import warn_of_odd_audio, warn_of_shared_audio
+from vinn_cli.data.corpora.registry import read_corpus
 from vinn_cli.data.corpus import SPLITS, Corpus, Utterance
-from vinn_cli.data.reading import read_corpus
 from vinn_cli.data.splitting import splits_of
 from vinn_cli.features.cache import Recording, cached_recordings, described_recordings
 from vinn_cli.utils.errors import UserError, listed

@@ -11,9 +11,9 @@ from vinn_cli.audio.seen_audio import EARLIER, NO_AUDIO, AudioFingerprint, SeenA
 from vinn_cli.config.data import DataConfig, MinilibriConfig, TextCorpusConfig
 from vinn_cli.config.settings import ModelSettings, Settings
 from vinn_cli.data.corpora.minilibri import is_downloaded
+from vinn_cli.data.corpora.registry import read_corpus
 from vinn_cli.data.corpus import Utterance
 from vinn_cli.data.prepared import PreparedCorpus, UnsplitCorpus, read_examples
-from vinn_cli.data.reading import read_corpus
 from vinn_cli.phones.spelling import appearance_key
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.vinn_file import Stored, open_stored

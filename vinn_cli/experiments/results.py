@@ -21,7 +21,8 @@ from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import METHOD_VERSION, deciding_settings
 from vinn_cli.runs.records import Histogram, History, Result
 from vinn_cli.training.dataset import Dataset
-from vinn_cli.variational.base import BY_MAGNITUDE, Posterior
+from vinn_cli.variational.base import Posterior
+from vinn_cli.variational.pruning import BY_MAGNITUDE
 
 _SNR_EDGES = np.arange(51) / 10  # the last bin takes everything above
 _PACKAGES = ("vinn", "torch", "torchaudio", "llvmlite", "numpy")

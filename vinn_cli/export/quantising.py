@@ -9,7 +9,7 @@ from vinn_cli.model.learner import Learner
 from vinn_cli.runs import weight_code
 from vinn_cli.runs.vinn_file import on_grids
 from vinn_cli.runs.weight_code import Grid
-from vinn_cli.variational.base import BY_MAGNITUDE
+from vinn_cli.variational.pruning import BY_MAGNITUDE
 
 # This is the rate-distortion trade-off: what one bit is worth, in squared steps of error.
 _BIT_PRICE = 0.07

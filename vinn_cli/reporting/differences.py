@@ -5,7 +5,6 @@ import logging
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from vinn_cli.reporting.comparison import Comparison, Line
 from vinn_cli.reporting.statistics import crossed_interval, unit_rates
@@ -51,9 +50,11 @@ class Scores(NamedTuple):
         return 100 * unit_rates(self.errors, self.labels)
 
     def by_speaker(self, speakers: tuple[str, ...]) -> "Scores":
-        sums = pd.DataFrame([*self.errors, self.labels]).T.groupby(list(speakers)).sum()
-        names, values = tuple(sums.index), sums.to_numpy().T
-        return Scores(names, values[:-1], values[-1], names)
+        names = tuple(sorted(set(speakers)))
+        places = {name: place for place, name in enumerate(names)}
+        owners = [places[speaker] for speaker in speakers]
+        sums = np.array([np.bincount(owners, row) for row in (*self.errors, self.labels)], np.int64)
+        return Scores(names, sums[:-1], sums[-1], names)
 
 
 def baseline_of(line: Line, comparison: Comparison) -> Line | None:

@@ -1,5 +1,6 @@
 """The tasks of a sweep's worker processes, and ending a worker with its parent."""
 
+import gc
 import os
 import threading
 import time
@@ -21,6 +22,7 @@ class Task(NamedTuple):
 
 
 def run_task(task: Task) -> tuple[int, Outcome]:
+    gc.set_threshold(200_000)  # as in `main.program`, before the job imports torch
     return task.place, task.job.run(task.status_file, task.place)
 
 

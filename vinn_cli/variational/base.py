@@ -1,27 +1,15 @@
 """The base class of posteriors, with their pruning."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.priors import Prior
-
-
-class PruningRule(NamedTuple):
-    """What pruning compares with its threshold."""
-
-    removes: str
-    thresholds: tuple[float, ...]  # the thresholds that are tried by default
-    most: float = math.inf  # the largest valid threshold
-
-
-BY_MAGNITUDE = PruningRule("abs(w) below", (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3))
-BY_SIGNAL_TO_NOISE = PruningRule("abs(mu/sigma) below", (0, 0.1, 0.2, 0.5, 0.83, 1, 1.25, 1.5, 2))
+from vinn_cli.variational.pruning import BY_MAGNITUDE, BY_SIGNAL_TO_NOISE, PruningRule, survives
 
 
 class _Prunable(nn.Module):
@@ -150,8 +138,7 @@ class Posterior(_Prunable):
     def survivors_at(self, threshold: float) -> Tensor:
         """Return a mask of the weights that pruning at this threshold would keep."""
         sigma = None if self.pruning_rule() is BY_MAGNITUDE else self.sigma()
-        least = threshold if sigma is None else threshold * sigma
-        return self.kept & (self.expected_weights().abs() >= least)
+        return self.kept & survives(self.expected_weights(), sigma, threshold)
 
     @torch.no_grad()
     def summary(self) -> dict[str, float]:

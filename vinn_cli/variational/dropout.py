@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from vinn_cli.config.defaults import shipped
-from vinn_cli.variational.base import BY_MAGNITUDE, Posterior, PruningRule
+from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.groups import Shapes, group_of_each_weight
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.priors import Prior, total
+from vinn_cli.variational.pruning import BY_MAGNITUDE, PruningRule
 
 _DEFAULT_P = shipped("posterior/dropout")["p"]
 

@@ -14,11 +14,12 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, softplus
 
 from vinn_cli.config.defaults import shipped
-from vinn_cli.variational.base import Posterior, PruningRule
+from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.groups import Shapes, group_of_each_weight
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.posteriors import LEAST_SIGMA
 from vinn_cli.variational.priors import Prior, require, total
+from vinn_cli.variational.pruning import BY_SPIKE_PROBABILITY, PruningRule
 
 # A group's initial sigma is small enough that its gate would stay open with only this share of its
 # mean square. A fixed initial sigma would switch wide groups off permanently.
@@ -171,7 +172,7 @@ class SpikeSlabPosterior(Posterior):
         return self.surviving(self._by_weight(costs / self.size))
 
     def pruning_rule(self) -> PruningRule:
-        return PruningRule("spike probability above", (1, 0.99, 0.9, 0.5, 0.1, 0.01), most=1)
+        return BY_SPIKE_PROBABILITY
 
     def survivors_at(self, threshold: float) -> Tensor:
         return self.kept & self._by_weight(self.spike_probability() <= threshold)

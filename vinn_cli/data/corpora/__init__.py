@@ -1,1 +1,1 @@
-"""One reader for each kind of corpus. None of them writes to it."""
+"""One reader for each kind of corpus. `registry.py` chooses among them."""

@@ -11,7 +11,7 @@ from vinn_cli.audio.reading import unless_whole
 from vinn_cli.audio.source import Span, seconds_in, span_between
 from vinn_cli.config.data import ManifestConfig
 from vinn_cli.data.corpora.disk import contents
-from vinn_cli.data.corpora.tables import (
+from vinn_cli.data.corpora.manifest_rows import (
     JSON_SUFFIXES,
     PATH_COLUMNS,
     PHONE_COLUMNS,
