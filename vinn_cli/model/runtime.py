@@ -1,6 +1,7 @@
 """Process-wide numerical settings, such as threads and precision, and a clock for training."""
 
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -40,9 +41,10 @@ def _without_tf32() -> Iterator[None]:
     """
     cudnn: Any = torch.backends.cudnn
     precisions, allowed = (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision), True
-    with suppress(RuntimeError):
-        allowed = cudnn.allow_tf32
-    cudnn.allow_tf32 = False
+    with warnings.catch_warnings(action="ignore"):  # torch 2.9 calls the older flag deprecated
+        with suppress(RuntimeError):
+            allowed = cudnn.allow_tf32
+        cudnn.allow_tf32 = False
     cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
     try:
         yield
