@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from vinn_cli.assets import ASSETS_DIR
-from vinn_cli.audio.formats import examine
+from vinn_cli.audio.formats import examine, mp3_lead
 
 # Praat decodes every frame of an MP3, the encoder's header too, and drops so many samples.
 _PRAAT_SKIPS = 625
@@ -31,4 +31,5 @@ def _trigraphs() -> dict[str, str]:
 def lead_of(recording: Path) -> float:
     """Return the seconds by which a sound comes later in Praat than in a player."""
     file = examine(recording)
-    return 0.0 if file.mp3_lead is None else (file.mp3_lead - _PRAAT_SKIPS) / file.rate
+    lead = mp3_lead(file)
+    return 0.0 if lead is None else (lead - _PRAAT_SKIPS) / file.rate

@@ -32,6 +32,15 @@ def blocks_of(file: AudioFile) -> Iterator[np.ndarray]:
     return ffmpeg.blocks_of(file)
 
 
+def mp3_lead(file: AudioFile) -> int | None:
+    """Return the samples before an MP3's sound starts, or None for another format."""
+    if not file.is_mp3:
+        return None
+    from vinn_cli.audio.formats import ffmpeg
+
+    return ffmpeg.mp3_lead(file)
+
+
 @functools.lru_cache(maxsize=2**16)
 def _examined(place: Path, path: Path, size: int, modified: int) -> AudioFile:
     """Examine a file. `place` and `modified` serve only as part of the cache's key."""
@@ -43,6 +52,6 @@ def _examined(place: Path, path: Path, size: int, modified: int) -> AudioFile:
         return found
     from vinn_cli.audio.formats import ffmpeg  # most corpora do without this slow import
 
-    if not (found and ffmpeg.is_all_of_the_mp3(found)):
-        found = ffmpeg.examine(path, parts or (range(size),))
-    return found._replace(mp3_lead=ffmpeg.mp3_lead(found))
+    if found and ffmpeg.is_all_of_the_mp3(found):
+        return found._replace(is_mp3=True)
+    return ffmpeg.examine(path, parts or (range(size),))

@@ -20,7 +20,7 @@ class AudioFile(NamedTuple):
     seeks_exactly: bool
     ffmpeg_parts: tuple[range, ...] = ()  # the bytes of each recording in it, if FFmpeg reads it
     has_gaps: bool = False  # its sound starts late or lacks packets, where a player is silent
-    mp3_lead: int | None = None  # the samples of an MP3's frames that come before its sound
+    is_mp3: bool = False
 
     @property
     def seconds(self) -> float:

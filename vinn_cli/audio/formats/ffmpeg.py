@@ -63,12 +63,13 @@ def examine(path: Path, parts: tuple[range, ...]) -> AudioFile:
             decoder = stream.codec_context
             rate, channels = max(rate, decoder.sample_rate), max(channels, decoder.channels)
             codec, tracks = decoder.codec, len(container.streams.audio)
+            is_mp3 = container.format.name == "mp3"
     if not seconds:
         raise BadAudio(path, "the recording is empty")
     if tracks > 1:
         log.warning("%s has %d sound tracks, and only the first is read", path, tracks)
     is_lossless, frames = codec.lossless and not codec.lossy, round(seconds * rate)
-    return AudioFile(path, rate, channels, frames, is_lossless, False, parts, has_gaps)
+    return AudioFile(path, rate, channels, frames, is_lossless, False, parts, has_gaps, is_mp3)
 
 
 def mp3_lead(file: AudioFile) -> int | None:
@@ -78,7 +79,7 @@ def mp3_lead(file: AudioFile) -> int | None:
     """
     whole = range(file.path.stat().st_size)
     with _opened(file.path, next(iter(file.ffmpeg_parts), whole)) as (container, stream):
-        if container.format.name != "mp3":
+        if container.format.name != "mp3":  # a WAV file can hold MP3 frames too
             return None
         delay = round(_start_of(stream) * file.rate)
     return delay and delay + (_MP3_FRAME if file.rate >= 32000 else _MP3_FRAME // 2)
