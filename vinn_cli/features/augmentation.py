@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from vinn_cli.config.augment import SpeechAugmentConfig
 from vinn_cli.config.base import CustomConfig
 from vinn_cli.config.features import FeaturesConfig
 from vinn_cli.config.settings import Settings
-from vinn_cli.features.extractor import extractor_of, stacked
+from vinn_cli.features.extractor import FeatureExtractor, extractor_of, stacked
 from vinn_cli.utils.errors import UserError, blaming, described
 
 
@@ -58,14 +59,18 @@ class Augmenter:
     features: FeaturesConfig
     random: np.random.Generator
 
+    @cached_property
+    def _extractor(self) -> FeatureExtractor[Any]:
+        return extractor_of(self.features)
+
     def __call__(self, features: np.ndarray, is_long_enough: Callable[[int], bool]) -> np.ndarray:
-        stack = extractor_of(self.features).stack
+        stack = self._extractor.stack
         frames = features.reshape(len(features) * stack, -1)
         times = self._new_times(len(frames))
         if not is_long_enough(math.ceil(len(times) / stack)):
             times = np.arange(len(frames))
         frames = interpolated(frames, times)
-        if (spectra := extractor_of(self.features).spectra_of(frames)) is not None:
+        if (spectra := self._extractor.spectra_of(frames)) is not None:
             self._warp(spectra)
             self._mask_frequencies(spectra)
         self._mask_times(frames)
@@ -79,9 +84,7 @@ class Augmenter:
 
         Shifting the first frame changes which frames share a stack.
         """
-        first = (
-            self.random.integers(extractor_of(self.features).stack) if self.settings.shift else 0
-        )
+        first = self.random.integers(self._extractor.stack) if self.settings.shift else 0
         return np.arange(first, count, self._factor(self.settings.tempo))
 
     def _warp(self, spectra: np.ndarray) -> None:
@@ -96,7 +99,7 @@ class Augmenter:
             band[:] = band.mean(axis=0)
 
     def _mask_times(self, frames: np.ndarray) -> None:
-        hop_seconds = extractor_of(self.features).frame_seconds / extractor_of(self.features).stack
+        hop_seconds = self._extractor.frame_seconds / self._extractor.stack
         expected = self.settings.time_masks_per_second * len(frames) * hop_seconds
         mean = frames.mean(axis=0)
         for _ in range(int(expected + self.random.random())):

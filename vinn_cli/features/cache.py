@@ -63,7 +63,8 @@ def cached_recordings(
     files = {path: file_digest(path) for path in {source.path for source in sources}}
     keys = [_key(files[source.path], source) for source in sources]
     wanted, folder = dict(zip(keys, sources, strict=True)), features_folder(settings)
-    frame = np.dtype((extractor_of(settings).dtype, (extractor_of(settings).width,)))
+    extractor = extractor_of(settings)
+    frame = np.dtype((extractor.dtype, (extractor.width,)))
     found, _ = _look_up(folder, frame, wanted)
     if len(found) < len(wanted):
         try:

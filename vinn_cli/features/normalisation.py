@@ -64,8 +64,9 @@ def normalised(features: np.ndarray, settings: FeaturesConfig) -> np.ndarray:
     """
     if settings.normalise == "corpus":
         return features.astype(np.float32, copy=False)
-    frames = features.reshape(len(features) * extractor_of(settings).stack, -1).astype(np.float32)
-    if (spectra := extractor_of(settings).spectra_of(frames)) is not None:
+    extractor = extractor_of(settings)
+    frames = features.reshape(len(features) * extractor.stack, -1).astype(np.float32)
+    if (spectra := extractor.spectra_of(frames)) is not None:
         static = spectra[:, 0]
         np.maximum(static, static.max() - DYNAMIC_RANGE, out=static)
     frames -= frames.mean(axis=0)
