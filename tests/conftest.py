@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from vinn_cli.backends.cpu.jit import compiler
 from vinn_cli.compose.groups import Groups
 from vinn_cli.main import main
+from vinn_cli.utils.garbage_collection import collect_rarely
 
 settings.register_profile(
     "seeded",
@@ -21,7 +22,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
-gc.set_threshold(200_000)  # as the command does: imports make a million objects that all stay
+collect_rarely()
 os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if not torch.cuda.is_available():

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from vinn_cli.utils.console import printable, set_up_logging
 from vinn_cli.utils.errors import UserError, explain
+from vinn_cli.utils.garbage_collection import collect_rarely
 
 COMMANDS = {
     "train": "train one run, or with -m a sweep of them",
@@ -123,7 +124,7 @@ def program() -> int:
     Collecting cycles could otherwise take a fifth of the time. The imports create a million objects
     that all stay alive, and nothing needs collecting at exit.
     """
-    gc.set_threshold(200_000)
+    collect_rarely()
     status = main()
     gc.freeze()
     return status

@@ -50,7 +50,7 @@ class AnnotationFiles:
         if self._folder and annotations.is_annotation(self._folder):
             raise UserError("--output takes a folder, in which each file gets its recording's name")
         self._places = _places_of(recordings, annotations.SUFFIXES[format_name])
-        self._force, self._forced = force, [Found.OTHER_INPUT] if force else []
+        self._force = force
         self._kept: dict[Found, list[str]] = defaultdict(list)
 
     def target(self, name: str, part: Part, title: str) -> Target | None:
@@ -113,7 +113,8 @@ class AnnotationFiles:
             return found
 
         path = self._path_of(target)
-        if reason := self._folder and reason_to_keep(path, examine, self._forced):
+        forced = [Found.OTHER_INPUT] if self._force else []
+        if reason := self._folder and reason_to_keep(path, examine, forced):
             is_other_input = reason is Found.OTHER_INPUT
             self._kept[reason if is_other_input else Found.CHANGED].append(str(path))
             return None

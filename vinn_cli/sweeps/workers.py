@@ -1,6 +1,5 @@
 """The tasks of a sweep's worker processes, and ending a worker with its parent."""
 
-import gc
 import os
 import threading
 import time
@@ -11,6 +10,7 @@ from typing import NamedTuple
 import psutil
 
 from vinn_cli.sweeps.jobs import Job, Outcome
+from vinn_cli.utils.garbage_collection import collect_rarely
 
 RESUME_HINT = "Finished epochs are safe: the same command finishes what is left"
 
@@ -22,7 +22,7 @@ class Task(NamedTuple):
 
 
 def run_task(task: Task) -> tuple[int, Outcome]:
-    gc.set_threshold(200_000)  # as in `main.program`, before the job imports torch
+    collect_rarely()
     return task.place, task.job.run(task.status_file, task.place)
 
 
