@@ -54,6 +54,7 @@ class Result(BaseModel):
     id: str
     method: int
     row: str | None
+    title: str | None = None  # from the row's file
     posterior: str
     prior: str
     corpus: str
