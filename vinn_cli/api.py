@@ -138,6 +138,8 @@ class Trained:
         samples: int | None = None,
         whole: bool = False,
         channel: int | None = None,
+        *,
+        each: bool = False,
     ) -> np.ndarray:
         """Return the log probabilities for the whole recording, of shape [frames, outputs].
 
@@ -149,28 +151,32 @@ class Trained:
             samples: The number of weight draws to use instead of the posterior mean.
             whole: Whether to decode everything, without voice activity detection.
             channel: The channel to use, counted from 1. By default, the channels are mixed.
+            each: Whether to return [draws, frames, outputs], and not the draws' average. Without
+                `samples`, the posterior mean is the only draw.
         """
+        draws = len(self._loaded.models(samples)) if each else 1
         parts, frames = [], 0
         with computing(self._model.settings.trainer.threads):
             outputs = RecordingOutputs(self._loaded, audio, rate, samples, whole, channel)
             for logits, edges in outputs.stretches():
-                pause = self._pause_until(edges[0], frames)
-                parts += [pause, averaged(normalised(logits))]
-                frames += len(pause) + logits.shape[1]
+                pause, drawn = self._pause_until(edges[0], frames, draws), normalised(logits)
+                parts += [pause, drawn if each else averaged(drawn)[None]]
+                frames += pause.shape[1] + logits.shape[1]
             seconds, speech, _ = outputs.survey
             if not speech:
                 outputs.warn_of_no_phones()
             if not (parts and speech[-1].end == seconds):
-                parts.append(self._pause_until(seconds, frames))
-        return np.concatenate(parts)
+                parts.append(self._pause_until(seconds, frames, draws))
+        log_probs = np.concatenate(parts, axis=1)
+        return log_probs if each else log_probs[0]
 
-    def _pause_until(self, seconds: float, frames_so_far: int) -> np.ndarray:
+    def _pause_until(self, seconds: float, frames_so_far: int, draws: int) -> np.ndarray:
         network, features = self._model.network, self._model.settings.features
         outputs_per_input = (network.output_frames(240) - network.output_frames(120)) / 120
         frames = round(seconds / extractor_of(features).frame_seconds * outputs_per_input)
         count = max(0, frames - frames_so_far)
-        pause = np.full((count, len(self.phones) + 1), _PAUSE_LOG_PROB, np.float32)
-        pause[:, 0] = 0
+        pause = np.full((draws, count, len(self.phones) + 1), _PAUSE_LOG_PROB, np.float32)
+        pause[..., 0] = 0
         return pause
 
     def _blocks(self, values: Tensor) -> dict[str, np.ndarray]:

@@ -2,9 +2,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import TONES, speak, write_audio
+from helpers import PROMPTS, TONES, speak, write_audio
 
 import vinn_cli
+from vinn_cli.audio.reading import read_audio
+from vinn_cli.audio.source import Source
 from vinn_cli.decoding.error_rate import score
 
 
@@ -48,3 +50,15 @@ def test_a_folder_gives_distinct_names_in_sclites_order(vinn, trained, tmp_path)
     assert names == ["b", "s1_sa1", "s1_sa1#2", "s2_sa1"] and "skipped 1 file" in outcome.err
     (tmp_path / "empty").mkdir()
     assert "empty holds no file" in vinn("transcribe", trained["gauss"], "empty").err
+
+
+def test_each_draw_has_its_own_log_probs_and_their_mean_is_the_usual_result(trained):
+    run = vinn_cli.load(trained["gauss"])
+    sentence, rate, _ = read_audio(Source(PROMPTS / "tt-somethingwrong.opus"))
+    samples = np.concatenate([sentence, np.zeros(3 * rate, np.float32), sentence])
+    each = run.log_probs(samples, rate, samples=3, each=True)
+    mean = run.log_probs(samples, rate, samples=3)
+    assert each.shape == (3, *mean.shape) and np.abs(each[0] - each[1]).max() > 0.1
+    np.testing.assert_allclose(np.log(np.exp(each.astype(float)).mean(axis=0)), mean, atol=1e-4)
+    (only,) = run.log_probs(samples, rate, each=True)
+    np.testing.assert_array_equal(only, run.log_probs(samples, rate))
