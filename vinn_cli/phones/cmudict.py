@@ -1,4 +1,4 @@
-"""The packaged copy of the CMU Pronouncing Dictionary, without stress."""
+"""The packaged copy of the CMU Pronouncing Dictionary."""
 
 import functools
 import lzma
@@ -16,6 +16,11 @@ PHONES = (
 
 def pronunciations(word: str) -> list[tuple[str, ...]]:
     """Return a word's pronunciations, the usual one first, or an empty list if it is unknown."""
+    return [tuple(phone.rstrip("012") for phone in phones) for phones in with_stress(word)]
+
+
+def with_stress(word: str) -> list[tuple[str, ...]]:
+    """Return the same pronunciations, with a digit of stress after each vowel."""
     entry = _entries().get(word.lower())
     return [tuple(phones.split()) for phones in entry.split("\t")] if entry else []
 

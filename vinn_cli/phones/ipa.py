@@ -22,6 +22,7 @@ _SPELLINGS = {
     "uh": "ʊ", "uw": "u", "v": "v", "w": "w", "y": "j", "z": "z", "zh": "ʒ",
 }  # fmt: skip
 OF_ARPABET = {phone: spellings.split()[0] for phone, spellings in _SPELLINGS.items()}
+SPELLINGS_OF_ARPABET = {phone: spellings.split() for phone, spellings in _SPELLINGS.items()}
 _TO_ARPABET = {
     appearance_key(ipa): phone for phone, text in _SPELLINGS.items() for ipa in text.split()
 }
@@ -29,9 +30,8 @@ _PAIRS = {ipa for ipa in _TO_ARPABET if len(ipa) == 2}  # one phone, with or wit
 
 _TIE_BARS = "\u0361\u035c"
 _IGNORED_MARKS = str.maketrans("", "", f"ː:\u032f{_TIE_BARS}")
-_AS_TYPED = str.maketrans(
-    {":": "ː", "g": "ɡ", "ʧ": "tʃ", "ʤ": "dʒ", "ʦ": "t\u0361s", "ʣ": "d\u0361z"}
-)
+_STAND_INS = {":": "ː", "g": "ɡ", "ʧ": "tʃ", "ʤ": "dʒ", "ʦ": "t\u0361s", "ʣ": "d\u0361z"}
+_AS_TYPED = str.maketrans(_STAND_INS)
 # Marks of stress and syllables, punctuation and brackets separate phones, and are dropped.
 _BETWEEN_PHONES = re.compile(r"""[ˈˌ.|‖‿↗↘,;/\[\]()"“”\-–—…]|^['’]|[?!]$""")
 _ONLY_IN_IPA = re.compile("[\u0250-\u02ffθðŋæ]")
@@ -43,8 +43,19 @@ _TAG = re.compile(r"<[^\s<>]+>")
 
 def cut(word: str) -> list[str]:
     """Return a word's phones. A tone, in tone letters or raised numbers, is a label of its own."""
-    if _TAG.fullmatch(word):
-        return [word]
+    return [word] if _TAG.fullmatch(word) else [_tidy(phone) for phone in _untidy_phones(word)]
+
+
+def cut_as_typed(word: str) -> list[str]:
+    """Return the same phones as `cut`, with their tie bars, and with stand-ins such as g for ɡ."""
+    phones = [unicodedata.normalize("NFC", phone) for phone in _untidy_phones(word)]
+    for typed, proper in _STAND_INS.items():
+        if typed in word and proper not in word:
+            phones = [phone.replace(proper, typed) for phone in phones]
+    return phones
+
+
+def _untidy_phones(word: str) -> list[str]:
     phones: list[str] = []
     for part in _BETWEEN_PHONES.split(visible(word).strip("/[]")):
         for piece in _TONE_NUMBERS.split(part):
@@ -63,7 +74,7 @@ def _segments(piece: str, word: str) -> list[str]:
     for phone in phones:
         if not any(is_letter(sign, strict=False) or is_tone(sign) for sign in phone):
             raise UserError(f"{word} has {phone}, which is not IPA{_hint(phone)}")
-    return [_tidy(phone) for phone in phones]
+    return phones
 
 
 def _with_leading_marks(tokens: list[str]) -> list[str]:

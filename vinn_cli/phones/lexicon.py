@@ -5,7 +5,7 @@ Each line has a headword, then none, one or four probabilities, and then the pho
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import takewhile
 from pathlib import Path
 
@@ -24,6 +24,7 @@ _SAVED_AS_CSV = re.compile(r'"?[^\s,;"]+"?([,;])')
 _SAMPLED_LINES, _LONGEST_TITLE = 200, 5
 
 Lexicon = dict[str, tuple[str, ...]]
+Pronunciations = dict[str, list[tuple[str, ...]]]
 
 
 def plain(text: str) -> str:
@@ -32,6 +33,11 @@ def plain(text: str) -> str:
 
 def read_lexicon(path: Path) -> Lexicon:
     """Return each word's likeliest pronunciation, or else its first."""
+    return {word: options[0] for word, options in read_pronunciations(path).items()}
+
+
+def read_pronunciations(path: Path) -> Pronunciations:
+    """Return all of each word's pronunciations, by falling probability and then in file order."""
     # CMUdict 0.7b has one word in Latin-1. It is read with a replacement, and matches nothing.
     lines = [
         re.sub(r"^(;;;|#(\s|#|$)).*|\s#.*", "", plain(line).strip())
@@ -41,7 +47,7 @@ def read_lexicon(path: Path) -> Lexicon:
     comma = commas[0] if 2 * len(commas) > sum(map(bool, lines)) else None
     lines = _without_title(lines)
     _check_order_of_columns(path, lines)
-    best: dict[str, tuple[float, tuple[str, ...]]] = {}
+    entries: dict[str, list[tuple[float, tuple[str, ...]]]] = defaultdict(list)
     questioned = []
     for number, line in enumerate(lines, start=1):
         try:
@@ -50,13 +56,17 @@ def read_lexicon(path: Path) -> Lexicon:
             raise UserError(f"{path}, line {number}: {error}") from None
         if "?" in line:
             questioned.append((f"{path}, line {number}", phones))
-        if phones and (word not in best or odds > best[word][0]):
-            best[word] = odds, phones
-    if all("".join(phones).isascii() for _, phones in best.values()):
+        if phones:
+            entries[word].append((odds, phones))
+    ranked = {
+        word: [phones for _, phones in sorted(options, key=lambda option: -option[0])]
+        for word, options in entries.items()
+    }
+    if all("".join(options[0]).isascii() for options in ranked.values()):
         check_question_marks(questioned)
-    if not best:
+    if not ranked:
         raise UserError(f"data.lexicon: {path} has no line with a word and then its phones")
-    return {word: phones for word, (_, phones) in best.items()}
+    return ranked
 
 
 def _items_of(line: str) -> list[str]:
