@@ -4,12 +4,14 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import read_result, small_run, snapshot
 from scipy import stats
 
 import vinn_cli
 from vinn_cli.evaluation import degraded_features
+from vinn_cli.inference import prediction
 from vinn_cli.main import main
 from vinn_cli.utils.files import cache_root
 
@@ -38,13 +40,29 @@ def as_json(vinn, *words):
     return vinn(*words, "--format", "json").json()
 
 
+def read_table(path):
+    return pd.read_csv(path, sep="\t")
+
+
+def as_released(runs):
+    """Take from each scoring what release 0.3 did not store."""
+    for file in runs.glob("*/scorings/*.json"):
+        scoring = json.loads(file.read_bytes())
+        del scoring["utterances"], scoring["figures"]["aurc"], scoring["figures"]["passes"]
+        file.write_text(json.dumps(scoring))
+
+
 def test_a_clean_scoring_is_the_runs_own_figure(vinn, runs):
     records = as_json(vinn, "evaluate", runs, "--save", "clean")
     assert len(records) == 6
     for record in records:
         folder = runs / record["run"]
         assert record["error"] == read_result(folder)["error"]
-        assert (folder / "scorings/clean.tsv").read_text() == (folder / "test.tsv").read_text()
+        assert (
+            read_table(folder / "scorings/clean.tsv")
+            .drop(columns="confidence")
+            .equals(read_table(folder / "test.tsv"))
+        )
     keys = "error", "difference", "interval_low", "interval_high", "interval_over"
     usual = as_json(vinn, "report", runs, "--no-paper")
     for line, scored in zip(usual, as_json(vinn, "report", runs, "--scored", "clean"), strict=True):
@@ -68,6 +86,45 @@ def test_features_are_computed_once_and_not_kept_and_what_is_done_is_skipped(
     assert alone | {"run": first[4]["run"]} == first[4]
     louder = as_json(vinn, "evaluate", runs, *NOISE, "condition.snr=-20", "--save", "n", "--force")
     assert sum(one["nll"] for one in louder) > sum(one["nll"] for one in first)
+
+
+def test_every_method_has_confidences_and_the_json_holds_them(vinn, runs):
+    records = as_json(vinn, "evaluate", runs, *NOISE, "--samples", 3, "--save", "n")
+    assert [record["passes"] for record in records] == [3, 3, 3, 1, 1, 1]
+    for record in records:
+        table = read_table(runs / record["run"] / "scorings/n.tsv").round(5)
+        kept = [table[table["confidence"] >= own] for own in table["confidence"]]
+        risks = [100 * rows["errors"].sum() / rows["labels"].sum() for rows in kept]
+        assert record["aurc"] == pytest.approx(np.mean(risks))
+        stored = json.loads((runs / record["run"] / "scorings/n.json").read_bytes())["utterances"]
+        speakers = np.repeat(["test0", "test1", "test2"], stored.pop("per_unit"))
+        columns = table[["speaker", "confidence", "errors", "labels"]]
+        assert sorted(zip(speakers, *stored.values(), strict=True)) == sorted(
+            columns.itertuples(index=False, name=None)
+        )
+    assert "AURC" in vinn("evaluate", records[-1]["run"]).out
+
+
+def test_a_released_scoring_is_computed_again_and_its_table_keeps_its_notes(vinn, runs):
+    run = of_row(runs, "maximum_likelihood")[0]
+    first, whole = as_json(vinn, "evaluate", run, "--save", "a"), snapshot(run)
+    as_released(runs)
+    assert as_json(vinn, "evaluate", run, "--save", "a") == first and snapshot(run) == whole
+    as_released(runs)
+    (run / "scorings/a.tsv").write_text("notes")
+    vinn("evaluate", run, "--save", "a")
+    assert (run / "scorings/a.tsv").read_text() == "notes"
+    assert "confidences" in (run / "scorings/a.json").read_text()
+
+
+def test_results_do_not_depend_on_how_many_utterances_are_drawn_for_at_once(
+    vinn, runs, monkeypatch
+):
+    words = "evaluate", of_row(runs, "adaptive_weight_noise")[0], "--samples", 3
+    whole = as_json(vinn, *words)
+    for values in (1, 5000):
+        monkeypatch.setattr(prediction, "_VALUES_AT_ONCE", values)
+        assert as_json(vinn, *words) == whole
 
 
 def test_it_goes_on_past_damage(vinn, runs):

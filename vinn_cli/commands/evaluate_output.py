@@ -23,6 +23,7 @@ _COLUMNS = [
     Column("insertions", "Insertions", "d"),
     Column("nll", "Nats a phone", ".3f"),
     Column("ece", "Calibration error", ".3f"),
+    Column("aurc", "AURC", ".2f"),
 ]
 _CONFIDENCE_COLUMNS = [
     Column("confidence_correlation", "Spearman, confidence against error", ".2f"),
@@ -80,6 +81,6 @@ def _columns(records: list[dict[str, Any]]) -> list[Column]:
     columns = list(_COLUMNS)
     if any(record["nll_share"] < 1 for record in records):
         columns.append(Column("nll_share", "Phones that the nats cover", ".1%"))
-    if any("confidence_correlation" in record for record in records):
+    if any(record["passes"] > 1 for record in records):
         columns += _CONFIDENCE_COLUMNS
     return columns

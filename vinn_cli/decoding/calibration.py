@@ -57,14 +57,22 @@ def confidence_ranking(
     scores: Sequence[Scored], confidences: Sequence[float]
 ) -> dict[str, float | None]:
     """Measure how well confidence ranks utterances by error. A correlation of -1 is perfect."""
-    from scipy.stats import spearmanr  # slow to import, and needed only here
-
     rates = [scored.errors / len(scored.reference) for scored in scores]
     varies = len(set(rates)) > 1 and len(set(confidences)) > 1
     ranked = [scores[i] for i in sorted(range(len(scores)), key=lambda i: -confidences[i])]
     half = len(ranked) // 2
     return {
-        "confidence_correlation": float(spearmanr(confidences, rates)[0]) if varies else None,
+        "confidence_correlation": _spearman(confidences, rates) if varies else None,
         "confident_half_error": error_rate(ranked[:half]) if half else None,
         "doubtful_half_error": error_rate(ranked[half:]) if half else None,
     }
+
+
+def _spearman(*series: Sequence[float]) -> float:
+    """Return the rank correlation of two series. Importing SciPy's takes half a second."""
+    ranks = [
+        np.searchsorted(np.sort(values), values, "left")
+        + np.searchsorted(np.sort(values), values, "right")
+        for values in series
+    ]
+    return float(np.corrcoef(ranks)[0, 1])

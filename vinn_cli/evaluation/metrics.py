@@ -1,4 +1,4 @@
-"""Computes the metrics of a model or an ensemble: error rate, likelihood and calibration."""
+"""Computes the metrics of a model or an ensemble: error, likelihood, calibration and ranking."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vinn_cli.data.prepared import Example
-from vinn_cli.decoding import calibration
+from vinn_cli.decoding import calibration, ranking
 from vinn_cli.decoding.error_rate import Scored, score, totals
 from vinn_cli.inference.prediction import Outputs, averaged, drawn_logits, predict
 from vinn_cli.model import scoring
 from vinn_cli.model.learner import Draws
 from vinn_cli.model.model import Model
 from vinn_cli.phones.phone_map import PhoneMap
-from vinn_cli.runs.scorings import LEAST_SPEAKERS, Unit
+from vinn_cli.runs.scorings import LEAST_SPEAKERS, Unit, Utterances
+
+_STORED_DECIMALS = 5  # of an utterance's confidence
 
 
 class Member(NamedTuple):
@@ -29,7 +31,8 @@ class Assessment(NamedTuple):
     figures: dict[str, Any]
     reliability: list[calibration.Bin]
     units: list[Unit]
-    utterances: list[dict[str, Any]]
+    utterances: Utterances
+    rows: list[dict[str, Any]]  # of the table that has a line for each utterance
 
 
 class _UtteranceResult(NamedTuple):
@@ -49,7 +52,9 @@ def assess(members: Sequence[Member], phone_map: PhoneMap) -> Assessment:
     tally = np.sum([one.tally for one in results], axis=0)
     bins = calibration.reliability(tally)
     whole = _summed("", results, tally)
-    has_draws = any(len(one.draws) > 1 for one in members)
+    by_unit = _by_unit(results)
+    utterances = _stored([own for _, own in by_unit])
+    confidences = [one.confidence for one in results]
     figures = {
         "utterances": len(results),
         "labels": whole.labels,
@@ -58,13 +63,13 @@ def assess(members: Sequence[Member], phone_map: PhoneMap) -> Assessment:
         "nll_labels": whole.nll_labels,
         "nll_share": whole.nll_labels / whole.labels,
         "ece": calibration.calibration_error(bins),
+        "aurc": _aurc(utterances),
         "speakers": len({scored.speaker for scored in scores} - {""}) or None,
+        "passes": sum(len(member.draws) for member in members),
+        **calibration.confidence_ranking(scores, confidences),
     }
-    confidences = [one.confidence for one in results] if has_draws or len(members) > 1 else []
-    if confidences:
-        figures |= calibration.confidence_ranking(scores, confidences)
-    rows = scoring.utterance_rows(scores, confidences)
-    return Assessment(figures, bins, _units(results, tally), rows)
+    units = [_summed(name, own, tally) for name, own in by_unit]
+    return Assessment(figures, bins, units, utterances, scoring.utterance_rows(scores, confidences))
 
 
 def _score_utterances(members: Sequence[Member], phone_map: PhoneMap) -> list[_UtteranceResult]:
@@ -103,15 +108,31 @@ def _nats(
     return -float(averaged(np.array(by_member)))
 
 
-def _units(results: list[_UtteranceResult], whole_tally: np.ndarray) -> list[Unit]:
+def _by_unit(results: list[_UtteranceResult]) -> list[tuple[str, list[_UtteranceResult]]]:
     """Return the units of a confidence interval: speakers if enough, or else utterances."""
     speakers = {one.scored.speaker for one in results}
     if "" in speakers or len(speakers) < LEAST_SPEAKERS:
-        return [_summed(one.scored.id, [one], whole_tally) for one in results]
+        return [(one.scored.id, [one]) for one in results]
     by_speaker = defaultdict(list)
     for one in results:
         by_speaker[one.scored.speaker].append(one)
-    return [_summed(name, by_speaker[name], whole_tally) for name in sorted(by_speaker)]
+    return [(name, by_speaker[name]) for name in sorted(by_speaker)]
+
+
+def _stored(units: list[list[_UtteranceResult]]) -> Utterances:
+    results = [one for unit in units for one in unit]
+    return Utterances(
+        per_unit=[len(unit) for unit in units],
+        confidences=[round(one.confidence, _STORED_DECIMALS) for one in results],
+        errors=[one.scored.errors for one in results],
+        labels=[len(one.scored.reference) for one in results],
+    )
+
+
+def _aurc(stored: Utterances) -> float:
+    """Return the AURC from the stored confidences, so that a report arrives at the same figure."""
+    confidences, errors, labels = map(np.array, (stored.confidences, stored.errors, stored.labels))
+    return ranking.aurc(confidences, errors, labels, np.ones((len(labels), 1))).item()
 
 
 def _summed(name: str, results: list[_UtteranceResult], whole_tally: np.ndarray) -> Unit:

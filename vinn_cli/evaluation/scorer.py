@@ -94,9 +94,9 @@ class Scorer:
         saved = [_saved(*pair, str(name), stamps) for pair in zip(folders, results, strict=True)]
 
         def done() -> EvalResult | None:
-            """Return the saved evaluation, if every run holds this same one."""
+            """Return the saved evaluation, if every run holds this same one, and it is whole."""
             first = saved[0] if saved and not afresh else None
-            if first and first.question == question and all(one == first for one in saved):
+            if first and _answers(first, question) and all(one == first for one in saved):
                 return EvalResult(first, None, corpus.corpus.unpronounced)
             return None
 
@@ -121,11 +121,14 @@ class Scorer:
             figures=counts | assessment.figures,
             reliability=[one_bin._asdict() for one_bin in assessment.reliability],
             units=assessment.units,
+            utterances=assessment.utterances,
         )
         for folder, earlier in zip(folders, saved, strict=True):
-            if not (earlier and earlier.question == question):  # its table may have gained notes
-                write_scoring(folder, str(name), scoring, assessment.utterances)
-        return EvalResult(scoring, assessment.utterances, corpus.corpus.unpronounced)
+            # The table of the same evaluation is kept, because it may have gained notes.
+            is_same = earlier is not None and earlier.question == question
+            if not (earlier and _answers(earlier, question)):
+                write_scoring(folder, str(name), scoring, assessment.rows, keep_table=is_same)
+        return EvalResult(scoring, assessment.rows, corpus.corpus.unpronounced)
 
     def _corpus(self, settings: ModelSettings) -> UnsplitCorpus:
         """Read a corpus once. A failure is cached too, so that it is not repeated for each run."""
@@ -214,6 +217,11 @@ def _saved(folder: RunFolder, result: Result, name: str, models: list[str]) -> S
         if (scoring := _unless_damaged(folder, result, path)) and scoring.models == models:
             return scoring
     return None
+
+
+def _answers(scoring: Scoring, question: EvalSpec) -> bool:
+    """Return whether a saved evaluation is this one, with all that a report may need of it."""
+    return scoring.question == question and scoring.utterances is not None
 
 
 def _examine(

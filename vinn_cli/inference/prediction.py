@@ -1,6 +1,7 @@
 """Predicting phones, with spans and confidences, from the mean weights, draws or an ensemble."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -39,10 +40,26 @@ def drawn_logits(
     models: Draws | list[Model], features: Sequence[np.ndarray], outputs: int
 ) -> Iterator[np.ndarray]:
     """Yield [draws, frames, outputs] for each utterance. All utterances get the same draws."""
-    together = max(1, _VALUES_AT_ONCE // (max(map(len, features)) * outputs * len(models)))
-    for first in range(0, len(features), together):
-        each = [list(model.logits(features[first : first + together])) for model in models]
+    values_a_frame = outputs * len(models) + features[0].shape[1]
+    for chunk in _chunks(features, _VALUES_AT_ONCE // values_a_frame):
+        each, inputs = [], None
+        for model in models:
+            if inputs is None:  # the draws share their inputs, so a chunk is normalised once
+                inputs = replace(model.inputs)
+                inputs.remember(chunk if len(models) > 1 else [])
+            each.append(list(replace(model, inputs=inputs).logits(chunk)))
         yield from map(np.stack, zip(*each, strict=True))
+
+
+def _chunks(features: Sequence[np.ndarray], most_frames: int) -> Iterator[Sequence[np.ndarray]]:
+    """Cut the utterances into as few chunks as fit, because each chunk draws the weights again."""
+    first = frames = 0
+    for index, utterance in enumerate(features):
+        if index > first and frames + len(utterance) > most_frames:
+            yield features[first:index]
+            first, frames = index, 0
+        frames += len(utterance)
+    yield features[first:]
 
 
 def normalised(logits: np.ndarray) -> np.ndarray:
@@ -63,6 +80,9 @@ def predict(alphabet: Sequence[str], members: Sequence[Outputs]) -> Prediction:
 
     Models put their spikes on different frames, so their hypotheses are combined, and not their
     frames. The spans refer to the frames of the member that has the most.
+
+    Every method has the same confidence in an utterance: the mean confidence of its phones, times
+    the agreement between the hypotheses. A single hypothesis has an agreement of 1.
     """
     decoded = [labels for member in members for labels in member.decoded]
     nearest, agreement = consensus(decoded, partial(_log_likelihood, members))

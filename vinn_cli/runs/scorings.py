@@ -5,9 +5,9 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 from vinn_cli.runs.folder import SCORINGS, RunFolder
 from vinn_cli.runs.identity import short_digest
@@ -38,6 +38,21 @@ class Unit(_Record):
     miscalibration: float
 
 
+class Utterances(_Record):
+    """Each utterance's confidence and errors, as parallel lists in the order of the units."""
+
+    per_unit: list[PositiveInt]  # how many of the utterances each unit has
+    confidences: list[float]
+    errors: list[NonNegativeInt]
+    labels: list[PositiveInt]
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if not sum(self.per_unit) == len(self.confidences) == len(self.errors) == len(self.labels):
+            raise ValueError("the lists of utterances differ in length")
+        return self
+
+
 class EvalSpec(_Record):
     """The specification of an evaluation. Evaluations with equal ones can be compared."""
 
@@ -57,6 +72,13 @@ class Scoring(_Record):
     figures: dict[str, Any]
     reliability: list[dict[str, Any]]
     units: list[Unit] = Field(min_length=1)
+    utterances: Utterances | None = None  # earlier releases did not store them
+
+    @model_validator(mode="after")
+    def _check_units(self) -> Self:
+        if self.utterances and len(self.utterances.per_unit) != len(self.units):
+            raise ValueError("the utterances do not match the units")
+        return self
 
 
 def stamp_of(result: Result) -> str:
@@ -74,11 +96,18 @@ def checked_name(name: str) -> str:
 
 
 def write_scoring(
-    folder: RunFolder, name: str, scoring: Scoring, lines: Sequence[Mapping[str, Any]]
+    folder: RunFolder,
+    name: str,
+    scoring: Scoring,
+    lines: Sequence[Mapping[str, Any]],
+    keep_table: bool = False,
 ) -> None:
+    """Write a scoring's JSON and its table. With `keep_table`, a table that exists is left."""
     with locked(place := folder.path / SCORINGS):
         stem = _stem(name, scoring.models)
         contents = {".tsv": table_text(lines, "\t"), ".json": scoring.model_dump_json() + "\n"}
+        if keep_table and (place / f"{stem}.tsv").exists():
+            del contents[".tsv"]
         replace_files({place / f"{stem}{suffix}": text for suffix, text in contents.items()})
 
 
