@@ -11,7 +11,7 @@ import soundfile
 from helpers import speak, write_audio
 
 from vinn_cli.compose.overrides import resolve
-from vinn_cli.data.corpora.wav_scp import file_and_channel
+from vinn_cli.data.corpora.kaldi_scp import file_and_channel
 from vinn_cli.data.prepared import prepare
 from vinn_cli.utils.errors import UserError
 

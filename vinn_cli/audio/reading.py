@@ -15,9 +15,10 @@ from vinn_cli.audio.formats.sndfile import span_of
 from vinn_cli.audio.source import Source, Span
 
 LONGEST_SECONDS = 120
+OVERSHOOT_SECONDS = 0.5  # a span may end this far past its recording, and is cut to fit
 SILENCE = "digital silence"
 _RATES = range(1000, 768_001)
-_ROUNDING_SECONDS, _OVERSHOOT_SECONDS = 0.01, 0.5
+_ROUNDING_SECONDS = 0.01
 
 
 class Sound(NamedTuple):
@@ -101,7 +102,7 @@ def check_audio(path: Path, parts: Iterable[Source] = ()) -> None:
     """
     for part in parts or [Source(path)]:
         seconds, (start, end) = duration(part), part.span or (0, None)
-        if start >= seconds or (end or 0) > seconds + _OVERSHOOT_SECONDS:
+        if start >= seconds or (end or 0) > seconds + OVERSHOOT_SECONDS:
             raise BadAudio(part, f"the recording ends at {seconds:.2f} s; times are in seconds")
         if (length := round((end or seconds) - start, 6)) > LONGEST_SECONDS:
             limit = f"the limit is {LONGEST_SECONDS}; cut it into utterances"
@@ -115,7 +116,7 @@ def unless_whole(path: Path, span: Span) -> Span | None:
     if span.end is None:
         return None
     with suppress(BadAudio):  # `check_audio` reports a bad one
-        if -_OVERSHOOT_SECONDS <= examine(path).seconds - span.end < _ROUNDING_SECONDS:
+        if -OVERSHOOT_SECONDS <= examine(path).seconds - span.end < _ROUNDING_SECONDS:
             return None
     return span
 

@@ -1,4 +1,4 @@
-"""The location of some audio: a file, and optionally a span and a channel of it."""
+"""The location of some audio, or of its stored frames: a file, and optionally a part of it."""
 
 import math
 from contextlib import suppress
@@ -15,17 +15,38 @@ class Span(NamedTuple):
     end: float | None  # None means the end of the recording
 
 
+class ArchiveEntry(NamedTuple):
+    """A matrix of frames in a file, or a part of one, as Kaldi's feats.scp gives it."""
+
+    offset: int | None = None  # in bytes; None where the file holds one matrix
+    rows: range | None = None  # None means all
+    columns: range | None = None
+
+    def __str__(self) -> str:
+        """Write it as Kaldi does, after the file's name."""
+        rows, columns = (
+            f"{part[0]}:{part[-1]}" if part else ":" for part in (self.rows, self.columns)
+        )
+        text = "" if self.offset is None else f":{self.offset}"
+        if self.columns:
+            return f"{text}[{rows},{columns}]"
+        return f"{text}[{rows}]" if self.rows else text
+
+
 class Source(NamedTuple):
     path: Path
     span: Span | None = None
     channel: int | None = None  # counted from 0; None mixes the channels
+    entry: ArchiveEntry | None = None
 
     @property
     def start(self) -> float:
         return self.span.start if self.span else 0.0
 
     def __str__(self) -> str:
-        text = str(self.path) + ("" if self.channel is None else f", channel {self.channel + 1}")
+        text = f"{self.path}{self.entry or ''}"
+        if self.channel is not None:
+            text += f", channel {self.channel + 1}"
         if self.span is None:
             return text
         start, end = self.span

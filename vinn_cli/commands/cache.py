@@ -18,8 +18,9 @@ from vinn_cli.reporting.table import Column, Table
 from vinn_cli.utils.files import cache_root, is_lock, locked
 
 # VINN_CACHE_DIR may hold other things too, so only folders with vinn's names are touched.
+_KINDS_OF_FEATURES = "fbank|mfcc|spectrogram|whisper|precomputed|custom|audio"
 _PATTERNS = {
-    "features": r"(features/)?(fbank|mfcc|spectrogram|whisper|custom|audio)-[0-9a-f]{16,24}",
+    "features": rf"(features/)?({_KINDS_OF_FEATURES})-[0-9a-f]{{16,24}}",
     "kernels": r"kernels/[\w.-]+-[0-9a-f]{8,}|models/decoded",
     "downloads": r"(minilibri|test_clean)/(unpacked|draft)",
 }

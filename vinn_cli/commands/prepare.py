@@ -3,6 +3,7 @@
 examples:
   vinn prepare data=timit data.root=DIR
   vinn prepare data=manifest data.path=FILE features=fbank
+  vinn prepare data=kaldi data.root=DIR features=precomputed
 """
 
 import argparse
@@ -42,6 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
         count_phones,
         read_examples,
         warn_of_unknown_phones,
+        with_width,
     )
     from vinn_cli.evaluation.provenance import split_for
     from vinn_cli.features.extractor import extractor_of
@@ -51,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     with computing(settings.trainer.threads):
         if "features" in settings.customs:
             import_targets(settings)
-        features = settings.features
+        features = with_width(settings.features, settings.data)
         if features.encoder:
             fetch_if_named(features.encoder)
             features = extractor_of(features).pinned()

@@ -20,6 +20,7 @@ from vinn_cli.annotations.tiers import Label, Tier
 from vinn_cli.commands import annotating
 from vinn_cli.commands.annotation_files import AnnotationFiles
 from vinn_cli.commands.arguments import add_run, open_on_free_cores
+from vinn_cli.config.features import require_audio
 from vinn_cli.utils.errors import UserError, listed
 from vinn_cli.utils.spreadsheet import line_text
 
@@ -54,6 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     if form in SUFFIXES:
         files = AnnotationFiles(form, arguments.output, recordings, arguments.force)
     stored = open_on_free_cores(arguments, overrides)
+    require_audio(stored.settings.features, "transcribe")
     printer = _Printer(form, recordings, arguments)
 
     from vinn_cli.alignment.timing import with_boundaries

@@ -4,15 +4,32 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from vinn_cli.config.base import Bins, Count, CustomConfig, Frames, Normalise, SampleRate, Section
+from vinn_cli.config.base import (
+    Auto,
+    Bins,
+    Count,
+    CustomConfig,
+    Frames,
+    Normalise,
+    Number,
+    SampleRate,
+    Section,
+)
 from vinn_cli.utils.errors import UserError
+
+MOST_VALUES_IN_A_FRAME = 16_384
 
 
 class FeaturesSection(Section):
     """The settings of a kind of features, which can be checked without importing torch."""
 
     extractor: ClassVar[str]  # the subclass of FeatureExtractor that computes them
-    has_frequency_axis: ClassVar[bool] = False  # which augmentation can warp and mask
+    reads_audio: ClassVar[bool] = True  # or else frames that another program has stored
+
+    @property
+    def has_frequency_axis(self) -> bool:
+        """Whether a frame holds a spectrum, which augmentation can warp and mask."""
+        return False
 
     @property
     def encoder(self) -> str | None:
@@ -44,19 +61,25 @@ class MfccConfig(MelConfig):
 
 class FbankConfig(MelConfig):
     extractor = "vinn_cli.features.spectral.FbankExtractor"
-    has_frequency_axis = True
     name: Literal["fbank"]
+
+    @property
+    def has_frequency_axis(self) -> bool:
+        return True
 
 
 class SpectrogramConfig(FeaturesSection):
     extractor = "vinn_cli.features.spectral.SpectrogramExtractor"
-    has_frequency_axis = True
     name: Literal["spectrogram"]
     sample_rate: SampleRate
     window: Annotated[Count, Field(gt=1, le=8192)]
     hop: Annotated[Count, Field(le=8192)]
     stack: Frames
     normalise: Normalise
+
+    @property
+    def has_frequency_axis(self) -> bool:
+        return True
 
     def check(self) -> None:
         if self.window > 64 * self.hop:
@@ -77,11 +100,38 @@ class WhisperConfig(FeaturesSection):
         return self.model
 
 
+class PrecomputedConfig(FeaturesSection):
+    extractor = "vinn_cli.features.precomputed.extractor.PrecomputedExtractor"
+    reads_audio = False
+    name: Literal["precomputed"]
+    width: Annotated[Count, Field(le=MOST_VALUES_IN_A_FRAME)] | Auto
+    frame_seconds: Annotated[Number, Field(ge=1e-5, le=100)]
+    stack: Frames
+    log_spectra: bool
+    normalise: Normalise
+
+    @property
+    def has_frequency_axis(self) -> bool:
+        return self.log_spectra
+
+
 class CustomFeaturesConfig(FeaturesSection, CustomConfig):
     extractor = "vinn_cli.features.custom.CustomExtractor"
     sample_rate: SampleRate
     normalise: Normalise
 
 
-BuiltInFeaturesConfig = MfccConfig | FbankConfig | SpectrogramConfig | WhisperConfig
+BuiltInFeaturesConfig = (
+    MfccConfig | FbankConfig | SpectrogramConfig | WhisperConfig | PrecomputedConfig
+)
 FeaturesConfig = BuiltInFeaturesConfig | CustomFeaturesConfig
+
+
+def require_audio(features: FeaturesConfig, purpose: str) -> int:
+    """Return the features' sample rate, or refuse the purpose if they read no audio."""
+    if isinstance(features, PrecomputedConfig):
+        raise UserError(
+            f"{purpose} needs audio, and this model has features=precomputed. `vinn evaluate` "
+            "scores it on stored frames, and in Python `decode` and `log_probs` take an array"
+        )
+    return features.sample_rate

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vinn_cli.audio.source import Source, Span
+from vinn_cli.audio.source import ArchiveEntry, Source, Span
 
 SPLITS = ("train", "valid", "test")
 SPLIT_NAMES = {
@@ -27,10 +27,11 @@ class Utterance:
     channel: int | None = None
     words: tuple[str, ...] = ()  # set if the phones were derived from words
     place: str = field(default="", compare=False)  # the file and the line that give its labels
+    entry: ArchiveEntry | None = None  # set if Kaldi's feats.scp gives its frames
 
     @property
     def source(self) -> Source:
-        return Source(self.path, self.span, self.channel)
+        return Source(self.path, self.span, self.channel, self.entry)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from vinn_cli.audio.formats.audio_file import BadAudio
 from vinn_cli.audio.reading import check_audio
 from vinn_cli.audio.seen_audio import NO_AUDIO, AudioFingerprint, HeldOutBy, SeenAudio
 from vinn_cli.config.data import DataConfig
-from vinn_cli.config.features import FeaturesConfig
+from vinn_cli.config.features import FeaturesConfig, PrecomputedConfig
 from vinn_cli.config.settings import ModelSettings
 from vinn_cli.config.trainer import ONE_CORE, Machine
 from vinn_cli.data.checks import warn_of_odd_audio, warn_of_shared_audio
@@ -20,9 +20,13 @@ from vinn_cli.data.corpora.registry import read_corpus
 from vinn_cli.data.corpus import SPLITS, Corpus, Utterance
 from vinn_cli.data.splitting import splits_of
 from vinn_cli.features.cache import Recording, cached_recordings, described_recordings
+from vinn_cli.features.precomputed.reading import BadFrames, FrameReader
+from vinn_cli.utils.console import silenced
 from vinn_cli.utils.errors import UserError, listed
 
 log = logging.getLogger(__name__)
+
+_FILES_FOR_THE_WIDTH = 25
 
 
 class Example(NamedTuple):
@@ -32,7 +36,7 @@ class Example(NamedTuple):
     @property
     def fingerprint(self) -> AudioFingerprint:
         source, recording = self.utterance.source, self.recording
-        times = source.start, source.start + recording.seconds
+        times = recording.start, recording.start + recording.seconds
         digests = recording.digest, recording.file_digest
         return AudioFingerprint.of(*digests, source.channel, *times, recording.whole_digest)
 
@@ -90,15 +94,19 @@ class UnsplitCorpus:
         return PreparedCorpus(corpus, splits, digest, held_out_by, earlier)
 
 
-def checked_corpus(data: DataConfig) -> Corpus:
-    corpus = read_corpus(data)
+def checked_corpus(data: DataConfig, reads_audio: bool = True) -> Corpus:
+    """Read a corpus, and refuse it for all the faults that show without decoding its files."""
+    corpus = read_corpus(data, reads_audio)
     problems = list(corpus.problems)
     parts = defaultdict(list)
     for utterance in corpus.utterances:
         parts[utterance.path].append(utterance.source)
     for path, sources in parts.items():
         try:
-            check_audio(path, sources)
+            if reads_audio:
+                check_audio(path, sources)
+            elif not path.is_file():
+                problems.append(f"{path}: no such file")
         except BadAudio as error:
             problems.append(str(error))
     if problems:
@@ -106,28 +114,58 @@ def checked_corpus(data: DataConfig) -> Corpus:
     return corpus
 
 
+def with_width(features: FeaturesConfig, data: DataConfig) -> FeaturesConfig:
+    """Replace `features.width=auto` by the commonest width among some of the corpus's files.
+
+    One odd file is then the one that gets named, wherever it is listed.
+    """
+    if not isinstance(features, PrecomputedConfig) or features.width != "auto":
+        return features
+    with silenced():  # its warnings come when it is read for its examples
+        utterances = checked_corpus(data, reads_audio=False).utterances
+    reader, widths, problems = FrameReader(features), Counter[int](), []
+    for utterance in utterances[:: max(1, len(utterances) // _FILES_FOR_THE_WIDTH)]:
+        try:
+            widths[reader.width_of(utterance.source)] += 1
+        except BadFrames as error:
+            problems.append(str(error))
+    if not widths:
+        raise UserError(f"no frames to take features.width from:{listed(problems, most=5)}")
+    ((width, count),) = widths.most_common(1)
+    if 2 * count < widths.total():
+        some = ", ".join(map(str, list(widths)[:5]))
+        raise UserError(
+            f"the files have many widths, such as {some}. Each frame must be a row: transpose any "
+            "array of [width, frames], or set features.width to have the odd files named"
+        )
+    return features.model_copy(update={"width": width})
+
+
 def read_examples(
     data: DataConfig, features: FeaturesConfig, machine: Machine = ONE_CORE
 ) -> UnsplitCorpus:
-    corpus = checked_corpus(data)
+    corpus = checked_corpus(data, features.reads_audio)
     recordings = cached_recordings([u.source for u in corpus.utterances], features, machine)
-    return _joined(corpus, recordings, features.sample_rate)
+    return _joined(corpus, recordings, features)
 
 
 def read_without_features(settings: ModelSettings) -> UnsplitCorpus:
-    corpus, features = checked_corpus(settings.data), settings.features
+    features = settings.features
+    corpus = checked_corpus(settings.data, features.reads_audio)
     recordings = described_recordings([u.source for u in corpus.utterances], features)
-    return _joined(corpus, recordings, features.sample_rate)
+    return _joined(corpus, recordings, features)
 
 
-def _joined(corpus: Corpus, recordings: list[Recording], sample_rate: int) -> UnsplitCorpus:
-    # Sort by content, so that renaming files or sorting a manifest changes no result.
-    examples = sorted(
-        map(Example, corpus.utterances, recordings),
-        key=lambda example: (example.recording.digest, example.utterance.phones),
-    )
-    warn_of_odd_audio(examples, sample_rate)
+def _joined(corpus: Corpus, recordings: list[Recording], features: FeaturesConfig) -> UnsplitCorpus:
+    examples = sorted(map(Example, corpus.utterances, recordings), key=_by_content)
+    if not isinstance(features, PrecomputedConfig):
+        warn_of_odd_audio(examples, features.sample_rate)
     return UnsplitCorpus(corpus, examples)
+
+
+def _by_content(example: Example) -> tuple[str, tuple[str, ...]]:
+    """Give the examples an order that renaming files or sorting a manifest cannot change."""
+    return example.recording.digest, example.utterance.phones
 
 
 def prepare(

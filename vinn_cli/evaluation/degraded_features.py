@@ -12,6 +12,7 @@ from vinn_cli.audio.degradations import Degradation
 from vinn_cli.audio.reading import Sound, SpanReader
 from vinn_cli.audio.source import Source
 from vinn_cli.config.condition import CleanConfig
+from vinn_cli.config.features import require_audio
 from vinn_cli.config.settings import ModelSettings
 from vinn_cli.data.prepared import Example
 from vinn_cli.features.cache import cached_recordings, features_folder
@@ -44,6 +45,7 @@ class DegradedFeatures:
         self, digests: dict[Source, str], settings: ModelSettings
     ) -> dict[Source, np.ndarray]:
         features, condition = settings.features, self._degradation.condition.name
+        require_audio(features, f"condition={condition}")
         log.info(
             "Computing %s features for %d recordings: %s", features.name, len(digests), condition
         )

@@ -3,17 +3,19 @@
 import functools
 import logging
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from vinn_cli.audio.seen_audio import EARLIER, NO_AUDIO, AudioFingerprint, SeenAudio
 from vinn_cli.config.data import DataConfig, MinilibriConfig, TextCorpusConfig
+from vinn_cli.config.features import FeaturesConfig
 from vinn_cli.config.settings import ModelSettings, Settings
 from vinn_cli.data.corpora.minilibri import is_downloaded
 from vinn_cli.data.corpora.registry import read_corpus
 from vinn_cli.data.corpus import Utterance
-from vinn_cli.data.prepared import PreparedCorpus, UnsplitCorpus, read_examples
+from vinn_cli.data.prepared import Example, PreparedCorpus, UnsplitCorpus, read_examples
+from vinn_cli.features.cache import cached_recordings
 from vinn_cli.phones.spelling import appearance_key
 from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.vinn_file import Stored, open_stored
@@ -112,7 +114,8 @@ def _estimated_seen_audio(source: Stored, corpus: UnsplitCorpus | None) -> SeenA
             " ".join(utterance.phones)
         )
 
-    utterances = _utterances_at(source.read_settings().data)
+    settings = source.read_settings()
+    utterances = _utterances_at(settings.data, settings.features.reads_audio)
     offered = corpus.corpus.utterances if corpus else []
     if any(map(was_tested, offered)) and not any(map(was_tested, utterances)):  # it has moved
         utterances += offered
@@ -122,18 +125,32 @@ def _estimated_seen_audio(source: Stored, corpus: UnsplitCorpus | None) -> SeenA
             "check for yourself that none of that speech is held out here",
             source.path,
         )
-    digest_of, entries = functools.cache(file_digest), []
+    return SeenAudio(
+        ("test" if was_tested(utterance) else "train", fingerprint)
+        for utterance, fingerprint in _fingerprinted(utterances, settings.features)
+    )
+
+
+def _fingerprinted(
+    utterances: list[Utterance], features: FeaturesConfig
+) -> Iterator[tuple[Utterance, AudioFingerprint]]:
+    """Yield the utterances whose files are there. Audio is known by its file, and not decoded."""
+    if not features.reads_audio:
+        present = [utterance for utterance in utterances if utterance.path.is_file()]
+        recordings = cached_recordings([utterance.source for utterance in present], features)
+        for example in map(Example, present, recordings):
+            yield example.utterance, example.fingerprint
+        return
+    digest_of = functools.cache(file_digest)
     for utterance in utterances:
         start, end = utterance.span or (0, None)
         with suppress(OSError):
             file, times = digest_of(utterance.path), (start, end or math.inf)
-            fingerprint = AudioFingerprint.of("", file, utterance.channel, *times, recording="")
-            entries.append(("test" if was_tested(utterance) else "train", fingerprint))
-    return SeenAudio(entries)
+            yield utterance, AudioFingerprint.of("", file, utterance.channel, *times, recording="")
 
 
-def _utterances_at(data: DataConfig) -> list[Utterance]:
+def _utterances_at(data: DataConfig, reads_audio: bool) -> list[Utterance]:
     with suppress(UserError, OSError), silenced():
         if not isinstance(data, MinilibriConfig) or is_downloaded(data.root):
-            return list(read_corpus(data).utterances)
+            return list(read_corpus(data, reads_audio).utterances)
     return []

@@ -1,4 +1,4 @@
-"""Exporting a model as an ONNX graph, from audio samples to log probabilities.
+"""Exporting a model as an ONNX graph, from audio samples or stored frames to log probabilities.
 
 It is written node by node: torch's exporter cannot trace torchaudio's filterbank at any length.
 """
@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 from torchaudio.compliance import kaldi
 
-from vinn_cli.config.features import FbankConfig
+from vinn_cli.config.features import FbankConfig, PrecomputedConfig
 from vinn_cli.features.extractor import SIXTEEN_BITS
 from vinn_cli.features.normalisation import DYNAMIC_RANGE
 from vinn_cli.features.spectral import KALDI_HOP_SECONDS, KALDI_WINDOW_SECONDS
@@ -56,8 +56,20 @@ def run_id_in(path: Path) -> str | None:
 
 def onnx_bytes(ours: Model, run_id: str) -> bytes:
     settings, network, node = ours.settings.features, ours.network, _Graph()
-    assert isinstance(settings, FbankConfig) and isinstance(network, SequenceNetwork)
-    features = _stacked_and_normalised(node, _filterbank(node, settings), settings)
+    assert isinstance(network, SequenceNetwork)
+    about = {"phones": json.dumps(ours.alphabet, ensure_ascii=False)}
+    if isinstance(settings, PrecomputedConfig):
+        shape = ["stored_frames", settings.width]
+        given = helper.make_tensor_value_info("features", TensorProto.FLOAT, shape)
+        frames = "features"
+        if settings.log_spectra and settings.normalise == "utterance":
+            frames = node("Max", frames, _floor_of(node, frames))
+    else:
+        assert isinstance(settings, FbankConfig)
+        given = helper.make_tensor_value_info("audio", TensorProto.FLOAT, ["samples"])
+        frames = _with_deltas_and_floor(node, _filterbank(node, settings), settings)
+        about["sample_rate"] = str(settings.sample_rate)
+    features = _stacked_and_normalised(node, frames, settings, ours.inputs.width)
     mean, deviation = ours.inputs.standardiser
     signal = node("Div", node("Sub", features, mean), deviation)
     blocks = network.layout.split(ours.weights.cpu())
@@ -66,17 +78,14 @@ def onnx_bytes(ours: Model, run_id: str) -> bytes:
         signal = _recurrent(node, signal, network, layer, weights)
     logits = node("Gemm", signal, weights["output.weight"], weights["output.bias"], transB=1)
     node.nodes.append(helper.make_node("LogSoftmax", [logits], ["log_probs"], axis=1))
-    audio = helper.make_tensor_value_info("audio", TensorProto.FLOAT, ["samples"])
     output = helper.make_tensor_value_info(
         "log_probs", TensorProto.FLOAT, ["frames", network.outputs]
     )
-    graph = helper.make_graph(node.nodes, "vinn", [audio], [output], node.constants)
+    graph = helper.make_graph(node.nodes, "vinn", [given], [output], node.constants)
     model = helper.make_model(
         graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
     )
-    phones = json.dumps(ours.alphabet, ensure_ascii=False)
-    about = {"phones": phones, "sample_rate": str(settings.sample_rate), "run": run_id}
-    helper.set_model_props(model, about)
+    helper.set_model_props(model, about | {"run": run_id})
     onnx.checker.check_model(model)
     return model.SerializeToString()
 
@@ -113,7 +122,7 @@ def _filterbank(node: _Graph, settings: FbankConfig) -> str:
     return frames
 
 
-def _stacked_and_normalised(node: _Graph, static: str, settings: FbankConfig) -> str:
+def _with_deltas_and_floor(node: _Graph, static: str, settings: FbankConfig) -> str:
     orders, width = [static], settings.bins + settings.energy
     for _ in range(settings.deltas):
         by_bin = node("Transpose", node("Pad", orders[-1], [2, 0, 2, 0], mode="edge"))
@@ -121,15 +130,24 @@ def _stacked_and_normalised(node: _Graph, static: str, settings: FbankConfig) ->
         orders.append(node("Transpose", node("Squeeze", slopes, [1])))
     if settings.normalise == "utterance":
         bins = node("Slice", static, [width - settings.bins], [width], [1])
-        floor = node("Sub", node("ReduceMax", bins), DYNAMIC_RANGE)
         spared = np.where(np.arange(width) < settings.energy, -np.inf, 0.0)
-        orders[0] = node("Max", static, node("Add", floor, spared))
-    spare = node("Mod", node("Neg", node("Shape", static, end=1)), [settings.stack])
+        orders[0] = node("Max", static, node("Add", _floor_of(node, bins), spared))
+    return node("Concat", *orders, axis=1)
+
+
+def _floor_of(node: _Graph, log_spectra: str) -> str:
+    return node("Sub", node("ReduceMax", log_spectra), DYNAMIC_RANGE)
+
+
+def _stacked_and_normalised(
+    node: _Graph, frames: str, settings: FbankConfig | PrecomputedConfig, stacked_width: int
+) -> str:
+    spare = node("Mod", node("Neg", node("Shape", frames, end=1)), [settings.stack])
     pads = node("Concat", [0, 0], spare, [0], axis=0)
-    frames = node("Pad", node("Concat", *orders, axis=1), pads, mode="edge")
+    frames = node("Pad", frames, pads, mode="edge")
     if settings.normalise == "utterance":
         frames = node("Sub", frames, node("ReduceMean", frames, axes=[0]))
-    return node("Reshape", frames, [-1, len(orders) * width * settings.stack])
+    return node("Reshape", frames, [-1, stacked_width])
 
 
 def _recurrent(

@@ -1,14 +1,15 @@
 """The feature cache, which is computed once for each recording and shared by memory mapping.
 
-Each kind of features has a folder of shards. A shard is a matrix of frames and an index into it.
+Each kind of features has a folder of shards. Precomputed frames are copied into it too, because a
+process cannot map a file for each utterance of a large corpus.
 """
 
 import hashlib
 import json
 import logging
-import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,21 +20,16 @@ from vinn_cli.audio.formats import examine
 from vinn_cli.audio.formats.audio_file import BadAudio
 from vinn_cli.audio.reading import Sound, SpanReader, iter_pieces
 from vinn_cli.audio.source import Source
-from vinn_cli.config.features import FeaturesConfig
+from vinn_cli.config.features import FeaturesConfig, PrecomputedConfig
 from vinn_cli.config.trainer import ONE_CORE, Machine
 from vinn_cli.features.extractor import compute_features, extractor_of
+from vinn_cli.features.precomputed.reading import BadFrames, FrameReader
+from vinn_cli.features.shards import Entry, look_up, read_index, tidy, write_index, write_shard
 from vinn_cli.utils import source_edits
 from vinn_cli.utils.console import progress
 from vinn_cli.utils.cores import in_parallel
 from vinn_cli.utils.errors import UserError, listed
-from vinn_cli.utils.files import (
-    cache_root,
-    file_digest,
-    is_leftover,
-    locked,
-    replace_file,
-    replacing,
-)
+from vinn_cli.utils.files import cache_root, file_digest, locked
 
 log = logging.getLogger(__name__)
 
@@ -52,45 +48,42 @@ class Recording(NamedTuple):
     file_digest: str
     seconds: float
     digest: str  # of the samples, so the same in any lossless container
-    rate: int
+    rate: int  # 0 for precomputed frames
     oddity: str | None
     whole_digest: str = ""  # of all the samples of its file, unless that is lossy
+    start: float = 0.0  # in seconds, within its file
+
+
+# It yields the entries of some sources, and adds any source's fault to a list of problems.
+_Extract = Callable[[Iterable[tuple[str, Source]], list[str]], Iterable[tuple[str, Entry]]]
 
 
 def cached_recordings(
     sources: Sequence[Source], settings: FeaturesConfig, machine: Machine = ONE_CORE
 ) -> list[Recording]:
-    files = {path: file_digest(path) for path in {source.path for source in sources}}
-    keys = [_key(files[source.path], source) for source in sources]
-    wanted, folder = dict(zip(keys, sources, strict=True)), features_folder(settings)
-    extractor = extractor_of(settings)
-    frame = np.dtype((extractor.dtype, (extractor.width,)))
-    found, _ = _look_up(folder, frame, wanted)
-    if len(found) < len(wanted):
-        try:
-            with locked(folder):
-                found, damaged = _look_up(folder, frame, wanted)
-                _tidy(folder, damaged)
-                missing = {key: source for key, source in wanted.items() if key not in found}
-                _fill(folder, missing, settings, machine)
-                found |= _look_up(folder, frame, wanted.keys() - found.keys())[0]
-        except OSError as error:
-            raise UserError(
-                f"cannot write the feature cache in {folder}: {error.strerror}. "
-                "VINN_CACHE_DIR moves it."
-            ) from None
-    return _with_whole_digests(sources, [found[key] for key in keys])
+    if isinstance(settings, PrecomputedConfig):
+        keys = _keys(sources, _key_of_frames)
+        entries = _cached(keys, sources, settings, partial(_from_frames, settings))
+        return [Recording(features, *metadata) for features, metadata in entries]
+    keys = _keys(sources, _key_of_audio)
+    entries = _cached(keys, sources, settings, partial(_from_audio, settings, machine))
+    recordings = [
+        Recording(features, key.partition(" ")[0], *metadata)
+        for key, (features, metadata) in zip(keys, entries, strict=True)
+    ]
+    return _placed_in_files(sources, recordings)
 
 
 def described_recordings(sources: Sequence[Source], settings: FeaturesConfig) -> list[Recording]:
     """Return the recordings' metadata without computing features, from the cache if possible."""
-    files = {path: file_digest(path) for path in {source.path for source in sources}}
-    keys = [_key(files[source.path], source) for source in sources]
+    if not settings.reads_audio:  # copying frames to the cache costs little more than reading them
+        return cached_recordings(sources, settings)
+    keys = _keys(sources, _key_of_audio)
     wanted, own_folder = dict(zip(keys, sources, strict=True)), cache_root() / _DESCRIPTIONS
     metadata: dict[str, Sequence[Any]] = {}
     for index in [*own_folder.glob("*.json"), *features_folder(settings).glob("*.json")]:
         with suppress(OSError, ValueError):
-            metadata |= {entry[0]: entry[-4:] for entry in _entries(index) if entry[0] in wanted}
+            metadata |= {entry[0]: entry[-4:] for entry in read_index(index) if entry[0] in wanted}
     missing = {key: source for key, source in wanted.items() if key not in metadata}
     if described := _described(missing):
         _remember(own_folder, [[key, *values] for key, values in described.items()])
@@ -98,11 +91,11 @@ def described_recordings(sources: Sequence[Source], settings: FeaturesConfig) ->
     described_ones = [
         Recording(_NO_FEATURES, key.partition(" ")[0], *metadata[key]) for key in keys
     ]
-    return _with_whole_digests(sources, described_ones)
+    return _placed_in_files(sources, described_ones)
 
 
-def _with_whole_digests(sources: Sequence[Source], recordings: list[Recording]) -> list[Recording]:
-    """Add the digest of each recording's whole file. For a span, it is read once and cached."""
+def _placed_in_files(sources: Sequence[Source], recordings: list[Recording]) -> list[Recording]:
+    """Add each recording's start, and its whole file's digest, which is read once and cached."""
     known: dict[str, str] = {}
     wanted: dict[str, Path] = {}
     for source, recording in zip(sources, recordings, strict=True):
@@ -114,12 +107,15 @@ def _with_whole_digests(sources: Sequence[Source], recordings: list[Recording]) 
     folder = cache_root() / _WHOLE_DIGESTS
     for index in folder.glob("*.json") if wanted else ():
         with suppress(OSError, ValueError):
-            known |= {file: digest for file, digest in _entries(index) if file in wanted}
+            known |= {file: digest for file, digest in read_index(index) if file in wanted}
     missing = [(file, path) for file, path in wanted.items() if file not in known]
     if new := [(file, _whole_digest(path)) for file, path in progress(missing, "reading")]:
         _remember(folder, new)
     known |= new
-    return [one._replace(whole_digest=known.get(one.file_digest, "")) for one in recordings]
+    return [
+        one._replace(whole_digest=known.get(one.file_digest, ""), start=source.start)
+        for source, one in zip(sources, recordings, strict=True)
+    ]
 
 
 def _whole_digest(path: Path) -> str:
@@ -135,9 +131,8 @@ def _whole_digest(path: Path) -> str:
 
 
 def _remember(folder: Path, entries: Sequence[Sequence[Any]]) -> None:
-    index = json.dumps(entries).encode()
     with suppress(OSError), locked(folder, quietly=True):  # it only saves time
-        replace_file(folder / f"{_digest(index)[:24]}.json", index)
+        write_index(folder, entries)
 
 
 def _described(sources: dict[str, Source]) -> dict[str, _Metadata]:
@@ -156,7 +151,12 @@ def _metadata_of(sound: Sound, source: Source, key: str) -> _Metadata:
 
 
 def _in_order(sources: dict[str, Source]) -> list[tuple[str, Source]]:
-    return sorted(sources.items(), key=lambda item: (str(item[1].path), item[1].start))
+    """Sort the sources so that each file is read forwards."""
+
+    def place(source: Source) -> tuple[str, int, float]:
+        return str(source.path), (source.entry and source.entry.offset) or 0, source.start
+
+    return sorted(sources.items(), key=lambda item: place(item[1]))
 
 
 def _refuse(problems: list[str]) -> None:
@@ -168,18 +168,20 @@ def features_folder(settings: FeaturesConfig) -> Path:
     name, values, code = extractor_of(settings).cache_key
     code += "".join(source_edits.edits_to(source_edits.FEATURES).values())
     kind = json.dumps([_FEATURES_VERSION, values], sort_keys=True) + code
-    return cache_root() / "features" / f"{name}-{_digest(kind.encode())[:16]}"
+    return cache_root() / "features" / f"{name}-{hashlib.sha256(kind.encode()).hexdigest()[:16]}"
 
 
-def _matrix_of(index: Path, number: np.dtype) -> Path:
-    return index.with_suffix(f".f{8 * number.itemsize}")
+def _keys(sources: Sequence[Source], key_of: Callable[[str, Source], str]) -> list[str]:
+    files = {path: file_digest(path) for path in {source.path for source in sources}}
+    return [key_of(files[source.path], source) for source in sources]
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _key_of_frames(of_the_file: str, source: Source) -> str:
+    span = " {}-{}".format(*source.span) if source.span else ""
+    return f"{of_the_file}{source.entry or ''}{span}"
 
 
-def _key(of_the_file: str, source: Source) -> str:
+def _key_of_audio(of_the_file: str, source: Source) -> str:
     """Return a source's cache key. It includes how the file is read, which affects the samples."""
     file, words = examine(source.path), [of_the_file]
     if source.span:
@@ -204,70 +206,46 @@ def _digest_of(sound: Sound, source: Source, key: str) -> str:
     return key.removesuffix(f" {_WITHOUT_SEEKING}")
 
 
-def _look_up(
-    folder: Path, frame: np.dtype, keys: Collection[str]
-) -> tuple[dict[str, Recording], list[Path]]:
-    """Return the recordings that are cached, and the indexes of any damaged shards."""
-    found: dict[str, Recording] = {}
-    damaged = []
-    for index in folder.glob("*.json"):
+def _cached(
+    keys: list[str], sources: Sequence[Source], settings: FeaturesConfig, extract: _Extract
+) -> list[Entry]:
+    """Return each key's entry, after extracting those that the cache lacks."""
+    wanted, folder = dict(zip(keys, sources, strict=True)), features_folder(settings)
+    extractor = extractor_of(settings)
+    frame = np.dtype((extractor.dtype, (extractor.width,)))
+    found, _ = look_up(folder, frame, wanted)
+    if len(found) < len(wanted):
         try:
-            found |= _in_shard(index, frame, keys)
-        except (OSError, ValueError):
-            damaged.append(index)
-    return found, damaged
+            with locked(folder):
+                found, damaged = look_up(folder, frame, wanted)
+                tidy(folder, damaged)
+                if missing := {key: source for key, source in wanted.items() if key not in found}:
+                    verb = "Computing" if settings.reads_audio else "Reading"
+                    log.info("%s %s features for %d recordings", verb, settings.name, len(missing))
+                    _fill(folder, frame, missing, extract)
+                    found |= look_up(folder, frame, missing)[0]
+        except OSError as error:
+            raise UserError(
+                f"cannot write the feature cache in {folder}: {error.strerror}. "
+                "VINN_CACHE_DIR moves it."
+            ) from None
+    return [found[key] for key in keys]
 
 
-def _entries(index: Path) -> list[list[Any]]:
-    content = index.read_bytes()
-    if not _digest(content).startswith(index.stem):
-        raise ValueError("the index is damaged")
-    return json.loads(content)
-
-
-def _in_shard(index: Path, frame: np.dtype, keys: Collection[str]) -> dict[str, Recording]:
-    entries = [entry for entry in _entries(index) if entry[0] in keys]
-    if not entries:
-        return {}
-    found = {}
-    with _matrix_of(index, frame.base).open("rb") as file:
-        matrix = np.asarray(np.memmap(file, frame.base, "r")).reshape(-1, *frame.shape)
-        for key, first, frames, checksum, *metadata in entries:
-            found[key] = Recording(matrix[first : first + frames], key.partition(" ")[0], *metadata)
-            file.seek(first * matrix.strides[0])  # through the map, it would all stay in memory
-            if zlib.crc32(file.read(frames * matrix.strides[0])) != checksum:
-                raise ValueError("the features are damaged")
-    return found
-
-
-def _tidy(folder: Path, damaged: Iterable[Path]) -> None:
-    for index in damaged:
-        index.unlink(missing_ok=True)
-    for path in folder.iterdir():
-        if not (is_leftover(path) or path.with_suffix(".json").exists()):
-            path.unlink()
-
-
-def _fill(
-    folder: Path, sources: dict[str, Source], settings: FeaturesConfig, machine: Machine
-) -> None:
-    if not sources:
-        return
-    log.info("Computing %s features for %d recordings", settings.name, len(sources))
+def _fill(folder: Path, frame: np.dtype, sources: dict[str, Source], extract: _Extract) -> None:
     problems: list[str] = []
     waiting = iter(progress(_in_order(sources), "features"))
     for _ in range(0, len(sources), _SHARD):
-        _write_shard(folder, islice(waiting, _SHARD), settings, machine, problems)
+        write_shard(folder, frame, extract(islice(waiting, _SHARD), problems))
     _refuse(problems)
 
 
-def _write_shard(
-    folder: Path,
-    sources: Iterable[tuple[str, Source]],
+def _from_audio(
     settings: FeaturesConfig,
     machine: Machine,
+    sources: Iterable[tuple[str, Source]],
     problems: list[str],
-) -> None:
+) -> Iterator[tuple[str, Entry]]:
     def sounds() -> Iterator[tuple[str, Source, Sound]]:
         read = SpanReader()
         for key, source in sources:
@@ -276,7 +254,7 @@ def _write_shard(
             except BadAudio as error:
                 problems.append(str(error))
 
-    def computed(item: tuple[str, Source, Sound]) -> tuple[str, np.ndarray, _Metadata] | None:
+    def computed(item: tuple[str, Source, Sound]) -> tuple[str, Entry] | None:
         key, source, sound = item
         try:
             features = compute_features(sound.samples, sound.rate, settings, machine)
@@ -285,16 +263,30 @@ def _write_shard(
                 raise
             problems.append(f"{source}: {error}")
             return None
-        return key, features, _metadata_of(sound, source, key)
+        return key, Entry(features, _metadata_of(sound, source, key))
 
-    entries, first, matrix = [], 0, folder / "new"
-    each = in_parallel(computed, sounds(), extractor_of(settings, machine).start_threads())
-    with replacing(matrix) as file:
-        for key, features, metadata in filter(None, each):
-            file.write(content := features.tobytes())
-            entries.append((key, first, len(features), zlib.crc32(content), *metadata))
-            first += len(features)
-    index = json.dumps(entries).encode()
-    name = folder / _digest(index)[:24]
-    matrix.replace(_matrix_of(name, np.dtype(extractor_of(settings).dtype)))
-    replace_file(name.with_suffix(".json"), index)
+    threads = extractor_of(settings, machine).start_threads()
+    return filter(None, in_parallel(computed, sounds(), threads))
+
+
+def _from_frames(
+    settings: PrecomputedConfig, sources: Iterable[tuple[str, Source]], problems: list[str]
+) -> Iterator[tuple[str, Entry]]:
+    read, extractor = FrameReader(settings), extractor_of(settings)
+    for key, source in sources:
+        try:
+            frames = read(source)
+        except BadFrames as error:
+            problems.append(str(error))
+            continue
+        recording = Recording(
+            extractor(frames.values),
+            file_digest=frames.matrix_digest,  # as one archive holds many recordings
+            seconds=len(frames.values) * settings.frame_seconds,
+            digest=frames.digest,
+            rate=0,
+            oddity=None,
+            whole_digest=frames.matrix_digest if frames.is_lossless else "",
+            start=frames.first_row * settings.frame_seconds,
+        )
+        yield key, Entry(recording.features, metadata=recording[1:])

@@ -7,10 +7,9 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from vinn_cli.audio.resampling import resampled
-from vinn_cli.config.features import FeaturesConfig, FeaturesSection
+from vinn_cli.config.features import FeaturesConfig, FeaturesSection, require_audio
 from vinn_cli.config.trainer import ONE_CORE, Machine
 
 SIXTEEN_BITS = 32768
@@ -19,7 +18,7 @@ Config = TypeVar("Config", bound=FeaturesSection)
 
 
 class CacheKey(NamedTuple):
-    """Everything but the audio that decides an extractor's frames."""
+    """Everything but the source that decides an extractor's frames."""
 
     name: str  # the start of its folder's name in the cache
     values: dict[str, Any]
@@ -27,7 +26,9 @@ class CacheKey(NamedTuple):
 
 
 class FeatureExtractor(ABC, Generic[Config]):
-    """Turns samples into frames. Building one is cheap, so load anything large on first use.
+    """Turns an utterance into the network's frames.
+
+    Building one is cheap, so load anything large on first use.
 
     Args:
         config: Its section of the settings, whose `extractor` names the subclass.
@@ -52,11 +53,12 @@ class FeatureExtractor(ABC, Generic[Config]):
         """The time from one frame to the next."""
 
     @abstractmethod
-    def __call__(self, signal: Tensor) -> np.ndarray:
+    def __call__(self, source: Any, /) -> np.ndarray:
         """Return [frames, width], with at least one frame.
 
         Args:
-            signal: Mono samples at `config.sample_rate`, on the scale of 16-bit integers.
+            source: If `config.reads_audio`, a tensor of mono samples at `config.sample_rate`, on
+                the scale of 16-bit integers. Otherwise, an array of stored frames.
         """
 
     @property
@@ -94,7 +96,8 @@ def compute_features(
     samples: np.ndarray, rate: int, config: FeaturesConfig, machine: Machine = ONE_CORE
 ) -> np.ndarray:
     """Return the frames of mono samples that lie within ±1, and have any sample rate."""
-    signal = resampled(torch.from_numpy(samples)[None] * SIXTEEN_BITS, rate, config.sample_rate)
+    own_rate = require_audio(config, "computing features")
+    signal = resampled(torch.from_numpy(samples)[None] * SIXTEEN_BITS, rate, own_rate)
     return extractor_of(config, machine)(signal[0])
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from vinn_cli.audio.formats.audio_file import BadAudio
 from vinn_cli.audio.reading import Sound, duration, from_array, iter_pieces
 from vinn_cli.audio.source import Source
+from vinn_cli.config.features import require_audio
 from vinn_cli.data.checks import warning_of_anomalies
 from vinn_cli.features.extractor import compute_features, extractor_of
 from vinn_cli.inference.prediction import drawn_logits
@@ -57,7 +58,7 @@ class RecordingOutputs:
     ) -> None:
         self._model, self._models = loaded.model, loaded.models(samples)
         self._features, self.alphabet = loaded.model.settings.features, loaded.model.alphabet
-        self._whole = whole
+        self._whole, own_rate = whole, require_audio(self._features, "transcribe or align")
         self._source: Source | Sound
         index = None if channel is None else channel - 1
         if isinstance(audio, str | os.PathLike):
@@ -65,11 +66,9 @@ class RecordingOutputs:
             self._seconds = duration(self._source)
         else:
             self.name = name
-            self._source = from_array(np.asarray(audio), rate or self._features.sample_rate, index)
+            self._source = from_array(np.asarray(audio), rate or own_rate, index)
             self._seconds = self._source.seconds
-        pieces = warning_of_anomalies(
-            self.name, self._pieces("reading"), self._features.sample_rate
-        )
+        pieces = warning_of_anomalies(self.name, self._pieces("reading"), own_rate)
         self.survey = all_as_speech(pieces) if whole else find_speech(pieces)
 
     def stretches(self) -> Iterator[Stretch]:

@@ -46,6 +46,8 @@ def _examined(place: Path, path: Path, size: int, modified: int) -> AudioFile:
     """Examine a file. `place` and `modified` serve only as part of the cache's key."""
     if not size:
         raise BadAudio(path, "the file is empty")
+    if path.suffix.lower() == ".npy":
+        raise BadAudio(path, "not audio; a .npy file of frames needs features=precomputed")
     parts = irregular_parts(path)
     found, is_mp3 = (None, False) if parts else sndfile.examine(path)
     if found and not is_mp3:

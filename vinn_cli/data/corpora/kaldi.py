@@ -1,6 +1,7 @@
 """The reader for Kaldi's data folders.
 
-Each split has a folder with wav.scp, text, utt2spk and optionally segments.
+Each split has a folder with wav.scp, text, utt2spk and optionally segments. For precomputed
+features, feats.scp takes the place of wav.scp and segments.
 """
 
 import logging
@@ -13,7 +14,7 @@ from vinn_cli.audio.reading import unless_whole
 from vinn_cli.audio.source import Source, span_between
 from vinn_cli.config.data import FolderCorpusConfig
 from vinn_cli.data.corpora.disk import contents, walk
-from vinn_cli.data.corpora.wav_scp import file_and_channel
+from vinn_cli.data.corpora.kaldi_scp import file_and_channel, file_and_entry
 from vinn_cli.data.corpus import SPLIT_NAMES, Corpus, Utterance, split_named
 from vinn_cli.data.labels import labelled
 from vinn_cli.phones.spelling import visible
@@ -28,10 +29,11 @@ class _Entry(NamedTuple):
     value: str
 
 
-def read_kaldi(data: FolderCorpusConfig) -> Corpus:
+def read_kaldi(data: FolderCorpusConfig, reads_audio: bool = True) -> Corpus:
+    script = "wav.scp" if reads_audio else "feats.scp"
     utterances, problems = [], []
-    for split, folder in _split_folders(data.root).items():
-        reader = _Folder(folder, data.root)
+    for split, folder in _split_folders(data.root, script).items():
+        reader = _Folder(folder, data.root, script)
         utterances += reader.utterances(split)
         problems += reader.problems
     folder = data.root.parent if data.root.name.lower() == "data" else data.root
@@ -39,11 +41,17 @@ def read_kaldi(data: FolderCorpusConfig) -> Corpus:
     return labelled(Corpus(name, utterances, problems), data)
 
 
-def _split_folders(root: Path) -> dict[str, Path]:
-    found = [folder for folder, names in walk(root) if "wav.scp" in map(str.lower, names)]
+def _folders_with(root: Path, script: str) -> list[Path]:
+    return [folder for folder, names in walk(root) if script in map(str.lower, names)]
+
+
+def _split_folders(root: Path, script: str) -> dict[str, Path]:
+    found = _folders_with(root, script)
+    if not found and _folders_with(root, "feats.scp"):
+        raise UserError(f"{root} has no wav.scp, and its feats.scp needs features=precomputed")
     if not found:
         raise UserError(
-            f"no Kaldi folder under {root}: found no wav.scp. It holds {contents(root)}"
+            f"no Kaldi folder under {root}: found no {script}. It holds {contents(root)}"
         )
     if root in found:
         return {"train": root}
@@ -60,9 +68,13 @@ def _split_folders(root: Path) -> dict[str, Path]:
                 "at a folder that holds one train, dev and test, or links of those names"
             )
         chosen[split] = folders[0]
+    # A split whose features were never computed must not be replaced in silence by a made one.
+    others = _folders_with(root, "wav.scp") if script == "feats.scp" else []
     # Kaldi's folder scripts leave parts of a folder inside it, as in train/split4/1.
     unread = [
-        str(folder) for folder in found if not any(map(folder.is_relative_to, chosen.values()))
+        str(folder)
+        for folder in dict.fromkeys(found + others)
+        if not any(map(folder.is_relative_to, chosen.values()))
     ]
     if not chosen:
         raise UserError(f"no folder under {root} is named train, dev or test: {', '.join(unread)}")
@@ -75,7 +87,9 @@ def _split_folders(root: Path) -> dict[str, Path]:
 class _Folder:
     path: Path
     root: Path
+    script: str  # wav.scp or feats.scp
     problems: list[str] = field(default_factory=list)
+    _found: dict[str, Path] = field(default_factory=dict)  # as many lines name one archive
 
     def utterances(self, split: str) -> list[Utterance]:
         sources, texts, speakers = self._sources(), self._table("text"), self._table("utt2spk")
@@ -98,8 +112,11 @@ class _Folder:
                 empty.append(place)
             elif source := sources[name]:
                 speaker = speakers[name].value if speakers else ""
+                path, span, channel, entry = source
                 utterances.append(
-                    Utterance(name, source.path, speaker, words, split, *source[1:], place=place)
+                    Utterance(
+                        name, path, speaker, words, split, span, channel, place=place, entry=entry
+                    )
                 )
         if len(empty) == len(texts):
             raise UserError(f"{self.path / 'text'} has no text after any utterance's name")
@@ -123,19 +140,19 @@ class _Folder:
         return entries
 
     def _sources(self) -> dict[str, Source | None]:
-        """Return each utterance's audio source, or None where a problem has been recorded."""
+        """Return each utterance's source, or None where a problem has been recorded."""
         recordings: dict[str, Source | None] = {}
-        for name, (place, entry) in self._table("wav.scp").items():
+        for name, (place, entry) in self._table(self.script).items():
             recordings[name] = None
             try:
-                file, channel = file_and_channel(entry)
-                recordings[name] = Source(self._find(file), None, channel)
+                recordings[name] = self._source_in(entry)
             except UserError as error:
                 self.problems.append(f"{place}: {error}")
         if not recordings:
-            raise UserError(f"{self.path / 'wav.scp'} is empty")
-        segments = self._table("segments")
-        self._lists_utterances = "segments" if segments else "wav.scp"
+            raise UserError(f"{self.path / self.script} is empty")
+        # The matrices of feats.scp are those of utterances, and so are already cut.
+        segments = self._table("segments") if self.script == "wav.scp" else {}
+        self._lists_utterances = "segments" if segments else self.script
         sources: dict[str, Source | None] = dict.fromkeys(segments)
         for name, (place, entry) in segments.items():
             try:
@@ -144,14 +161,23 @@ class _Folder:
                 self.problems.append(f"{place}: {error}")
         return sources or recordings
 
+    def _source_in(self, text: str) -> Source:
+        if self.script == "wav.scp":
+            file, channel = file_and_channel(text)
+            return Source(self._find(file), channel=channel)
+        file, entry = file_and_entry(text)
+        return Source(self._find(file), entry=entry)
+
     def _find(self, file: str) -> Path:
         """Find a file. A relative path starts where Kaldi's scripts ran, usually further up."""
         if not file or "\0" in file:
             raise UserError("expected a recording's name and then its file")
+        if file in self._found:
+            return self._found[file]
         bases = (self.path, self.root, self.path.parent, self.path.parent.parent, Path.cwd())
         places = [base / file.replace("\\", "/") for base in bases]
         if found := next(filter(Path.is_file, places), None):
-            return found
+            return self._found.setdefault(file, found)
         raise UserError(f"no file {file}")
 
 

@@ -30,18 +30,18 @@ _SUFFIXES = (".tsv", ".csv", *JSON_SUFFIXES)
 _CHANNEL_NAMES = {"a": 1, "l": 1, "left": 1, "b": 2, "r": 2, "right": 2}
 
 
-def read_manifest(data: ManifestConfig) -> Corpus:
+def read_manifest(data: ManifestConfig, reads_audio: bool = True) -> Corpus:
     utterances, problems, label_columns = [], [], set()
     for path, split in _files(data):
         rows = read_rows(path)
         if not rows:
             raise UserError(f"{path} has no rows")
-        columns = _columns(path, rows, data)
+        columns = _columns(path, rows, data, reads_audio)
         label_columns.add(columns["phones"])
         is_spaced = columns["phones"] in PHONE_COLUMNS and data.units != "ipa"
         for row in _usable(path, rows, columns):
             try:
-                utterances.append(_utterance(path, row, columns, split, is_spaced))
+                utterances.append(_utterance(path, row, columns, split, is_spaced, reads_audio))
             except UserError as error:
                 problems.append(f"{path}, line {row.line}: {error}")
     is_unnamed = data.path.stem.lower() in ("manifest", "manifests")
@@ -95,23 +95,27 @@ def _by_split(paths: list[Path], name_of: Callable[[Path], str]) -> dict[str | N
     return {split: found for split, found in named.items() if split}
 
 
-def _columns(path: Path, rows: list[Row], data: ManifestConfig) -> dict[str, str]:
+def _columns(
+    path: Path, rows: list[Row], data: ManifestConfig, reads_audio: bool
+) -> dict[str, str]:
     """Return the name of the column that fills each role, such as path or speaker."""
     present = list(dict.fromkeys(column for row in rows for column in row.cells))
     is_json = path.suffix.lower() in JSON_SUFFIXES
     sets_are_splits = any(row.cells.get("set", "").lower() in SPLIT_NAMES for row in rows)
     has_start = "start" in present or "offset" in present
+    # A duration alone is that of the audio, and must not cut stored frames of another period.
+    has_duration = (has_start or (is_json and reads_audio)) and "end" not in present
     phone_columns = ("phones", "text", "phn", "ipa") if is_json else ("phones", "phn", "ipa")
     labels = TEXT_COLUMNS if gives_labels(data) else phone_columns
     wanted = {
         "path": PATH_COLUMNS,
         "phones": (*PHONE_COLUMNS, *labels) if data.units == "ipa" else labels,
         "speaker": ["speaker", "speaker_id", "client_id", "spk_id"],
-        "channel": ["channel"],
+        "channel": ["channel"] if reads_audio else [],
         "split": ["split", "set"] if sets_are_splits else ["split"],
         "start": ["start", "offset"],
         "end": ["end"],
-        "duration": ["duration"] if (is_json or has_start) and "end" not in present else [],
+        "duration": ["duration"] if has_duration else [],
     }
     columns = {
         role: next(name for name in names if name in present)
@@ -152,7 +156,12 @@ def _usable(path: Path, rows: list[Row], columns: dict[str, str]) -> list[Row]:
 
 
 def _utterance(
-    table: Path, row: Row, columns: dict[str, str], split: str | None, is_spaced: bool
+    table: Path,
+    row: Row,
+    columns: dict[str, str],
+    split: str | None,
+    is_spaced: bool,
+    reads_audio: bool,
 ) -> Utterance:
     if row.problem:
         raise UserError(row.problem)
@@ -166,7 +175,9 @@ def _utterance(
         raise UserError(f"the split is {cells['split']!r}, and must be {allowed}")
     name = cells["path"].replace("\\", "/")
     path = _audio_path(table.parent, name)
-    span = unless_whole(path, _span(cells))
+    span = _span(cells)
+    if span and reads_audio:
+        span = unless_whole(path, span)
     phones = tuple(visible(cells["phones"]).split())
     is_list = re.match(r"""\[\s*['"].*['"]\s*[,\]]""", cells["phones"])
     if is_list or (is_spaced and re.search(r"\S,", cells["phones"])):
@@ -201,8 +212,11 @@ def _audio_path(folder: Path, name: str) -> Path:
     return next(filter(os.path.isfile, places), places[0])
 
 
-def _span(cells: dict[str, str]) -> Span:
-    if not cells["duration"]:
-        return span_between(cells["start"], cells["end"])
-    end = seconds_in(cells["start"] or "0", "start") + seconds_in(cells["duration"], "duration")
-    return span_between(cells["start"], f"{end:.9f}")
+def _span(cells: dict[str, str]) -> Span | None:
+    """Return the row's span, or None if it has neither a start nor an end."""
+    end = cells["end"]
+    if cells["duration"]:
+        start = seconds_in(cells["start"] or "0", "start")
+        end = f"{start + seconds_in(cells['duration'], 'duration'):.9f}"
+    span = span_between(cells["start"], end)
+    return None if span == Span(0, None) else span

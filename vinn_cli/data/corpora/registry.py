@@ -24,11 +24,18 @@ from vinn_cli.data.corpora.test_clean import read_test_clean
 from vinn_cli.data.corpora.timit import read_timit
 from vinn_cli.data.corpus import Corpus
 from vinn_cli.data.look_alikes import with_tidy_speakers
+from vinn_cli.utils.errors import UserError
 
 PROMPTS = ASSETS_DIR / "prompts" / "manifest.tsv"
 
 
-def read_corpus(data: DataConfig) -> Corpus:
+def read_corpus(data: DataConfig, reads_audio: bool = True) -> Corpus:
+    """Read a corpus, whose files are stored frames unless `reads_audio`."""
+    if not reads_audio and data.name not in ("manifest", "kaldi"):
+        raise UserError(
+            f"data={data.name} holds audio, and features=precomputed reads stored frames: "
+            "list them with data=manifest or data=kaldi"
+        )
     match data:
         case PromptsConfig():
             own = {"path": PROMPTS, "title": "prompts"}
@@ -42,11 +49,13 @@ def read_corpus(data: DataConfig) -> Corpus:
         case An4Config():
             return read_an4(data.root)
         case ManifestConfig():
-            corpus = read_manifest(data)
+            corpus = read_manifest(data, reads_audio)
         case AnnotationsConfig():
             corpus = read_annotated(data)
+        case FolderCorpusConfig(name="kaldi"):
+            corpus = read_kaldi(data, reads_audio)
         case FolderCorpusConfig():
-            corpus = read_kaldi(data) if data.name == "kaldi" else read_librispeech(data)
+            corpus = read_librispeech(data)
     corpus = with_tidy_speakers(corpus)
     warn_of_shared_speakers(corpus.utterances)
     return corpus

@@ -1,8 +1,9 @@
-"""Finding the audio file in an entry of Kaldi's wav.scp. Commands are parsed, and never run."""
+"""Finding the file in a line of Kaldi's wav.scp or feats.scp. A command is never run."""
 
 import re
 from pathlib import PurePosixPath
 
+from vinn_cli.audio.source import ArchiveEntry
 from vinn_cli.utils.errors import UserError
 
 _FILE = r"""(?P<file>"[^"$`]+"|'[^']+'|[^\s;&|<>$`'"-][^;&|<>$`]*?)"""
@@ -16,9 +17,12 @@ _COMMANDS = {
     "sox": rf"(?: -t \w+)? {_FILE}(?: -t wav| -r \d+k?| -b 16| -e signed(?:-integer)?| -c 1)+ -",
     "ffmpeg": rf" -threads 1 -i {_FILE} {_TO_WAV}",
 }
+_MATRIX = re.compile(r"(?P<file>.*?)(?::(?P<offset>\d{1,18}))?(?:\[(?P<ranges>[^\[\]]*)\])?", re.S)
+_RANGE = re.compile(r"(?P<first>\d{1,18}):(?P<last>\d{1,18})")
 
 
 def file_and_channel(entry: str) -> tuple[str, int | None]:
+    """Parse a line of wav.scp: an audio file, or a command that only unpacks one."""
     if not entry.endswith("|"):
         if re.search(r"\.ark:\d+$", entry):
             raise UserError("audio inside an .ark file is not read: give each recording a file")
@@ -36,3 +40,27 @@ def file_and_channel(entry: str) -> tuple[str, int | None]:
     if channel and PurePosixPath(program).name != "sox":  # its -c 1 mixes the channels
         return match["file"].strip("\"'"), int(channel[1]) - 1 if channel[1] else int(channel[2])
     return match["file"].strip("\"'"), None
+
+
+def file_and_entry(text: str) -> tuple[str, ArchiveEntry]:
+    """Parse a line of feats.scp: FILE or FILE:OFFSET, and perhaps [ROWS] or [ROWS,COLUMNS]."""
+    parts = _MATRIX.fullmatch(text)
+    assert parts  # any text can be a file's name
+    if parts["file"].rstrip().endswith("|"):
+        raise UserError(
+            f"a command, which is never run: {text[:80]!r}. Store its output first, with "
+            "`copy-feats scp:feats.scp ark,scp:new.ark,new.scp`"
+        )
+    offset = int(parts["offset"]) if parts["offset"] else None
+    ranges = [] if parts["ranges"] is None else parts["ranges"].split(",", maxsplit=1)
+    return parts["file"].strip("\"'"), ArchiveEntry(offset, *map(_range_in, ranges))
+
+
+def _range_in(text: str) -> range | None:
+    """Parse a range, which includes its last index. A colon alone stands for everything."""
+    if text.strip() == ":":
+        return None
+    ends = _RANGE.fullmatch(text.strip())
+    if not ends or int(ends["first"]) > int(ends["last"]):
+        raise UserError(f"the range {text[:40]!r} should be FIRST:LAST, counted from 0")
+    return range(int(ends["first"]), int(ends["last"]) + 1)

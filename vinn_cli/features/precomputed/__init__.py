@@ -1,0 +1,1 @@
+"""Frames that another program has computed, from NumPy's and Kaldi's files."""
