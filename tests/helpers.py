@@ -111,10 +111,19 @@ def read_history(folder):
 
 def fingerprint(folder):
     """All that a run computed, without its timings."""
-    result = read_result(folder) | {"seconds": None, "changed": None, "folder": None}
+    result = read_result(folder) | dict.fromkeys(
+        ["seconds", "post_hoc_seconds", "changed", "folder"]
+    )
     history = [line | {"train_seconds": None} for line in read_history(folder)]
     files = [(folder / name).read_bytes() for name in ("model.safetensors", "test.tsv")]
     return result, history, files
+
+
+def without_confidences(table):
+    """The text of an evaluation's table, with the columns of a run's test.tsv."""
+    rows = [line.split("\t") for line in table.read_text().splitlines()]
+    place = rows[0].index("confidence")
+    return "".join("\t".join(row[:place] + row[place + 1 :]) + "\n" for row in rows)
 
 
 def snapshot(folder):

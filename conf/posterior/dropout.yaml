@@ -1,4 +1,5 @@
 name: dropout
+blocks: null # null means all of them
 p: 0.115
 brings: # conditional defaults
   - when: {optimizer: adam, typed.optimizer: null, typed.row: [null, later/dropout]}

@@ -1,4 +1,5 @@
 name: spike_slab
+blocks: null # null means all of them
 groups: rows
 # A share of optimizer.sigma_lr. A sigma that outruns its means shuts its gate for good.
 sigma_lr_share: 0.03

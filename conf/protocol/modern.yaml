@@ -23,10 +23,10 @@ protocol:
       values: {trainer.schedule_epochs: 30}
     - when: {trainer.init_from: fixed, optimizer: adam}
       values: {optimizer.lr: 0.001}
-    # These are each method's own values.
-    - when: {posterior: delta, prior: gauss, prior.var: fixed}
+    # These are each method's own values. A post-hoc posterior shares its point estimate's.
+    - when: {posterior: &point [delta, temperature, laplace, swag], prior: gauss, prior.var: fixed}
       values: {prior.var: 0.03}
-    - when: {posterior: delta, prior: laplace, prior.b: fixed}
+    - when: {posterior: *point, prior: laplace, prior.b: fixed}
       values: {prior.b: 0.16}
     - when: {posterior: gauss, posterior.sigma: null}
       values: {posterior.init_sigma: 0.03}
@@ -35,7 +35,7 @@ protocol:
     - when: {posterior: dropout}
       values: {posterior.p: 0.1}
     # These values differ on Whisper's features.
-    - when: {features: whisper, posterior: delta, prior: gauss, prior.var: fixed}
+    - when: {features: whisper, posterior: *point, prior: gauss, prior.var: fixed}
       values: {prior.var: 0.00333}
     - when: {features: whisper, posterior: gauss, posterior.sigma: fixed, prior: gauss}
       values: {posterior.sigma: 0.04}

@@ -12,7 +12,7 @@ from contextlib import suppress
 from vinn_cli.compose.groups import Groups
 from vinn_cli.compose.overrides import resolve
 from vinn_cli.config.compatibility import check_parts
-from vinn_cli.training.equations import FORMS, UNEDITED, trials_of
+from vinn_cli.training.equations import BLOCKS_FILES, FORMS, POST_HOC_FILES, UNEDITED, trials_of
 from vinn_cli.utils import source_edits
 from vinn_cli.utils.errors import UserError
 
@@ -30,10 +30,8 @@ def all_trials() -> dict[str, float]:
 
 
 def all_digests() -> dict[str, str]:
-    return {
-        file: source_edits.code_digest(file)
-        for file in source_edits.FEATURES + source_edits.TRAINING
-    }
+    files = source_edits.FEATURES + source_edits.TRAINING + POST_HOC_FILES + BLOCKS_FILES
+    return {file: source_edits.code_digest(file) for file in files}
 
 
 if __name__ == "__main__":

@@ -34,8 +34,7 @@ def seeded(seed=0):
 
 def posterior_of(name, prior, **options):
     weights = 0.3 * torch.randn(NETWORK.layout.size, generator=seeded().generator)
-    shapes = list(NETWORK.layout.shapes.values())
-    posterior = build_posterior(name, weights, shapes, PRIORS[prior](), **options)
+    posterior = build_posterior(name, weights, NETWORK.layout, PRIORS[prior](), **options)
     posterior.refit_prior()
     return posterior
 
@@ -143,7 +142,9 @@ def test_ivon_takes_the_steps_of_its_papers_algorithm():
     ess = size / weight
     delta = 1 / (ess * variance)
     mean = 0.3 * torch.randn(NETWORK.layout.size, dtype=torch.float64)
-    posterior = build_posterior("gauss", mean, [], PRIORS["gauss"](0, variance), init_sigma=sigma)
+    posterior = build_posterior(
+        "gauss", mean, NETWORK.layout, PRIORS["gauss"](0, variance), init_sigma=sigma
+    )
     settings = IvonConfig(name="ivon", lr=rate, momentum=beta1, curvature_rate=1 - beta2)
     engine = ReferenceEngine(NETWORK)
     update = Update(

@@ -3,7 +3,15 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import only_run, read_result, snapshot, speak, write_audio, write_corpus
+from helpers import (
+    only_run,
+    read_result,
+    snapshot,
+    speak,
+    without_confidences,
+    write_audio,
+    write_corpus,
+)
 
 from vinn_cli.runs.folder import MODEL, Arrays, RunFolder
 
@@ -13,7 +21,7 @@ def test_evaluate_repeats_the_result(vinn, trained, tmp_path, posterior):
     run = trained[posterior]
     record = vinn("evaluate", run, "--format", "json", "--output", "out.tsv").json()
     assert record["error"] == read_result(run)["error"]
-    assert (tmp_path / "out.tsv").read_bytes() == (run / "test.tsv").read_bytes()
+    assert without_confidences(tmp_path / "out.tsv") == (run / "test.tsv").read_text()
 
 
 def test_evaluate_scores_all_of_a_manifest_without_splits(vinn, trained, tmp_path):

@@ -141,6 +141,7 @@ def _write_onnx(stored: StoredRun, output: Path, arguments: argparse.Namespace) 
     if not find_spec("onnx"):
         raise UserError('ONNX needs an extra: pip install ".[onnx]" in a clone')
     from vinn_cli.export.onnx_graph import onnx_bytes, run_id_in
+    from vinn_cli.export.temperature import with_temperature_in_weights
 
     run_id = stored.source.run_id()
 
@@ -149,5 +150,6 @@ def _write_onnx(stored: StoredRun, output: Path, arguments: argparse.Namespace) 
 
     check_output(output, stored.source, examine, arguments.force)
     with stored.loaded() as loaded:
-        write_on_record(output, content := onnx_bytes(loaded.model, run_id), run_id)
+        content = onnx_bytes(with_temperature_in_weights(loaded.model), run_id)
+        write_on_record(output, content, run_id)
     return {"bytes": len(content), "float32_bytes": 4 * len(loaded.model.weights)}

@@ -8,17 +8,20 @@ examples:
   vinn train -m "row=glob(*)" seed=0,1,2            the whole table, three seeds
   vinn train -m "row=glob(*)" hydra/launcher=joblib one job on each core
   vinn train --config-dir DIR row=mine              a custom method
+  vinn train --from RUN seed=1                      a stored run again, with another seed
 """
 
 import argparse
 import sys
 import textwrap
 import uuid
+from contextlib import nullcontext
 
 from vinn_cli.commands.arguments import add_config_dir, add_overrides, groups_of
 from vinn_cli.compose.groups import GROUPS, Groups
 from vinn_cli.compose.origins import commented
 from vinn_cli.compose.overrides import resolve
+from vinn_cli.compose.repeating import Repetition
 from vinn_cli.compose.words import PATH_KEYS, expand, labels_of
 from vinn_cli.runs.records import Result
 from vinn_cli.sweeps.jobs import Job
@@ -38,6 +41,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--force", action="store_true", help="discard the run and start it again")
     parser.add_argument("--cfg", choices=["job"], help="print every setting instead of training")
+    parser.add_argument(
+        "--from",
+        dest="source",
+        metavar="RUN",
+        help="take that run's settings and classes, which the rest of the command may change",
+    )
+    parser.add_argument(
+        "--trust-code", action="store_true", help="run the code that is stored in --from's run"
+    )
     add_config_dir(parser)
     built_in = Groups()
     lines = [f"  {group:11}{', '.join(built_in.options(group))}" for group in GROUPS]
@@ -45,26 +57,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "\n".join(["groups:", *wrapped])
 
 
+def _repetition(arguments: argparse.Namespace, groups: Groups) -> Repetition | None:
+    if arguments.source is None:
+        return None
+    repetition = Repetition.of(arguments.source, groups.config_dir)
+    if repetition.settings.customs:
+        from vinn_cli.model.custom_code import check_trusted  # it imports torch
+
+        check_trusted(repetition.settings, arguments.trust_code)
+    return repetition
+
+
 def run(arguments: argparse.Namespace) -> int:
-    groups, submission = groups_of(arguments), uuid.uuid4().hex
+    groups = groups_of(arguments)
+    repetition = _repetition(arguments, groups)
+    with repetition.groups() if repetition else nullcontext(groups) as groups:
+        return _train(arguments, groups, repetition)
+
+
+def _train(arguments: argparse.Namespace, groups: Groups, repetition: Repetition | None) -> int:
+    submission = uuid.uuid4().hex
     launcher = Launcher([word for word in arguments.overrides if is_for_hydra(word)])
     words = [word for word in arguments.overrides if not is_for_hydra(word)]
     sweep = expand(words, arguments.multirun, groups)
-    jobs, failures = [], []
-    for label, overrides in zip(labels_of(sweep), sweep, strict=True):
+    jobs, each_jobs_overrides, failures = [], [], []
+    for label, given in zip(labels_of(sweep), sweep, strict=True):
         try:
-            typed = tuple(key for key in overrides if key not in PATH_KEYS)
+            overrides = repetition.overrides(given, groups) if repetition else given
             settings = resolve(overrides, groups)
-            jobs.append(
-                Job(label, settings, typed, submission, arguments.force, launcher.runs_here)
-            )
         except UserError as error:
             failures.append((label, str(error)))
+            continue
+        settings = repetition.placed(settings, given) if repetition else settings
+        typed = tuple(key for key in overrides if key not in PATH_KEYS)
+        jobs.append(Job(label, settings, typed, submission, arguments.force, launcher.runs_here))
+        each_jobs_overrides.append(overrides)
     if not jobs or (arguments.cfg and failures):
         raise _failure(failures, len(sweep))
     if arguments.cfg:
-        pairs = zip(jobs, sweep, strict=True)
-        print("\n---\n".join(commented(job.settings, typed, groups) for job, typed in pairs))
+        pairs = zip(jobs, each_jobs_overrides, strict=True)
+        print("\n---\n".join(commented(job.settings, values, groups) for job, values in pairs))
         return 0
     for label, reason in failures:
         print(printable(f"vinn: skipping {label}: {reason}"), file=sys.stderr)
@@ -86,9 +118,10 @@ def _figures(result: Result) -> str:
     with_ngram = (
         "" if result.ngram_error is None else f" ({result.ngram_error:.2f}% with the n-gram)"
     )
+    fitted = "".join(f", {name} {value:.4g}" for name, value in (result.fitted or {}).items())
     return (
         f"test error {result.error:.2f}% at epoch {result.epochs}{with_ngram}{groups}, "
-        f"complexity weight {result.complexity_weight:.4g}"
+        f"complexity weight {result.complexity_weight:.4g}{fitted}"
     )
 
 

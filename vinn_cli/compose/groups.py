@@ -71,6 +71,13 @@ class Groups:
     def file_of(self, group: str, option: str) -> Path:
         return (self._ours[group] | self.users[group])[option]
 
+    def title_of(self, row: str | None) -> str | None:
+        """Return the name that a row's file gives it for reports."""
+        if row not in self.options("row"):
+            return None
+        title = (yaml.safe_load(self.file_of("row", str(row)).read_bytes()) or {}).get("title")
+        return None if title is None else " ".join(str(title).split()) or None
+
     def keys_set_by_user(self, typed: Choices) -> set[str]:
         """Return the keys that user-defined files set.
 
@@ -100,6 +107,7 @@ class Groups:
             tree: Any = OmegaConf.to_container(
                 OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"])
             )
+            tree.pop("title", None)  # it goes with the row that a run turns out to have
             if "row" in tree:
                 file = self.users["row"][chosen["row"]]
                 raise UserError(f"{file} must begin with: # @package _global_")

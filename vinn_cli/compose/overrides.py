@@ -12,8 +12,9 @@ from vinn_cli.compose.conditional_defaults import tree_with_defaults
 from vinn_cli.compose.groups import GROUPS, Groups, Tree
 from vinn_cli.compose.references import fill_built_in_keys, fill_paths_that_exist, shielded
 from vinn_cli.compose.warm_start import with_network_of
-from vinn_cli.compose.words import LITERAL_KEYS, expand
-from vinn_cli.config.base import Flat, flattened, fraction
+from vinn_cli.compose.words import LITERAL_KEYS, command_line, expand
+from vinn_cli.config.base import CustomConfig, Flat, flattened, fraction
+from vinn_cli.config.posterior import DeltaConfig, PostHocConfig
 from vinn_cli.config.settings import ModelSettings, Settings
 from vinn_cli.config.validation import parse_settings
 from vinn_cli.features.whisper.hub import name_or_folder
@@ -32,7 +33,7 @@ _ABOUT_THE_MACHINE = ("trainer.threads", "trainer.device", "trainer.kernels")
 
 def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
     """Return a job's settings, with its row of the table and its departures from the defaults."""
-    source, typed = _source_of(overrides), set(overrides)
+    source, typed = _source_of(overrides), overrides
     if source and "features" not in source.customs:  # the features have conditional defaults
         overrides = {"features": source.features.name} | overrides
     settings = _resolve(overrides, groups)
@@ -41,18 +42,40 @@ def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
         raise UserError(
             "posterior=spike_slab always steps log sigma: leave out optimizer.sigma_space"
         )
+
+    def finished(settings: Settings, typed: Flat) -> Settings:
+        settings = _labelled(settings, typed, groups)
+        return with_network_of(source, settings, typed) if source else settings
+
+    point_estimate = None
+    # Whether a custom posterior is post hoc is known only once its class has been imported.
+    if isinstance(settings.posterior, PostHocConfig | CustomConfig):
+        as_delta = settings.model_copy(update={"posterior": DeltaConfig(name="delta")})
+        point_estimate = finished(as_delta, for_point_estimate(typed))
+    return finished(settings, typed).model_copy(update={"point_estimate": point_estimate})
+
+
+def for_point_estimate(overrides: Flat) -> Flat:
+    """Return the overrides of the run that has a delta in place of the posterior."""
+    shared = {key: value for key, value in overrides.items() if not key.startswith("posterior.")}
+    return shared | {"posterior": "delta"}
+
+
+def _labelled(settings: Settings, overrides: Flat, groups: Groups) -> Settings:
     departures = _departures(settings, overrides, groups)
     is_tuned = any(key == "posterior.sigma" or key.startswith("prior.") for key in departures)
     row = None if is_tuned else row_like(pairing_of(settings))
     custom_row = _custom_row(settings, overrides.get("row"), row, groups)
+    flags = ["--config-dir", str(groups.config_dir)] if groups.config_dir else []
     found = {
         "row": custom_row or row,
         "own_row": custom_row,
+        "title": groups.title_of(custom_row or row),
         "departures": departures,
         "config_dir": groups.config_dir if settings.customs else None,
+        "command": command_line(overrides, flags),
     }
-    settings = settings.model_copy(update=found)
-    return with_network_of(source, settings, typed) if source else settings
+    return settings.model_copy(update=found)
 
 
 def _source_of(overrides: Flat) -> ModelSettings | None:
@@ -67,7 +90,7 @@ def _source_of(overrides: Flat) -> ModelSettings | None:
 
 def _resolve(overrides: Flat, groups: Groups) -> Settings:
     tree, _, brought, _ = tree_with_defaults(overrides, groups)
-    plain = _interpolated(tree, brought | overrides)
+    plain = interpolated(tree, brought | overrides)
     references = fill_built_in_keys(plain)
     return parse_settings(_with_places(plain), Settings).model_copy(
         update={"references": references}
@@ -89,8 +112,8 @@ def _departures(settings: Settings, overrides: Flat, groups: Groups) -> Flat:
     written = flattened(tree)
     # A default that interpolates another setting is computed from this run's value of it.
     followers = [key for key, value in written.items() if "${" in str(value)]
-    leaders = {k: v for k, v in values.items() if k in _leaf_keys(tree) and k not in followers}
-    followed = flattened(_interpolated(tree, _escaped(leaders)))
+    leaders = {k: v for k, v in values.items() if k in leaf_keys(tree) and k not in followers}
+    followed = flattened(interpolated(tree, escaped(leaders)))
     defaults = written | {key: followed[key] for key in followers} | brought | scope
     for key, value in values.items():
         is_ours = key.partition(".")[0] not in settings.customs
@@ -120,7 +143,7 @@ def _custom_row(
     return None
 
 
-def _leaf_keys(tree: Tree) -> list[str]:
+def leaf_keys(tree: Tree) -> list[str]:
     return [key for key in flattened(tree) if key not in GROUPS and not key.endswith("._target_")]
 
 
@@ -129,9 +152,11 @@ def _put(tree: Tree, key: str, value: Any) -> None:
     (tree[section] if section else tree)[name] = value
 
 
-def _interpolated(tree: Tree, overrides: Flat) -> Tree:
+def interpolated(tree: Tree, overrides: Flat) -> Tree:
     """Apply the overrides, and resolve every interpolation except environment variables."""
-    known = _leaf_keys(tree)
+    known = leaf_keys(tree)
+    if "_target_" in tree.get("posterior", {}):  # any custom posterior can be limited
+        known.append("posterior.blocks")
     values = {key: value for key, value in overrides.items() if key not in GROUPS}
     for key, value in values.items():
         if key not in known:
@@ -182,16 +207,16 @@ def amend(settings: Kind, words: Sequence[str], groups: Groups = _OURS) -> Kind:
         tree["trainer"]["device"] = "auto"
     if groups.config_dir:
         tree["config_dir"] = str(groups.config_dir)
-    tree = _escaped(tree)
+    tree = escaped(tree)
     if "data" in overrides:
         tree["data"] = groups.tree({"data": overrides["data"]})["data"]
     # A corpus's split may follow the protocol, and a .vinn file has none.
-    plain = _interpolated({"protocol": {"timit_split": "kaldi"}} | tree, overrides)
+    plain = interpolated({"protocol": {"timit_split": "kaldi"}} | tree, overrides)
     plain = {key: plain[key] for key in tree}
     fill_paths_that_exist(plain)
     return parse_settings(_with_places(plain), type(settings))
 
 
-def _escaped(value: Any) -> Any:
+def escaped(value: Any) -> Any:
     """Escape stored text, so that none of it is read as an interpolation."""
     return with_each_text(value, lambda text: re.sub(r"(\\*)\$\{", r"\1\1\\${", text))

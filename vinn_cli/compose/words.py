@@ -1,13 +1,15 @@
 """Parsing `key=value` words, in Hydra's grammar, into the overrides of each job."""
 
 import itertools
+import json
 import math
 import re
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, QuotedString, RangeSweep
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
 from vinn_cli.compose.groups import GROUPS, Groups
@@ -59,6 +61,25 @@ def labels_of(sweep: Sequence[Flat]) -> list[str]:
     """Return a label for each job, made of the values that vary in the sweep."""
     swept = [key for key in sweep[0] if any(job[key] != sweep[0][key] for job in sweep)]
     return [" ".join(f"{key}={job[key]}" for key in swept) for job in sweep]
+
+
+def command_line(overrides: Flat, flags: Sequence[str]) -> str:
+    """Return the command that trains the one run of these overrides, quoted for a POSIX shell."""
+    words = [f"{key}={_as_typed(value, key in LITERAL_KEYS)}" for key, value in overrides.items()]
+    return shlex.join(["vinn", "train", *flags, *words])
+
+
+def _as_typed(value: Any, is_literal: bool = False) -> str:
+    """Return the text that `expand` reads as this value."""
+    if isinstance(value, list):
+        return f"[{','.join(map(_as_typed, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{_as_typed(item)}' for key, item in value.items())}}}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if is_literal or (re.fullmatch(r"[\w./*-]+", value) and parse("key", value).value() == value):
+        return value
+    return QuotedString(value, Quote.double).with_quotes()
 
 
 def check_varies_the_run(key: str) -> None:

@@ -22,6 +22,7 @@ from vinn_cli.config.posterior import (
     DropoutConfig,
     GaussPosteriorConfig,
     IvonPosteriorConfig,
+    PostHocConfig,
     SpikeSlabPosteriorConfig,
 )
 from vinn_cli.config.prior import (
@@ -58,6 +59,7 @@ class ModelSettings(Section):
     trainer: Machine
     # The remaining fields are derived, not set by the user.
     config_dir: Path | None = None
+    code_dir: Path | None = Field(None, exclude=True)  # another run's code, under `train --from`
     # The digests of code, and of `trainer.init_from`.
     sources: dict[str, str] = Field(default_factory=dict)
     # The `${oc.env:...}` text of each path that came from the environment.
@@ -103,7 +105,8 @@ class Settings(ModelSettings):
         | GaussPosteriorConfig
         | SpikeSlabPosteriorConfig
         | DropoutConfig
-        | IvonPosteriorConfig,
+        | IvonPosteriorConfig
+        | PostHocConfig,
         CustomConfig,
     ]
     prior: _Open[
@@ -124,7 +127,11 @@ class Settings(ModelSettings):
     # These go into the result, and not into config.yaml.
     origin: str | None = Field(None, exclude=True)
     row: str | None = Field(None, exclude=True)
+    title: str | None = Field(None, exclude=True)  # from the row's file
     departures: Flat = Field({}, exclude=True)  # the values that are not the method's defaults
+    command: str = Field("", exclude=True)  # the command line that trains this run alone
+    # The same settings with a delta posterior, for a posterior that may start from that run.
+    point_estimate: "Settings | None" = Field(None, exclude=True)
 
     @property
     def trains_on_valid(self) -> bool:

@@ -18,8 +18,13 @@ from vinn_cli.utils.errors import UserError, blaming
 _LIBRARIES = {"torch", "vinn_cli", *sys.stdlib_module_names}
 
 
-def add_import_paths(config_dir: Path | None) -> None:
-    """Add the config folder, its parent and the current folder to Python's import path."""
+def add_import_paths(config_dir: Path | None, code_dir: Path | None = None) -> None:
+    """Add the config folder, its parent and the current folder to Python's import path.
+
+    `code_dir` holds the code of a run that is being repeated, so it comes before all others.
+    """
+    if code_dir and str(code_dir) not in sys.path:
+        sys.path.insert(0, str(code_dir))
     folders = [config_dir, config_dir.parent, Path.cwd()] if config_dir else [Path.cwd()]
     sys.path += [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]
 
@@ -59,12 +64,39 @@ def imported_source_of(target: str) -> list[str]:
     Installed packages are left out.
     """
     named = {Path(inspect.getfile(module)).resolve() for module in _modules_of(target)}
-    roots = [root for root in map(_resolved, sys.path) if not _is_installed(root)]
+    roots = _users_roots()
     found, waiting = set(named), [file for file in named if not _is_installed(file)]
     while waiting:
-        new = set(_imported_by(waiting.pop(), roots)) - found
+        file = waiting.pop()
+        imported = _imported_by(file, Path(file.anchor), roots)
+        new = {found_file.resolve() for found_file, _ in imported} - found
         found, waiting = found | new, [*waiting, *new]
     return sorted(filter(None, map(_text_of, found - named)))
+
+
+def files_of(target: str) -> dict[str, Path]:
+    """Return the user's files that importing the target runs, by their paths on the import path.
+
+    Installed packages are left out.
+    """
+    roots, waiting = _users_roots(), []
+    for module in _modules_of(target):
+        file, parts = Path(inspect.getfile(module)).resolve(), module.__name__.split(".")
+        if not _is_installed(file):
+            root = file.parents[len(parts) if file.stem == "__init__" else len(parts) - 1]
+            roots.append(root)  # an editable package is found without being on the path
+            waiting += _files_on_the_way(parts, [root])
+    found: dict[str, Path] = {}
+    while waiting:
+        file, place = waiting.pop()
+        if (name := file.relative_to(place).as_posix()) not in found:
+            found[name] = file
+            waiting += _imported_by(file, place, roots)
+    return found
+
+
+def _users_roots() -> list[Path]:
+    return [root for root in map(_resolved, sys.path) if not _is_installed(root)]
 
 
 def _modules_of(target: str) -> list[ModuleType]:
@@ -88,8 +120,11 @@ def _is_installed(path: Path) -> bool:
     return is_pythons or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
 
-def _imported_by(file: Path, roots: list[Path]) -> Iterator[Path]:
-    """Yield the files that a file imports. Parsing it also finds imports inside functions."""
+def _imported_by(file: Path, own_root: Path, roots: list[Path]) -> Iterator[tuple[Path, Path]]:
+    """Yield the files that a file imports, each with its root on the import path.
+
+    Parsing it also finds imports inside functions.
+    """
     try:
         statements = ast.walk(ast.parse(file.read_bytes()))
     except (SyntaxError, ValueError):  # it is compiled, or importing it will report the error
@@ -103,17 +138,20 @@ def _imported_by(file: Path, roots: list[Path]) -> Iterator[Path]:
             places = [*file.parents[statement.level - 1 :]][:1] if statement.level else roots
         for parts in (name.strip(".").split(".") for name in names):
             if places is not roots or parts[0] not in _LIBRARIES:
-                yield from _files_on_the_way(parts, places)
+                for imported, place in _files_on_the_way(parts, places):
+                    root = place if places is roots else own_root
+                    if imported.is_relative_to(root):
+                        yield imported, root
 
 
-def _files_on_the_way(parts: list[str], places: list[Path]) -> list[Path]:
-    """Return the files that an import runs, from the first place that has any.
+def _files_on_the_way(parts: list[str], places: list[Path]) -> list[tuple[Path, Path]]:
+    """Return the files that an import runs, each with the first place that has any.
 
     Importing a.b runs both a/__init__.py and a/b.py.
     """
     for place in places:
         steps = [place.joinpath(*parts[:count]) for count in range(1, len(parts) + 1)]
         files = [file for step in steps for file in (step / "__init__.py", Path(f"{step}.py"))]
-        if found := [file.resolve() for file in files if file.is_file()]:
+        if found := [(file, place) for file in files if file.is_file()]:
             return found
     return []

@@ -11,6 +11,7 @@ import psutil
 
 from vinn_cli.backends.cpu.backend import CpuBackend
 from vinn_cli.config.base import as_number
+from vinn_cli.config.posterior import SwagConfig
 from vinn_cli.config.settings import Settings
 from vinn_cli.networks.network import Network
 from vinn_cli.utils.devices import gpu_budget, gpu_or_cpu
@@ -95,7 +96,10 @@ def _vectors(settings: Settings) -> int:
     learned = 2 if learns_sigma else 1
     moments = 1 if settings.optimizer.name in ("sgd", "ivon") else 2
     # Each parameter has its moments, and a copy from the best epoch.
-    return _WORKING_VECTORS + _COPIES_OF_THE_STATE * learned * (2 + moments)
+    state = learned * (2 + moments)
+    if isinstance(posterior, SwagConfig):
+        state += 2 + min(posterior.rank, posterior.epochs)
+    return _WORKING_VECTORS + _COPIES_OF_THE_STATE * state
 
 
 def _limits() -> list[tuple[int, str]]:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from importlib.util import find_spec
 
 import numpy as np
+import torch
 
 from vinn_cli.backends.base import Batch
 from vinn_cli.backends.choice import device_of
@@ -19,7 +20,7 @@ from vinn_cli.model.custom_code import import_targets
 from vinn_cli.model.learner import Learner
 from vinn_cli.training.equations import digest_of_edits
 from vinn_cli.training.sizing import provisionally_sized
-from vinn_cli.utils.errors import Infeasible, UserError, blaming
+from vinn_cli.utils.errors import Infeasible, UserError, blaming, described
 
 _SIZES = ("model.size", "model.layers", "model.bidirectional", "features", "trainer.batch_size")
 
@@ -95,3 +96,17 @@ def _try_one_step(settings: Settings) -> None:
         update(Batch(features, [np.array([1])] * 2))
         optimizer.load_state_dict(optimizer.state_dict())
         learner.network.output_frames(len(features[0]))
+    _try_hooks(learner, targets)
+
+
+def _try_hooks(learner: Learner, targets: str) -> None:
+    logits = torch.zeros(3, len(learner.alphabet) + 1, device=learner.device)
+    with blaming(f"a first epoch with {targets}"), torch.no_grad():
+        learner.posterior.after_epoch()
+        adjust_logits = learner.model().adjust_logits
+        adjusted = adjust_logits(logits) if adjust_logits else logits
+    if getattr(adjusted, "shape", None) != logits.shape:
+        raise UserError(
+            f"the posterior's logits(logits) returned {described(adjusted)}; expected a tensor of "
+            f"shape {list(logits.shape)}"
+        )

@@ -19,9 +19,11 @@ from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import deciding_settings, short_digest
 from vinn_cli.runs.records import History
 from vinn_cli.training.dataset import build_dataset
+from vinn_cli.training.fitting import fit_posterior
 from vinn_cli.training.loop import Diverged, Training
 from vinn_cli.utils.errors import UserError
 from vinn_cli.utils.files import locked
+from vinn_cli.variational import PostHocPosterior
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +60,15 @@ class Pruned:
 
 class Pruning:
     def __init__(self, original: Learner, folder: RunFolder) -> None:
-        self._original, self._result = original, folder.read_result()
+        self._original, self._folder, self._result = original, folder, folder.read_result()
         self._dataset = build_dataset(original, training_corpus(folder, original.settings))
 
     def at(self, threshold: float, retrain: bool) -> Pruned:
+        if retrain and isinstance(self._original.posterior, PostHocPosterior):
+            raise UserError(
+                "this run's posterior was fitted to a finished point estimate, which retraining "
+                "would move: leave out --retrain, or prune the point estimate's run"
+            )
         pruned = self._original.fork()
         with torch.no_grad():
             pruned.posterior.prune(pruned.posterior.survivors_at(threshold))
@@ -107,6 +114,7 @@ class Pruning:
         if pruned.history:
             result = result.updated(epochs=pruned.retrained_epochs, epochs_run=len(pruned.history))
         with locked(folder.path):
+            folder.copy_code_from(self._folder)
             publish_finished(folder, result, pruned.learner, self._dataset, pruned.history or [])
 
     def _errors(self, model: Model) -> Errors:
@@ -123,6 +131,8 @@ class Pruning:
         except Diverged as error:
             raise UserError(f"retraining at threshold {threshold:g} failed: {error}") from None
         training.restore_best()
+        if pruned.posterior.overrides("fit"):
+            fit_posterior(pruned, self._dataset)
         return training
 
 

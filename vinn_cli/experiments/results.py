@@ -21,7 +21,7 @@ from vinn_cli.runs.folder import RunFolder
 from vinn_cli.runs.identity import METHOD_VERSION, deciding_settings
 from vinn_cli.runs.records import Histogram, History, Result
 from vinn_cli.training.dataset import Dataset
-from vinn_cli.variational.base import Posterior
+from vinn_cli.variational import Posterior, PostHocPosterior
 from vinn_cli.variational.pruning import BY_MAGNITUDE
 
 _SNR_EDGES = np.arange(51) / 10  # the last bin takes everything above
@@ -43,6 +43,7 @@ def opening_result(
         id=run_id,
         method=METHOD_VERSION,
         row=settings.row,
+        title=settings.title,
         posterior=settings.posterior.name,
         prior=settings.prior.name,
         corpus=corpus.corpus.name,
@@ -97,16 +98,11 @@ def publish_finished(
 ) -> Result:
     """Score the test set and the description length, and write them with the model."""
     posterior, (figures, scores) = learner.posterior, score_test_set(learner, dataset)
-    error_nats = sampled_error_loss(learner, dataset.train)
-    complexity_nats = complexity_loss(learner)
-    uniform_code = count_phones(dataset.train) * math.log(len(learner.alphabet))
-    has_ratio = posterior.has_description_length and uniform_code > 0
+    if not isinstance(posterior, PostHocPosterior):  # which minimises no description length
+        figures |= _description_length(learner, dataset)
     result = result.updated(
         **figures,
         status="finished",
-        error_nats=error_nats,
-        complexity_nats=complexity_nats,
-        ratio=(error_nats + complexity_nats) / uniform_code if has_ratio else None,
         groups_off=posterior.summary().get("groups_off"),
         snr_histogram=_snr_histogram(posterior),
         heard_lines=len(dataset.seen_audio.entries),
@@ -116,11 +112,23 @@ def publish_finished(
     return result
 
 
+def _description_length(learner: Learner, dataset: Dataset) -> dict[str, float | None]:
+    error_nats = sampled_error_loss(learner, dataset.train)
+    complexity_nats = complexity_loss(learner)
+    uniform_code = count_phones(dataset.train) * math.log(len(learner.alphabet))
+    has_ratio = learner.posterior.has_description_length and uniform_code > 0
+    return {
+        "error_nats": error_nats,
+        "complexity_nats": complexity_nats,
+        "ratio": (error_nats + complexity_nats) / uniform_code if has_ratio else None,
+    }
+
+
 def _snr_histogram(posterior: Posterior) -> Histogram | None:
     sigma = posterior.sigma()
     if sigma is None or posterior.pruning_rule() is BY_MAGNITUDE:
         return None
-    snr = (posterior.mean / sigma).abs()[posterior.kept].cpu().numpy()
+    snr = (posterior.mean / sigma).abs()[posterior.kept & (sigma > 0)].cpu().numpy()
     counts = np.histogram(snr.clip(max=_SNR_EDGES[-1]), _SNR_EDGES)[0]
     return Histogram(edges=_SNR_EDGES.tolist(), counts=counts.tolist())
 

@@ -107,6 +107,11 @@ def _sigma(theirs: Settings, values: dict[str, np.ndarray]) -> np.ndarray:
             "prior=previous needs a Gaussian posterior, and trainer.init_from names a run with "
             f"posterior={theirs.posterior.name}"
         )
+    if blocks := theirs.posterior.options().get("blocks"):
+        raise UserError(
+            "prior=previous needs a sigma for every weight, and trainer.init_from names a run with "
+            f"posterior.blocks={blocks}"
+        )
     is_learned = theirs.posterior.options().get("sigma") is None
     is_log = is_learned and theirs.optimizer.options().get("sigma_space") != "linear"
     spread = values["posterior/spread"]

@@ -13,6 +13,7 @@ from vinn_cli.audio.seen_audio import SeenAudio
 from vinn_cli.data.prepared import Example, count_phones
 from vinn_cli.export.anonymising import anonymous
 from vinn_cli.export.quantising import Quantised, quantise
+from vinn_cli.export.temperature import temperature_of
 from vinn_cli.model.learner import NETWORK, Learner
 from vinn_cli.model.model import Model
 from vinn_cli.model.scoring import monitor
@@ -83,6 +84,8 @@ def compact_bytes(
     buffers = {NETWORK + name: value for name, value in model.network.state_dict().items()}
     arrays = Arrays(to_arrays("posterior", buffers), {"alphabet": model.alphabet})
     arrays.values["standardiser"] = model.inputs.standardiser
+    if model.adjust_logits:
+        arrays.notes["temperature"] = temperature_of(model)
     decoding = model.settings.decoding
     if model.language_model:
         ngram, arrays.notes["lm_weight"] = model.language_model

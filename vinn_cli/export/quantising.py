@@ -36,9 +36,9 @@ def quantise(learner: Learner, coarseness: float) -> Quantised:
         shape = weight_code.matrix_shape(block.shape)
         means = block.cpu().double().numpy().reshape(shape)
         size = float(np.sqrt(np.square(means).mean())) or 1.0
-        spread = (
-            sigmas[name].cpu().double().numpy().reshape(shape) if sigmas else _EVEN_SHARE * size
-        )
+        spread: np.ndarray | float = _EVEN_SHARE * size
+        if sigmas and sigmas[name].any():  # a block outside `posterior.blocks` has none
+            spread = sigmas[name].cpu().double().numpy().reshape(shape)
         # A sigma far below the weights' own precision would ask for endless bits.
         precision = np.broadcast_to(np.maximum(spread, 1e-4 * size) ** -2.0, shape)
         grids.append(grid := _grid(precision, coarseness))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import sys
+from pathlib import Path
 
 from vinn_cli.config import targets
 from vinn_cli.config.settings import ModelSettings
@@ -21,7 +22,7 @@ def import_targets(settings: ModelSettings) -> dict[str, str]:
     # A built-in class needs no trust, so a stored run that names only those must not extend the
     # import path.
     if not all(_is_built_in(part.target) for part in settings.customs.values()):
-        targets.add_import_paths(settings.config_dir)
+        targets.add_import_paths(settings.config_dir, settings.code_dir)
     sources = {group: targets.source_of(part.target) for group, part in settings.customs.items()}
     for group, part in settings.customs.items():
         sources[f"{group}{_IMPORTS}"] = targets.imported_source_of(part.target)
@@ -33,14 +34,20 @@ def import_targets(settings: ModelSettings) -> dict[str, str]:
     return digests
 
 
+def code_of(settings: ModelSettings) -> dict[str, bytes]:
+    """Return the source that the custom classes need, by its paths on the import path."""
+    each = [targets.files_of(part.target) for part in settings.customs.values()]
+    return {name: file.read_bytes() for files in each for name, file in files.items()}
+
+
 def _slow_digest(secrets: object) -> str:
     """Return a digest that is slow to compute, which makes a password hard to guess from it."""
     content = json.dumps(secrets, sort_keys=True).encode()
     return hashlib.pbkdf2_hmac("sha256", content, b"vinn", iterations=200_000, dklen=5).hex()
 
 
-def check_stored(settings: ModelSettings, trusted: bool) -> None:
-    """Refuse a stored run's custom code unless it is trusted, and warn if it has changed.
+def check_trusted(settings: ModelSettings, trusted: bool) -> bool:
+    """Refuse a stored run's custom code unless it is trusted. Return whether it has any.
 
     People send run folders to each other, and importing a module executes its code.
     """
@@ -50,8 +57,19 @@ def check_stored(settings: ModelSettings, trusted: bool) -> None:
             f"this run would import {', '.join(foreign)}. If you trust that code, add --trust-code "
             "(in Python, trust_code=True)"
         )
-    if not foreign:
+    return bool(foreign)
+
+
+def check_stored(settings: ModelSettings, trusted: bool, stored_code: Path) -> None:
+    """Import a stored run's custom code if it is trusted, and warn if it has changed.
+
+    The copy in `stored_code` serves where the modules are found nowhere else.
+    """
+    if not check_trusted(settings, trusted):
         return
+    targets.add_import_paths(settings.config_dir)
+    if stored_code.is_dir() and str(stored_code) not in sys.path:
+        sys.path.append(str(stored_code))
     for group, digest in import_targets(settings).items():
         if group == "environment":
             if digest != settings.sources.get(group, digest):

@@ -21,7 +21,7 @@ from vinn_cli.variational.noise import Noise
 NETWORK = "network."  # the prefix of the network's buffers in a state dict
 
 # These identify the random streams. An epoch's stream is (EPOCH, its number).
-EPOCH, DESCRIPTION, UNCERTAINTY, AUGMENTATION = range(4)
+EPOCH, DESCRIPTION, UNCERTAINTY, AUGMENTATION, FITTING, FITTING_ORDER = range(6)
 
 
 class Learner:
@@ -36,7 +36,7 @@ class Learner:
         self.settings, self.alphabet = settings, tuple(alphabet)
         self.inputs = InputStage(settings.features, standardiser)
         self.network, fresh = building.untrained(settings, outputs=len(alphabet) + 1)
-        self_check = SelfCheck(settings, building.posterior_of)
+        self_check = SelfCheck(building.for_self_check(settings), building.posterior_of)
         self.backend = choose_backend(settings.trainer, self.network, self_check)
         self.device = self.backend.device
         first = fresh if weights is None else weights
@@ -54,7 +54,8 @@ class Learner:
         """Return a model with the posterior mean as its weights, or with a draw from `noise`."""
         weights = self.posterior.drawn_weights(noise) if noise else self.posterior.mean_weights()
         parts = self.settings, self.alphabet, self.inputs, self.network, self._engine
-        return Model(*parts, weights.detach(), self.language_model)
+        adjust_logits = self.posterior.logits if self.posterior.overrides("logits") else None
+        return Model(*parts, weights.detach(), self.language_model, adjust_logits)
 
     @contextmanager
     def updating(self) -> Iterator[None]:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from vinn_cli.backends.base import Batch, Engine
@@ -35,6 +36,7 @@ class Model:
     engine: Engine
     weights: Tensor
     language_model: LanguageModel | None
+    adjust_logits: Callable[[Tensor], Tensor] | None = None  # as `Posterior.logits` does
 
     @cached_property
     def _classes(self) -> dict[str, int]:
@@ -76,6 +78,17 @@ class Model:
         return Batch(features, labels)
 
     def logits(self, features: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        """Yield the logits with which each utterance is decoded."""
+        return map(self.adjusted, self.network_logits(features))
+
+    def adjusted(self, logits: np.ndarray) -> np.ndarray:
+        if self.adjust_logits is None:
+            return logits
+        with torch.no_grad():
+            copy = torch.tensor(logits, device=self.weights.device)  # it may be changed in place
+            return self.adjust_logits(copy).float().cpu().numpy()
+
+    def network_logits(self, features: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
         """Yield each utterance's logits. Where the network fails, they are one blank frame."""
         waiting, values = [], 0
         for index, utterance in enumerate(features, start=1):

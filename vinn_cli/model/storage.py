@@ -1,5 +1,6 @@
 """Converts a learner to the arrays of a model file, and loads a stored run or .vinn file."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from vinn_cli.model import building
 from vinn_cli.model.custom_code import check_stored
 from vinn_cli.model.learner import Draws, Learner, buffers_in
 from vinn_cli.model.model import LanguageModel, Model
-from vinn_cli.runs.folder import Arrays
+from vinn_cli.runs.folder import CODE, Arrays
 from vinn_cli.runs.vinn_file import Stored, lacks_posterior
 from vinn_cli.utils.errors import UserError
 
@@ -62,7 +63,7 @@ def as_arrays(learner: Learner) -> Arrays:
 
 
 def load(source: Stored, settings: ModelSettings, trust_code: bool = False) -> Loaded:
-    check_stored(settings, trust_code)
+    check_stored(settings, trust_code, source.path / CODE)
     values, notes = source.read_model()
     alphabet, state = tuple(notes["alphabet"]), from_arrays("posterior", values)
     mismatch = UserError(f"{source.path}: the model does not match its settings")
@@ -88,7 +89,11 @@ def load(source: Stored, settings: ModelSettings, trust_code: bool = False) -> L
     network.to(backend.device)
     engine = backend.engine(network, inputs.width)
     weights = torch.tensor(values["weights"], device=backend.device)
-    return Loaded(Model(settings, alphabet, inputs, network, engine, weights, ngram), None)
+    adjust_logits = None
+    if temperature := notes.get("temperature"):
+        adjust_logits = partial(torch.div, other=temperature)
+    model = Model(settings, alphabet, inputs, network, engine, weights, ngram, adjust_logits)
+    return Loaded(model, None)
 
 
 def to_arrays(prefix: str, state: dict[str, Tensor]) -> dict[str, np.ndarray]:

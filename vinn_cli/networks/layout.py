@@ -2,9 +2,16 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
+import torch
 from torch import Tensor
+
+from vinn_cli.utils.errors import UserError
+
+Patterns = str | Sequence[str]  # of blocks' names, as in a shell
 
 
 @dataclass(frozen=True)
@@ -28,3 +35,22 @@ class Layout:
             name: piece.view(shape)
             for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
         }
+
+    def matching(self, patterns: Patterns) -> "Layout":
+        """Return the layout of the blocks whose names match any of the patterns."""
+        names: set[str] = set()
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            if not (found := {name for name in self.shapes if fnmatchcase(name, pattern)}):
+                raise UserError(
+                    f"no block of weights matches {pattern}; the blocks: {', '.join(self.shapes)}"
+                )
+            names |= found
+        return Layout({name: shape for name, shape in self.shapes.items() if name in names})
+
+    def mask(self, patterns: Patterns) -> Tensor:
+        """Return whether each weight is in a block whose name matches any of the patterns."""
+        mask = torch.zeros(self.size, dtype=torch.bool)
+        blocks = self.split(mask)
+        for name in self.matching(patterns).shapes:
+            blocks[name].fill_(True)
+        return mask

@@ -20,7 +20,7 @@ from vinn_cli.audio.seen_audio import AudioFingerprint, SeenAudio
 from vinn_cli.config.settings import Settings
 from vinn_cli.config.validation import parse_settings
 from vinn_cli.runs import migrate
-from vinn_cli.runs.records import FORMAT, History, Result
+from vinn_cli.runs.records import FORMAT, Epoch, History, Result
 from vinn_cli.utils.errors import UserError, first_line
 from vinn_cli.utils.files import replace_file, replace_files, walk
 from vinn_cli.utils.spreadsheet import as_typed, table_text
@@ -35,7 +35,9 @@ CHECKPOINT = "checkpoint.safetensors"  # all that resuming needs
 MODEL = "model.safetensors"  # the best posterior, and all that transcribing needs
 TENSORBOARD = "tensorboard"
 SCORINGS = "scorings"
-_FILES = (RESULT, CHECKPOINT, MODEL, HISTORY, TEST, SEEN_AUDIO, LOG, CONFIG)
+COMMAND = "command.txt"
+CODE = "code"  # the source of the run's custom classes, as Python would import it
+_FILES = (RESULT, CHECKPOINT, MODEL, HISTORY, TEST, SEEN_AUDIO, LOG, CONFIG, COMMAND)
 _CLEARED_BY = ".cleared-by"
 _BAD_SYNTAX = (csv.Error, yaml.YAMLError, safetensors.SafetensorError)
 
@@ -89,6 +91,17 @@ class RunFolder:
             RESULT: json.dumps(fields, indent=1, ensure_ascii=False) + "\n",
         }
         replace_files({self.path / name: data for name, data in contents.items() if data})
+
+    def write_recipe(self, command: str, code: Mapping[str, bytes]) -> None:
+        """Write the command that trains the run, and its code, keyed by path under `code/`."""
+        files: dict[Path, bytes | str] = {self.path / CODE / name: code[name] for name in code}
+        for file in files:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        replace_files(files | {self.path / COMMAND: f"{command}\n"})
+
+    def copy_code_from(self, other: "RunFolder") -> None:
+        if (other.path / CODE).is_dir():
+            shutil.copytree(other.path / CODE, self.path / CODE, dirs_exist_ok=True)
 
     def write_history(self, history: History) -> None:
         """Write the history, unless a spreadsheet holds the file open, as it may on Windows.
@@ -167,6 +180,15 @@ class RunFolder:
         with self.reading(name), (self.path / name).open(encoding="utf-8", newline="") as file:
             header, *rows = csv.reader(file, delimiter="\t" if name.endswith(".tsv") else ",")
             return dict(zip(header, zip(*rows, strict=True), strict=True))
+
+    def read_history(self) -> History:
+        columns = self.read_columns(HISTORY)
+        with self.reading(HISTORY):
+            numbers = {k: [float(x) if x else None for x in cells] for k, cells in columns.items()}
+            lines = [
+                dict(zip(numbers, row, strict=True)) for row in zip(*numbers.values(), strict=True)
+            ]
+            return [Epoch.from_flat(line | {"epoch": n}) for n, line in enumerate(lines, start=1)]
 
     def read_test_errors(self) -> UtteranceErrors:
         columns = self.read_columns(TEST)

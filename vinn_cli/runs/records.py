@@ -95,6 +95,9 @@ class Result(BaseModel):
     lm_weight: float | None = None
     origin: str | None = None  # a digest of `init_from`'s run that is the same for all its seeds
     pruned_from: str | None = None
+    point_estimate: str | None = None  # the id of the run that a post-hoc posterior started from
+    post_hoc_seconds: float | None = None  # the part of `seconds` that came after that run
+    fitted: dict[str, float] | None = None  # the values that the posterior's `fit` chose
     held_out_by: HeldOutBy | None = None  # where the corpus gave no test or validation set
     heard_lines: int | None = None
     features_trial: list[float] | None = None  # the output of custom features on a fixed signal

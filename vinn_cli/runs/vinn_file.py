@@ -47,6 +47,7 @@ class _Header(BaseModel):
     shapes: list[tuple[Count, Count]]
     steps: list[Positive]
     lm_weight: Annotated[float, Field(ge=0, le=10)] | None = None
+    temperature: Positive | None = None  # the logits are divided by it
     run_id: str
     knows_recordings: bool  # whether the array `heard` identifies all training audio by its samples
 
@@ -70,6 +71,7 @@ def file_bytes(contents: Contents) -> bytes:
         shapes=[grid.shape for grid in grids],
         steps=[grid.step for grid in grids],
         lm_weight=notes.get("lm_weight"),
+        temperature=notes.get("temperature"),
         run_id=contents.run_id,
         knows_recordings=bool(contents.seen_audio and contents.seen_audio.knows_recordings),
     )
@@ -198,6 +200,8 @@ def _parsed(body: bytes) -> Contents:
     each = np.split(levels, np.cumsum(sides)[:-1])
     grids = [Grid(*parts) for parts in zip(header.steps, each[::2], each[1::2], strict=True)]
     notes: dict[str, Any] = {"alphabet": header.alphabet}
+    if header.temperature:
+        notes["temperature"] = header.temperature
     if "ngram" in values:
         values["ngram"] = _unpacked_table(values["ngram"], classes=len(header.alphabet) + 1)
         notes["lm_weight"] = header.lm_weight or 0.0

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vinn_cli.config.base import as_number
+from vinn_cli.config.posterior import PostHocConfig
 from vinn_cli.config.settings import Settings
 from vinn_cli.reporting.paper import ROWS
 from vinn_cli.runs.records import Epoch, Result
@@ -69,6 +70,13 @@ class Job:
 
     def expected_work(self) -> float:
         return self.expected_epochs() * self.epoch_work()
+
+    def place_in_queue(self) -> tuple[bool, float]:
+        """Return a key that sorts the longest jobs first, so that none is left alone at the end.
+
+        A post-hoc job comes last, as it would only wait for the job of its point estimate.
+        """
+        return isinstance(self.settings.posterior, PostHocConfig), -self.expected_work()
 
     def run(self, status_file: Path | None = None, number: int = 0) -> Outcome:
         """Run the job. A failure is returned, not raised, so that the rest of a sweep goes on."""

@@ -52,8 +52,8 @@ class Launcher:
         """Run the jobs, and return their outcomes in the order of `jobs`."""
         order, outcomes = list(range(len(jobs))), {}
         gpus = [] if self._name.startswith("submitit") else gpus_for(jobs)
-        if gpus or not self.runs_here:  # the longest first, so that none is left alone at the end
-            order.sort(key=lambda number: -jobs[number].expected_work())
+        if gpus or not self.runs_here:
+            order.sort(key=lambda number: jobs[number].place_in_queue())
         with self._sweep_folder(jobs[0].settings.runs_dir) as folder:
             tasks = [Task(jobs[n], folder / f"{n}.json", place) for place, n in enumerate(order)]
             with watch.following(jobs, folder), closing(self._ended(tasks, gpus, folder)) as ended:

@@ -25,6 +25,7 @@ from vinn_cli.config.posterior import (
     DropoutConfig,
     GaussPosteriorConfig,
     IvonPosteriorConfig,
+    PostHocConfig,
     SpikeSlabPosteriorConfig,
 )
 from vinn_cli.config.prior import (
@@ -37,7 +38,7 @@ from vinn_cli.config.prior import (
 from vinn_cli.config.settings import Settings
 from vinn_cli.config.targets import find
 from vinn_cli.config.trainer import TrainerConfig
-from vinn_cli.model.building import posterior_of
+from vinn_cli.model.building import is_post_hoc, posterior_of
 from vinn_cli.networks.ctc import ctc_loss
 from vinn_cli.runs.identity import short_digest
 from vinn_cli.training.schedule import Schedule
@@ -47,6 +48,12 @@ from vinn_cli.variational.noise import Noise
 
 UNEDITED = Path(__file__).with_name("equations.json")
 _TOLERANCE = 1e-5
+# No trial reaches these files, so their digests are compared, in the runs that use them.
+POST_HOC_FILES = tuple(
+    f"variational/post_hoc/{name}.py"
+    for name in ("base", "laplace", "search", "swag", "temperature")
+)
+BLOCKS_FILES = ("variational/partial.py",)
 
 # The variants of each choice, which together reach all of its branches. The first of each group
 # stands in for a custom class, whose source has a separate digest.
@@ -95,13 +102,20 @@ def digest_of_edits(settings: Settings) -> str | None:
         for name, value in trials_of(settings).items()
         if not abs(value - unedited.get(name, np.inf)) <= _TOLERANCE
     }
-    edited |= source_edits.edits_to(source_edits.FEATURES + source_edits.TRAINING)
+    files: tuple[str, ...] = source_edits.FEATURES + source_edits.TRAINING
+    if is_post_hoc(settings):
+        files += POST_HOC_FILES
+    if getattr(settings.posterior, "blocks", None):
+        files += BLOCKS_FILES
+    edited |= source_edits.edits_to(files)
     return short_digest(edited) if edited else None
 
 
 def trials_of(settings: Settings) -> dict[str, float]:
     chosen = {group: getattr(settings, group).name for group in FORMS}
     chosen |= {group: FORMS[group][0].name for group in FORMS.keys() & settings.customs}
+    if isinstance(settings.posterior, PostHocConfig):  # its updates are a point estimate's
+        chosen["posterior"] = "delta"
     method = tuple(chosen.values())
     trials = {"loss": _trial(_loss), "/".join(method): _trial(_method, *method)}
     if "model" not in settings.customs:

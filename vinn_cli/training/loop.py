@@ -36,6 +36,8 @@ class Diverged(Exception):
 
 
 class Training:
+    _keeps_best = True  # whether the best epoch's state is kept, to be restored at the end
+
     def __init__(self, learner: Learner, dataset: Dataset, is_retraining: bool = False) -> None:
         """With `is_retraining`, as after pruning, only the schedule's decaying half is used."""
         trainer = learner.settings.trainer
@@ -60,6 +62,8 @@ class Training:
 
     def epochs(self) -> Generator[Epoch, None, None]:
         """Train until the stopping rule fires, and yield the record of each epoch."""
+        if self.end():
+            return
         dataset = self.dataset
         unchanged = dataset.valid if self._is_augmented else dataset.valid + dataset.train
         self.learner.inputs.remember(features_of(unchanged))
@@ -68,9 +72,11 @@ class Training:
             while self.end() is None:
                 epoch, started = len(self.history) + 1, working_clock()
                 error_nats, scores = self._train_epoch(update, training_set, epoch)
+                with torch.no_grad():
+                    self._posterior.after_epoch()
                 seconds = working_clock() - started
                 self.history.append(self._measure(epoch, seconds, error_nats, scores))
-                if self.best().epoch == epoch:
+                if self._keeps_best and self.best().epoch == epoch:
                     self._best = to_arrays("best", self.learner.state_dict())
                 yield self.history[-1]
 
@@ -161,7 +167,8 @@ class Training:
         return stopping.end(self.history, self._trainer)
 
     def restore_best(self) -> None:
-        self.learner.load_state_dict(from_arrays("best", self._best))
+        if self._keeps_best:
+            self.learner.load_state_dict(from_arrays("best", self._best))
 
     def checkpoint(self, seconds: float) -> Arrays:
         """Return the whole state as one file, so that a kill cannot leave it inconsistent."""

@@ -9,16 +9,18 @@ _LEAST_RATE_SHARE = 0.02
 class Schedule(NamedTuple):
     """The learning rate is constant for half of `length` epochs, and then decays linearly.
 
-    With no `length`, it stays constant. `skipped` starts the schedule that many epochs in.
+    With no `length`, it stays at `constant_share`. `skipped` starts the schedule that many epochs
+    in.
     """
 
     length: int | None
     warmup: int = 0
     skipped: int = 0
+    constant_share: float = 1.0
 
     def rate_share(self, epoch: int) -> float:
         if self.length is None:
-            return 1.0
+            return self.constant_share
         return min(1.0, max(_LEAST_RATE_SHARE, 2 * (1 - (epoch + self.skipped - 1) / self.length)))
 
     def weight_share(self, epoch: int) -> float:

@@ -8,15 +8,19 @@ The names in `__all__` are public.
 """
 
 from vinn_cli.variational.base import Posterior
+from vinn_cli.variational.fitting import FitData
 from vinn_cli.variational.module import Variational
 from vinn_cli.variational.noise import Noise
+from vinn_cli.variational.post_hoc.base import PostHocPosterior
 from vinn_cli.variational.priors import GaussPrior, LaplacePrior, Prior, UniformPrior
 from vinn_cli.variational.spike_slab import SpikeSlabPrior
 
 __all__ = [
+    "FitData",
     "GaussPrior",
     "LaplacePrior",
     "Noise",
+    "PostHocPosterior",
     "Posterior",
     "Prior",
     "SpikeSlabPrior",

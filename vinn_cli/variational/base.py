@@ -1,12 +1,13 @@
 """The base class of posteriors, with their pruning."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from vinn_cli.networks.layout import Layout
+from vinn_cli.variational.fitting import FitData
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.priors import Prior
 from vinn_cli.variational.pruning import BY_MAGNITUDE, BY_SIGNAL_TO_NOISE, PruningRule, survives
@@ -60,13 +61,25 @@ class Posterior(_Prunable):
     Args:
         weights: The initial weights, which are copied into the parameter `mean`.
         prior: The prior P(w).
+
+    Attributes:
+        layout: The names and shapes of the network's blocks of weights. It is set before `__init__`
+            runs, so that a subclass can size its parameters by it.
     """
 
+    layout: Layout
     has_description_length = False
     is_random = True
-    needs_per_example_gradients = (
-        False  # whether a batch's gradient must reach it one example at a time
-    )
+    # Whether a batch's gradient must reach it one example at a time.
+    needs_per_example_gradients = False
+
+    @classmethod
+    def over(cls, layout: Layout, /, *arguments: Any, **options: Any) -> Self:
+        """Build the posterior for a network with this layout, from its usual arguments."""
+        posterior = cls.__new__(cls)
+        posterior.layout = layout
+        cls.__init__(posterior, *arguments, **options)
+        return posterior
 
     # A subclass must define these two methods.
 
@@ -112,12 +125,35 @@ class Posterior(_Prunable):
     def constrain(self) -> None:
         """Bring the parameters back into range after a step."""
 
-    @contextmanager
-    def limiting_sigma_decrease(self, share: float) -> Iterator[None]:
+    def limiting_sigma_decrease(self, share: float) -> AbstractContextManager[None]:
         """Keep a step inside this block from shrinking a learned sigma by more than `share`."""
-        yield
+        return nullcontext()
+
+    def after_epoch(self) -> None:
+        """Act on the weights that an epoch has left, before they are validated and saved."""
+
+    def fit(self, data: FitData) -> dict[str, float] | None:
+        """Finish the posterior after training. Return any values to record in the run's result.
+
+        Args:
+            data: The training and validation utterances, which give losses and gradients.
+        """
+        return None
+
+    def logits(self, logits: Tensor) -> Tensor:
+        """Return the logits to predict with. Training updates do not pass through here.
+
+        Args:
+            logits: The network's output for one utterance, as [frames, outputs].
+        """
+        return logits
 
     # The remaining methods are derived from those above.
+
+    def overrides(self, method: str) -> bool:
+        """Return whether this posterior has its own version of an optional method."""
+        own = getattr(type(self), method)
+        return own is not getattr(Posterior, method)
 
     def drawn_weights(self, noise: Noise) -> Tensor:
         return self.masked(self.draw(noise))

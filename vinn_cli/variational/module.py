@@ -13,6 +13,7 @@ from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.density import Density
 from vinn_cli.variational.noise import Noise
 from vinn_cli.variational.pairing import PRIORS, build_posterior
+from vinn_cli.variational.post_hoc.base import PostHocPosterior
 from vinn_cli.variational.priors import GaussPrior, Prior
 from vinn_cli.variational.spike_slab import SpikeSlabPrior
 
@@ -29,7 +30,9 @@ class Variational(nn.Module):
         prior: A `Prior`, or any object with `log_prob`. The default is `GaussPrior()`, or
             `SpikeSlabPrior()` for "spike_slab".
         **options: The posterior's options. "gauss" takes `sigma`, `init_sigma` and `estimator`.
-            "dropout" takes `p`. "spike_slab" takes `groups` and `init_sigma`.
+            "dropout" takes `p`. "spike_slab" takes `groups` and `init_sigma`. Any posterior takes
+            `blocks`, a pattern of parameter names such as "output.*", or a list of them. The noise
+            and its cost are then limited to those parameters.
     """
 
     def __init__(
@@ -40,6 +43,8 @@ class Variational(nn.Module):
         **options: Any,
     ) -> None:
         super().__init__()
+        if isinstance(posterior, type) and issubclass(posterior, PostHocPosterior):
+            raise ValueError("a post-hoc posterior is fitted to a finished run: use `vinn train`")
         if prior is None:
             prior = SpikeSlabPrior() if posterior == "spike_slab" else GaussPrior()
         # The built-in pairings have a closed-form L^C, so it uses up no random numbers.
@@ -49,9 +54,8 @@ class Variational(nn.Module):
         self._module = copy.deepcopy(module)
         _fold_second_biases(self._module)
         self._flat = flat = FlatModule(self._module)
-        shapes = list(flat.layout.shapes.values())
         self._posterior = build_posterior(
-            posterior, flat.initial_weights(), shapes, prior, **options
+            posterior, flat.initial_weights(), flat.layout, prior, **options
         )
         means = flat.layout.split(self._posterior.mean.detach())
         self._blocks = nn.ParameterDict([(_key(name), means[name].clone()) for name in means])

@@ -13,11 +13,13 @@ from vinn_cli.backends.cpu.kernels import ctc, dense
 from vinn_cli.backends.cpu.plans import Capacity, Network, Plan
 from vinn_cli.networks.mdlstm import REVERSED_AXES
 
+# This bounds the memory of scoring, and leaves room for enough utterances to share each product.
+# Results do not depend on it.
+_FRAMES_PER_PASS = 2000
+
 
 class CompiledEngine:
     """Each thread takes a scan direction. If there are more threads, they divide the batch too."""
-
-    values_per_pass = 100_000  # bounds the memory of scoring; results do not depend on it
 
     def __init__(
         self, network: Network, width: int, threads: int = 1, in_bfloat16: bool = False
@@ -25,6 +27,7 @@ class CompiledEngine:
         """`width` is the number of features in a frame."""
         self._network, self._width, self.threads = network, width, threads
         self._in_bfloat16 = in_bfloat16
+        self.values_per_pass = _FRAMES_PER_PASS * width
         self.weights, self.gradient = zeros(network.layout.size), zeros(network.layout.size)
         directions = getattr(network, "directions", len(REVERSED_AXES))
         self._most_plans = max(1, threads // directions)

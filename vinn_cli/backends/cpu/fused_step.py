@@ -19,6 +19,7 @@ from vinn_cli.backends.reference.optimizers import Optimizer
 from vinn_cli.variational.base import Posterior
 from vinn_cli.variational.dropout import DropoutPosterior
 from vinn_cli.variational.noise import Noise
+from vinn_cli.variational.post_hoc.base import PostHocPosterior
 from vinn_cli.variational.posteriors import DeltaPosterior, GaussPosterior
 from vinn_cli.variational.priors import GaussPrior, LaplacePrior, PerBlock, Prior, UniformPrior
 
@@ -28,6 +29,16 @@ _PAIRINGS = {
     *itertools.product([DeltaPosterior, DropoutPosterior], _PRIORS),
     *itertools.product([GaussPosterior], [UniformPrior, GaussPrior]),
 }
+_IN_AN_UPDATE = ("drawn_weights", "complexity", "refit_prior", "constrain")  # a posterior's methods
+
+
+def _kind_of(posterior: Posterior) -> type[Posterior]:
+    """Return the posterior's class, or the delta's if it is post hoc and trains as one."""
+    kind = type(posterior)
+    if not issubclass(kind, PostHocPosterior) or len([*posterior.parameters()]) > 1:
+        return kind
+    is_as_a_delta = all(getattr(kind, m) is getattr(PostHocPosterior, m) for m in _IN_AN_UPDATE)
+    return DeltaPosterior if is_as_a_delta else kind
 
 
 def _priors_and_sizes(posterior: Posterior) -> tuple[list[Any], list[int]]:
@@ -77,7 +88,7 @@ class CompiledStep:
 class FusedStep(CompiledStep):
     @staticmethod
     def serves(posterior: Posterior) -> bool:
-        return (type(posterior), type(_priors_and_sizes(posterior)[0][0])) in _PAIRINGS
+        return (_kind_of(posterior), type(_priors_and_sizes(posterior)[0][0])) in _PAIRINGS
 
     def __init__(
         self,

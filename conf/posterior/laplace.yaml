@@ -1,0 +1,4 @@
+# The Laplace approximation, which is no relative of prior=laplace.
+name: laplace
+blocks: null # null means all of them
+precision: auto # of its Gaussian prior; auto chooses it on the validation set

@@ -1,0 +1,42 @@
+"""The finished run from which a post-hoc posterior starts."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from vinn_cli.config.settings import Settings
+from vinn_cli.model.learner import Learner, buffers_in
+from vinn_cli.model.storage import from_arrays
+from vinn_cli.runs.folder import Arrays, RunFolder
+from vinn_cli.runs.identity import short_digest
+from vinn_cli.runs.records import History, Result
+
+
+@dataclass(frozen=True)
+class PointEstimate:
+    result: Result
+    history: History
+    arrays: Arrays
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Self:
+        return cls(folder.finished_result(), folder.read_history(), folder.read_model())
+
+    def named_in(self, settings: Settings) -> Settings:
+        """Add this model to the settings' identity, so that extending its run makes a new one."""
+        state = {k: v for k, v in self.arrays.values.items() if k.startswith("posterior/")}
+        digest = short_digest([Arrays(state, {}).checksum(), self.result.epochs_run])
+        return settings.model_copy(
+            update={"sources": settings.sources | {"point_estimate": digest}}
+        )
+
+    def learner(self, settings: Settings) -> Learner:
+        """Return a learner with the posterior of these settings, around this model's weights."""
+        values, state = self.arrays.values, from_arrays("posterior", self.arrays.values)
+        weights = torch.tensor(values["posterior/mean"])
+        learner = Learner(settings, self.arrays.notes["alphabet"], values["standardiser"], weights)
+        learner.network.load_state_dict(buffers_in(state))
+        prior = {k.removeprefix("prior."): v for k, v in state.items() if k.startswith("prior.")}
+        learner.posterior.prior.load_state_dict(prior)
+        return learner

@@ -1,0 +1,1 @@
+"""Post-hoc posteriors, which are fitted to a finished point estimate."""
