@@ -92,6 +92,7 @@ class Comparison:
 
 def compare(runs: list[Run]) -> list[Comparison]:
     settings = [_shared_settings(run.result) for run in runs]
+    methods = naming.titled_methods([run.result for run in runs])
     _join_warm_starts(runs, settings)
     frame = frame_of(runs).assign(shared=[json.dumps(one, sort_keys=True) for one in settings])
     frame = frame.sort_values(["corpus", "model", "protocol", "seed"], kind="stable")
@@ -108,7 +109,7 @@ def compare(runs: list[Run]) -> list[Comparison]:
             first, repeat = rows.index[0], int(rows["repeat"].iloc[0])
             lines.append(
                 Line(
-                    naming.method_of(runs[first].result),
+                    methods[first],
                     runs=[runs[number] for number in rows.index],
                     settings=settings[first] | ({"repeat": repeat} if repeat > 1 else {}),
                     means=dict(rows[_FIGURES].mean().dropna()),
@@ -121,6 +122,7 @@ def compare(runs: list[Run]) -> list[Comparison]:
 def _shared_settings(result: Result) -> Flat:
     values = flattened(result.settings) | {"method": result.method}
     del values["seed"]
+    values.pop("sources.point_estimate", None)  # it follows from the seed and the other settings
     return values
 
 

@@ -1,5 +1,6 @@
 """The names that the report gives to methods, distributions and values."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 from vinn_cli.reporting.paper import ROWS
@@ -8,11 +9,20 @@ from vinn_cli.runs.rows import pattern_of, row_like
 from vinn_cli.runs.scorings import EvalSpec
 
 _TITLES = {"spike_slab": "Spike and slab", "ivon": "IVON"}
+# These posteriors are fitted after a point estimate. Their keys say how, and fix no parameter.
+_POST_HOC_TITLES = {
+    "temperature": "Temperature scaling",
+    "laplace": "Laplace approximation",
+    "swag": "SWAG",
+}
 _SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
 _SYMBOLS = {"mean": "μ", "var": f"{_SIGMA}²", "sigma": _SIGMA}
 # The way in which sigma is learned makes a variant of a row, and not another pairing.
 _UNSHOWN = ("name", "_target_", "init_sigma", "estimator", "groups", "sigma_lr_share")
 LATER_METHODS = {
+    "later/temperature": "temperature",
+    "later/laplace": "laplace",
+    "later/swag": "swag",
     "later/spike_slab": "spike_slab",
     "later/dropout": "dropout",
     "later/ivon": "ivon",
@@ -33,28 +43,53 @@ def row_method(row: str) -> Method:
 
 
 def method_of(result: Result) -> Method:
+    """Return a run's method, under the name that it has unless its row has a title."""
     posterior, prior = result.settings["posterior"], dict(result.settings["prior"])
     if result.row and result.row not in ROWS and not result.row.startswith("later/"):
         return Method(300, result.row, result.row)
     by_layer = "_target_" not in prior and prior.pop("scope", None) == "layer"
     sigma = posterior.get("sigma")
     pairing = {"posterior": {"name": result.posterior, "sigma": sigma}, "prior": prior}
-    row = row_like(pairing)
+    row, name = row_like(pairing), _title("posterior", posterior)
     if row in ROWS:
         method = row_method(row)
     elif row:
-        method = Method(100 + list(LATER_METHODS).index(row), LATER_METHODS[row], _title(posterior))
+        method = Method(100 + list(LATER_METHODS).index(row), LATER_METHODS[row], name)
     else:
-        method = Method(
-            400, " ".join(pattern_of(pairing)), f"{_title(posterior)} / {_title(prior)}"
-        )
+        method = Method(400, " ".join(pattern_of(pairing)), f"{name} / {_title('prior', prior)}")
     if by_layer:
         return Method(max(200, method.rank), f"{method.key}_by_layer", f"{method.name}, by layer")
     return method
 
 
-def _title(section: dict[str, Any]) -> str:
+def titled_methods(results: list[Result]) -> list[Method]:
+    """Return each run's method, under its row's title if any run of that method recorded one.
+
+    A title is no part of a run's identity, so earlier runs may lack it. Methods that share a name
+    are told apart by their keys.
+    """
+    methods = [method_of(result) for result in results]
+    names = {method.key: method.name for method in methods}
+    names |= {
+        m.key: result.title for m, result in zip(methods, results, strict=True) if result.title
+    }
+    uses = Counter(names.values())
+    titled = {result.title for result in results}
+    for key, name in names.items():
+        if uses[name] > 1 and name in titled:
+            names[key] = f"{name} [{key}]"
+    return [method._replace(name=names[method.key]) for method in methods]
+
+
+def _is_post_hoc(group: str, section: dict[str, Any]) -> bool:
+    is_built_in = "_target_" not in section
+    return group == "posterior" and is_built_in and section.get("name") in _POST_HOC_TITLES
+
+
+def _title(group: str, section: dict[str, Any]) -> str:
     name = str(section.get("name"))
+    if _is_post_hoc(group, section):
+        return _POST_HOC_TITLES[name]
     return name if "_target_" in section else _TITLES.get(name, name.capitalize())
 
 
@@ -92,8 +127,10 @@ def eval_spec_text(question: EvalSpec) -> str:
     return ", ".join(parts)
 
 
-def distribution_text(section: dict[str, Any]) -> str:
+def distribution_text(group: str, section: dict[str, Any]) -> str:
     """Describe a distribution as the paper's table does, by its family and fixed parameters."""
+    if _is_post_hoc(group, section):
+        return _title(group, section)
     fixed = [
         "by layer"
         if (key, value) == ("scope", "layer")
@@ -101,4 +138,4 @@ def distribution_text(section: dict[str, Any]) -> str:
         for key, value in section.items()
         if key not in _UNSHOWN and value is not None and (key, value) != ("scope", "global")
     ]
-    return f"{_title(section)} {', '.join(fixed)}".strip()
+    return f"{_title(group, section)} {', '.join(fixed)}".strip()

@@ -14,6 +14,9 @@ _LATER_ROWS: dict[tuple[str, ...], str] = {
     ("posterior=dropout", "prior.mean", "prior=gauss", "prior.var"): "later/dropout",
     ("posterior=ivon", "prior.mean", "prior=gauss", "prior.var"): "later/ivon",
     ("posterior=gauss", "prior=gauss", "prior.scope"): "later/layer_prior",
+    ("posterior=temperature", "prior=uniform"): "later/temperature",
+    ("posterior=laplace", "prior=uniform"): "later/laplace",
+    ("posterior=swag", "prior=uniform"): "later/swag",
 }
 
 
