@@ -13,8 +13,9 @@ from vinn_cli.alignment.aligner import Alignment, align, describe_misfits
 from vinn_cli.alignment.timing import with_boundaries
 from vinn_cli.alignment.transcript import Transcript, TranscriptReader
 from vinn_cli.features.extractor import extractor_of
+from vinn_cli.inference.frames import GivenFrames, logits_of_frames
 from vinn_cli.inference.outputs import Audio, RecordingOutputs
-from vinn_cli.inference.prediction import averaged, normalised
+from vinn_cli.inference.prediction import Outputs, averaged, normalised, predict
 from vinn_cli.inference.transcription import Transcription, recognised
 from vinn_cli.model.runtime import computing
 from vinn_cli.model.storage import Loaded
@@ -32,13 +33,14 @@ class Trained:
 
     Attributes:
         phones: The phone set, in the order of the outputs that follow the CTC blank.
-        sample_rate: The sample rate of the model's features, in hertz.
+        sample_rate: The sample rate of the model's features, in hertz. It is None under
+            `features=precomputed`.
     """
 
     def __init__(self, loaded: Loaded) -> None:
         self._loaded, self._model = loaded, loaded.model
         self.phones = list(self._model.alphabet)  # output 0 is the blank, and these follow it
-        self.sample_rate = self._model.settings.features.sample_rate
+        self.sample_rate: int | None = getattr(self._model.settings.features, "sample_rate", None)
 
     @property
     def mean(self) -> dict[str, np.ndarray]:
@@ -78,6 +80,17 @@ class Trained:
         with computing(self._model.settings.trainer.threads):
             outputs = RecordingOutputs(self._loaded, audio, rate, samples, whole, channel)
             return [phone.phone for phone in recognised(outputs, self._model.decoder()).phones]
+
+    def decode(self, frames: GivenFrames, samples: int | None = None) -> list[str]:
+        """Return the labels that a model with `features=precomputed` recognises in some frames.
+
+        Args:
+            frames: An array of [frames, width], or the path of a .npy file that holds one.
+            samples: The number of weight draws to use instead of the posterior mean.
+        """
+        with computing(self._model.settings.trainer.threads):
+            logits = logits_of_frames(self._loaded, frames, samples)
+            return predict(self.phones, [Outputs.of(logits, self._model.decoder())]).phones
 
     def align(
         self,
@@ -146,7 +159,8 @@ class Trained:
         Output 0 is the CTC blank. During a pause, the blank has probability 1.
 
         Args:
-            audio: The path of a recording, or an array of samples.
+            audio: The path of a recording, or an array of samples. Under `features=precomputed`,
+                it is the frames, as for `decode`.
             rate: The sample rate of an array. The default is `sample_rate`.
             samples: The number of weight draws to use instead of the posterior mean.
             whole: Whether to decode everything, without voice activity detection.
@@ -154,6 +168,12 @@ class Trained:
             each: Whether to return [draws, frames, outputs], and not the draws' average. Without
                 `samples`, the posterior mean is the only draw.
         """
+        if not self._model.settings.features.reads_audio:
+            if rate or channel:
+                raise UserError("frames have no rate or channel: leave them out")
+            with computing(self._model.settings.trainer.threads):
+                drawn = normalised(logits_of_frames(self._loaded, audio, samples))
+            return drawn if each else averaged(drawn)
         draws = len(self._loaded.models(samples)) if each else 1
         parts, frames = [], 0
         with computing(self._model.settings.trainer.threads):

@@ -30,4 +30,5 @@ reuse minilibri-modern
 reuse minilibri-whisper vinn_cli/assets/models/english
 
 table minilibri-modern maximum_likelihood,weight_noise,adaptive_weight_noise,later/dropout "$@"
-table minilibri-whisper 'glob([*,later/*],exclude=later/layer_prior)' features=whisper "$@"
+left_out=later/layer_prior,later/temperature,later/laplace,later/swag
+table minilibri-whisper "glob([*,later/*],exclude=[$left_out])" features=whisper "$@"

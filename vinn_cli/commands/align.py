@@ -31,6 +31,7 @@ from vinn_cli.commands import annotating
 from vinn_cli.commands.align_output import Aligned, Printer, tiers_of
 from vinn_cli.commands.annotation_files import AnnotationFiles
 from vinn_cli.commands.arguments import add_run, open_on_free_cores
+from vinn_cli.config.features import require_audio
 from vinn_cli.config.settings import ModelSettings
 from vinn_cli.phones.lexicon import read_lexicon
 from vinn_cli.utils.console import progress, silenced
@@ -69,6 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     overrides, recordings = annotating.overrides_and_recordings(arguments.audio)
     form, stored = annotating.format_of(arguments), open_on_free_cores(arguments, overrides)
+    require_audio(stored.settings.features, "align")
     lexicon = arguments.lexicon and absolute(arguments.lexicon)
     problems: list[str] = []
     if any(word.lstrip("+").startswith("data") for word in overrides):
@@ -112,7 +114,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _part_for(passages: list[Passage], arguments: argparse.Namespace, job: str) -> Part:
     tokens = [word for passage in passages for word in passage.text.split()]
-    each = [[*passage.source[1:], *passage[1:]] for passage in passages]
+    each = [[one.source.span, one.source.channel, *one[1:]] for one in passages]
     return Part(
         channel=arguments.channel,
         tier=arguments.tier and digest_of(arguments.tier.strip().casefold()),

@@ -133,9 +133,9 @@ def _write_onnx(stored: StoredRun, output: Path, arguments: argparse.Namespace) 
             "leave out --tolerance, --no-ngram and decoding.*"
         )
     model, features = stored.settings.model, stored.settings.features
-    if not isinstance(model, SequenceModelConfig) or features.name != "fbank":
+    if not isinstance(model, SequenceModelConfig) or features.name not in ("fbank", "precomputed"):
         raise UserError(
-            "ONNX is for model=lstm or rnn on features=fbank, and this run has "
+            "ONNX is for model=lstm or rnn on features=fbank or precomputed, and this run has "
             f"model={model.name} on features={features.name}"
         )
     if not find_spec("onnx"):

@@ -15,7 +15,7 @@ from vinn_cli.config.base import (
     Units,
     as_number,
 )
-from vinn_cli.config.features import FeaturesConfig, MelConfig, SpectrogramConfig
+from vinn_cli.config.features import FeaturesConfig, MelConfig, PrecomputedConfig, SpectrogramConfig
 from vinn_cli.utils.errors import Infeasible
 
 
@@ -93,7 +93,8 @@ class MdlstmModelConfig(NetworkConfig):
                 "and model.tanh_sizes one fewer"
             )
         has_deltas = isinstance(features, MelConfig) and features.deltas > 0
-        is_stacked = isinstance(features, MelConfig | SpectrogramConfig) and features.stack > 1
+        may_stack = MelConfig | SpectrogramConfig | PrecomputedConfig
+        is_stacked = isinstance(features, may_stack) and features.stack > 1
         if has_deltas or is_stacked:
             raise Infeasible(
                 "model=mdlstm takes a frame as one spectrum, and stacked frames or deltas lay "

@@ -31,11 +31,14 @@ class PointEstimate:
             update={"sources": settings.sources | {"point_estimate": digest}}
         )
 
+    def weights(self) -> torch.Tensor:
+        return torch.tensor(self.arrays.values["posterior/mean"])
+
     def learner(self, settings: Settings) -> Learner:
         """Return a learner with the posterior of these settings, around this model's weights."""
         values, state = self.arrays.values, from_arrays("posterior", self.arrays.values)
-        weights = torch.tensor(values["posterior/mean"])
-        learner = Learner(settings, self.arrays.notes["alphabet"], values["standardiser"], weights)
+        alphabet = self.arrays.notes["alphabet"]
+        learner = Learner(settings, alphabet, values["standardiser"], self.weights())
         learner.network.load_state_dict(buffers_in(state))
         prior = {k.removeprefix("prior."): v for k, v in state.items() if k.startswith("prior.")}
         learner.posterior.prior.load_state_dict(prior)

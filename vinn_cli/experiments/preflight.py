@@ -10,6 +10,7 @@ from vinn_cli.backends.base import Batch
 from vinn_cli.backends.choice import device_of
 from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
 from vinn_cli.config.settings import Settings
+from vinn_cli.data.prepared import with_width
 from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.warm_start import WarmStart, warm_start
 from vinn_cli.features.augmentation import augment_of
@@ -48,6 +49,8 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
     if settings.trainer.init_from:
         start = warm_start(settings.trainer.init_from, settings)
         settings = start.settings
+    features = with_width(settings.features, settings.data)
+    settings = settings.model_copy(update={"features": features})
     provisional = provisionally_sized(settings)
     network = building.network_of(provisional, outputs=2)
     check_memory(provisional, network, extractor_of(settings.features).width)
