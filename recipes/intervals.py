@@ -7,7 +7,7 @@ import itertools
 
 import numpy as np
 
-from vinn_cli.reporting.statistics import crossed_interval, unit_rates
+from vinn_cli.reporting.statistics import Estimate, crossed_interval, unit_rates
 from vinn_cli.utils.spreadsheet import table_text
 
 SEEDS = [(1, 1), (1, 2), (1, 3), (2, 2), (2, 3), (3, 3)]
@@ -26,7 +26,7 @@ def coverage(
             effects = random.normal(0, by_speaker, speakers) + random.normal(0, by_seed, (count, 1))
             rates = hardness + effects + random.normal(0, 0.3, (count, speakers))
             errors.append(random.binomial(labels, rates / 100))
-        low, high = crossed_interval(unit_rates(errors[0], labels), unit_rates(errors[1], labels))
+        low, high = crossed_interval(*(Estimate.of_rates(unit_rates(x, labels)) for x in errors))
         covered += low <= 0 <= high
     return 100 * covered / trials
 

@@ -191,7 +191,8 @@ def test_an_ensemble_of_two_does_not_depend_on_their_order(vinn, runs):
 
 @pytest.mark.parametrize("metric", ["error", "nll", "ece"])
 def test_each_metric_is_reported_with_its_interval(vinn, runs, metric):
-    from vinn_cli.reporting.scored import rates_of
+    from vinn_cli.reporting.scored.estimates import ratio_estimate
+    from vinn_cli.reporting.scored.metrics import METRICS
     from vinn_cli.runs.scorings import Scoring
 
     values = [
@@ -205,7 +206,7 @@ def test_each_metric_is_reported_with_its_interval(vinn, runs, metric):
     expected = stats.ttest_1samp(ours, 0).confidence_interval()
     assert (line["seed_low"], line["seed_high"]) == pytest.approx(tuple(expected))
     saved = [Scoring.model_validate_json(f.read_bytes()) for f in sorted(runs.rglob("n.json"))]
-    assert rates_of(saved, metric).mean(axis=1) == pytest.approx(values)
+    assert ratio_estimate(saved, METRICS[metric].ratio).values == pytest.approx(values)
     by_speaker = as_json(
         vinn, "report", runs, "--scored", "n", "--metric", metric, "--by", "speaker"
     )

@@ -13,7 +13,7 @@ from recipes.intervals import SEEDS, SPREADS, coverage
 from vinn_cli.reporting.comparison import compare
 from vinn_cli.reporting.figures import errors, weights
 from vinn_cli.reporting.loading import load_runs
-from vinn_cli.reporting.statistics import crossed_interval, unit_rates
+from vinn_cli.reporting.statistics import Estimate, crossed_interval, unit_rates
 
 PAPER = ROOT / "results/minilibri-paper"
 ML = "row=maximum_likelihood"
@@ -191,4 +191,5 @@ def test_a_pruned_run_does_not_stand_beside_the_papers_unpruned_figure(vinn, tra
 
 
 def interval(*errors):
-    return crossed_interval(*(100 * unit_rates(one, np.full(one.shape[1], 100)) for one in errors))
+    rates = (100 * unit_rates(one, np.full(one.shape[1], 100)) for one in errors)
+    return crossed_interval(*map(Estimate.of_rates, rates))

@@ -222,10 +222,10 @@ def test_plots_are_drawn_even_without_one_history(vinn, runs, tmp_path):
     figures = sorted((tmp_path / "figures").iterdir())
     kinds = [path.stem.removeprefix("tones-lstm-quick-") for path in figures]
     assert kinds == [
-        *("confusions", "cost-in-bits", "curves"),
+        *("against-trainer-complexity_weight", "confusions", "cost-in-bits", "curves"),
         *("description-length", "errors", "signal-to-noise"),
     ]
-    for path in set(figures) - {figures[1]}:
+    for path in set(figures) - {figures[0], figures[2]}:
         red, _, blue, _ = imread(path).T
         assert (abs(red - blue) > 0.1).mean() > 0.001  # only data is drawn in colour
 

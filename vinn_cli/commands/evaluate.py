@@ -6,6 +6,7 @@ examples:
   vinn evaluate RUNS_DIR data=test_clean --save test_clean
   vinn evaluate RUNS_DIR condition=noise condition.snr=10 --save noise10
   vinn evaluate RUN RUN RUN --ensemble
+  vinn evaluate RUNS_DIR --samples 16 --seed-ensembles --save clean
 """
 
 import argparse
@@ -13,6 +14,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -68,7 +70,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the split to score (default: test, or all of a new manifest that has no splits)",
     )
     add_samples(parser)
-    parser.add_argument("--ensemble", action="store_true", help="score the runs as one model")
+    together = parser.add_mutually_exclusive_group()
+    together.add_argument("--ensemble", action="store_true", help="score the runs as one model")
+    together.add_argument(
+        "--seed-ensembles",
+        action="store_true",
+        help="score each run, and also each method's seeds as one model",
+    )
     parser.add_argument("--output", metavar="FILE", help="write each utterance's result as TSV")
     parser.add_argument(
         "--save",
@@ -77,7 +85,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="save the evaluation in each run's folder, for `vinn report --scored`",
     )
     add_format(parser)
-    add_plots(parser, "the reliability diagram")
+    add_plots(parser, "the reliability diagram, and risk against coverage,")
     add_force(
         parser, "an output or a saved evaluation that is for other input, or has been changed"
     )
@@ -89,7 +97,7 @@ def run(arguments: argparse.Namespace) -> None:
     names = [name for word in [first, *other_runs] for name in _runs_in(word)]
     words = parse_evaluation_overrides(overrides)
     opened = partial(_opened, arguments, words.others, groups_of(arguments))
-    if arguments.ensemble or names == [first]:
+    if arguments.ensemble or (names == [first] and not arguments.seed_ensembles):
         _score_as_one(arguments, words, [opened(name) for name in names])
     elif arguments.output or arguments.plots:
         raise UserError("--output and --plots are for one run; --save NAME keeps each run's lines")
@@ -157,11 +165,14 @@ def _score_as_one(
         lines = table_text(result.utterances, "\t").encode(errors="backslashreplace")
         write_on_record(absolute(arguments.output), lines, source)
     if arguments.plots:
-        from vinn_cli.reporting.figures import diagnostics
+        from vinn_cli.reporting.figures import coverage, diagnostics
 
-        figure = diagnostics.reliability(result.scoring.reliability)
+        scoring, caption = result.scoring, caption_of(result.scoring)
+        assert scoring.utterances
         with gallery_for(arguments, source) as gallery:
-            gallery.save("reliability", caption_of(result.scoring), figure)
+            gallery.save("reliability", caption, diagnostics.reliability(scoring.reliability))
+            curve = coverage.risk_against_coverage({"this run": [scoring.utterances]})
+            gallery.save("risk-coverage", caption, curve)
 
 
 def _score_each(
@@ -171,23 +182,48 @@ def _score_each(
     opened: Callable[[str], StoredRun],
 ) -> None:
     scorer, results, failures = _scorer(arguments, words), {}, defaultdict(list)
-    for number, name in enumerate(progress(names, "runs"), start=1):
+    groups = _seed_groups(names) if arguments.seed_ensembles else []
+    jobs: list[tuple[str, ...]] = []
+    for name in names:
+        # An ensemble comes before its runs, which then need no pass of their own.
+        jobs += [group for group in groups if group[0] == name] + [(name,)]
+    for number, job in enumerate(progress(jobs, "runs"), start=1):
+        label = job[0] if len(job) == 1 else f"the ensemble of {job[0]} and its other seeds"
         try:
-            result = scorer.score([opened(name)], arguments.save, arguments.samples)
+            runs = [opened(name) for name in job]
+            result = scorer.score(
+                runs, arguments.save, arguments.samples, members_follow=len(job) > 1
+            )
         except (UserError, OSError) as error:
-            failures[explain(error)].append(name)
-            log.info("%d of %d: %s failed", number, len(names), name)
+            failures[explain(error)].append(label)
+            log.info("%d of %d: %s failed", number, len(jobs), label)
             continue
         state = "scored" if result.utterances else "was scored already"
-        log.info("%d of %d: %s %s", number, len(names), name, state)
-        results[name] = result._replace(utterances=None)
+        log.info("%d of %d: %s %s", number, len(jobs), label, state)
+        results[job] = result._replace(utterances=None)
     print_many(results, arguments.format)
     if failures:
         reasons = [
-            f"{runs[0] if len(runs) == 1 else f'{len(runs)} runs'}: {reason}"
-            for reason, runs in failures.items()
+            f"{labels[0] if len(labels) == 1 else f'{len(labels)} runs'}: {reason}"
+            for reason, labels in failures.items()
         ]
-        raise UserError(f"{len(names) - len(results)} run(s) not scored:{listed(reasons)}")
+        raise UserError(f"{len(jobs) - len(results)} run(s) not scored:{listed(reasons)}")
+
+
+def _seed_groups(names: list[str]) -> list[tuple[str, ...]]:
+    """Return the groups of runs that differ only in their seed, as the report's lines do."""
+    from vinn_cli.reporting.comparison import compare
+    from vinn_cli.reporting.loading import Run
+
+    runs, name_of = [], {absolute(name): name for name in names}
+    for folder in map(RunFolder, name_of):
+        with suppress(UserError):  # a .vinn file has no seeds, and damage is reported in its turn
+            runs.append(Run(folder, folder.finished_result()))
+    lines = [line for comparison in compare(runs) for line in comparison.lines]
+    groups = [[name_of[run.folder.path] for run in line.runs] for line in lines]
+    if not (groups := [group for group in groups if len(group) > 1]):
+        log.warning("--seed-ensembles: no two of these runs differ only in their seed")
+    return [tuple(sorted(group, key=names.index)) for group in groups]
 
 
 def _examine_output(source: str, path: Path) -> Found:

@@ -51,19 +51,27 @@ def print_one(result: "EvalResult", runs: int, format_name: str) -> None:
         print_records([Table(caption, _columns([record]), [record])], format_name)
 
 
-def print_many(results: dict[str, "EvalResult"], format_name: str) -> None:
+def print_many(results: dict[tuple[str, ...], "EvalResult"], format_name: str) -> None:
+    """Print the result of each run, or of each ensemble of runs."""
     by_caption = defaultdict(list)
-    for name, result in results.items():
-        run = name if format_name in ("csv", "json") else Path(name).name
+    for names, result in results.items():
         details = _details(result) if format_name == "json" else {}
         by_caption[caption_of(result.scoring)].append(
-            {"run": run} | _record(result.scoring) | details
+            _about_runs(names, format_name in ("csv", "json")) | _record(result.scoring) | details
         )
     tables = [
         Table(caption, [Column("run", "Run"), *_columns(records)], records)
         for caption, records in by_caption.items()
     ]
     print_records(tables, format_name)
+
+
+def _about_runs(names: tuple[str, ...], for_programs: bool) -> dict[str, Any]:
+    if len(names) == 1:
+        return {"run": names[0] if for_programs else Path(names[0]).name}
+    if for_programs:
+        return {"run": None, "ensemble": len(names), "members": list(names)}
+    return {"run": f"{Path(names[0]).name} + {len(names) - 1} more seed(s)"}
 
 
 def _record(scoring: Scoring) -> dict[str, Any]:

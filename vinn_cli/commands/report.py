@@ -5,6 +5,7 @@ examples:
   vinn report --best
   vinn report --against weight_noise --by speaker
   vinn report --scored clean,noise10,test_clean --metric ece
+  vinn report --scored clean,noise10 --metric error,nll,ece,aurc,auroc --plots figures
   vinn report RUNS_DIR --format latex --plots figures --plot-format pdf
 """
 
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING
 from vinn_cli.commands.arguments import add_force, add_format, add_plots, gallery_for
 from vinn_cli.config.defaults import shipped
 from vinn_cli.reporting.printing import print_records
+from vinn_cli.reporting.scored.metrics import METRICS, metrics_in
 from vinn_cli.runs.packaged import packaged_model
 from vinn_cli.runs.scorings import checked_name
 from vinn_cli.utils.errors import UserError
@@ -62,8 +64,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--metric",
-        choices=["error", "nll", "ece"],
-        help="the figure that --scored shows (default: error)",
+        metavar="A,B",
+        default="error",
+        help=f"what to show of the saved evaluations: any of {', '.join(METRICS)}; several get a "
+        "column each (default: error)",
     )
     add_format(parser)
     add_plots(parser, "the figures")
@@ -75,13 +79,9 @@ def run(arguments: argparse.Namespace) -> None:
     from vinn_cli.reporting.comparison import compare
     from vinn_cli.reporting.loading import load_runs
 
-    if arguments.metric not in (None, "error") and not arguments.scored:
-        raise UserError("--metric needs --scored NAME, of a scoring that `evaluate --save` kept")
+    metrics = metrics_in(arguments.metric)
     # `vinn train` takes the same folder as runs_dir=DIR.
-    name = arguments.runs_dir.removeprefix("runs_dir=")
-    folder = absolute(name)
-    if not folder.exists():  # any folder may hold runs, whatever its name
-        folder = packaged_model(name) or folder
+    folder = _folder_of(arguments.runs_dir.removeprefix("runs_dir="))
     comparisons = compare(load_runs(folder))
     if not comparisons:
         log.info(
@@ -100,34 +100,62 @@ def run(arguments: argparse.Namespace) -> None:
         comparisons = against(comparisons, arguments.against)
     if arguments.no_paper:
         comparisons = [without_paper(comparison) for comparison in comparisons]
-    if arguments.scored:
-        _report_scorings(comparisons, arguments, folder)
+    if arguments.scored or metrics != ["error"]:
+        _report_scorings(comparisons, metrics, arguments, folder)
     else:
         _report_results(comparisons, arguments, folder)
 
 
+def _folder_of(name: str) -> Path:
+    folder = absolute(name)
+    if folder.exists():  # any folder may hold runs, whatever its name
+        return folder
+    packaged = packaged_model(name)
+    if packaged and packaged.is_file():
+        raise UserError(
+            f"{name} is a packaged model without the record of its training, so it has no report; "
+            f"`vinn evaluate {name} data=prompts` scores it"
+        )
+    return packaged or folder
+
+
+def _scoring_names(
+    comparisons: list["Comparison"], scored: str | None, metrics: list[str]
+) -> list[str]:
+    """Return the names that `--scored` gives, or else all that are saved."""
+    from vinn_cli.reporting.scored.lines import saved_names
+
+    typed = [checked_name(name.strip()) for name in scored.split(",")] if scored else []
+    if "auroc" in metrics and len(set(typed)) < 2:
+        raise UserError("auroc needs --scored A,B: it tells the speech of B from that of A")
+    if not (names := list(dict.fromkeys(typed)) or saved_names(comparisons)):
+        raise UserError("--metric needs --scored NAME, of a scoring that `evaluate --save` kept")
+    return names
+
+
 def _report_scorings(
-    comparisons: list["Comparison"], arguments: argparse.Namespace, folder: Path
+    comparisons: list["Comparison"], metrics: list[str], arguments: argparse.Namespace, folder: Path
 ) -> None:
-    from vinn_cli.reporting.scored import load_scored
-    from vinn_cli.reporting.scored_tables import scored_speaker_table, scored_tables
+    from vinn_cli.reporting.scored import tables
+    from vinn_cli.reporting.scored.lines import load_scored
+    from vinn_cli.reporting.scored.records import measures_of
 
-    names = [checked_name(name.strip()) for name in arguments.scored.split(",")]
-    scored = load_scored(comparisons, list(dict.fromkeys(names)))
-    metric = arguments.metric or "error"
-    tables = []
-    for comparison, evaluations in zip(comparisons, scored, strict=True):
-        if arguments.by:
-            tables += [scored_speaker_table(comparison, one, metric) for one in evaluations]
-        else:
-            tables += scored_tables(
-                comparison, evaluations, metric, arguments.format in _FOR_PROGRAMS
-            )
-    print_records(tables, arguments.format)
+    names = _scoring_names(comparisons, arguments.scored, metrics)
+    by_comparison = [measures_of(own, names[0]) for own in load_scored(comparisons, names)]
+    measures = [one for own in by_comparison for one in own]
+    if arguments.by:
+        shown = [tables.speaker_table(one, metric) for one in measures for metric in metrics]
+    elif arguments.format in _FOR_PROGRAMS:
+        shown = [tables.records_table(one, metrics) for one in measures]
+    elif len(metrics) > 1:
+        shown = [table for one in measures for table in tables.tables_of_scoring(one, metrics)]
+    else:
+        shown = [table for own in by_comparison for table in tables.tables_of_metric(own, *metrics)]
+    print_records(shown, arguments.format)
     if arguments.plots:
-        from vinn_cli.reporting.figures.report import draw_shift
+        from vinn_cli.reporting.figures.report import draw_scored
 
-        draw_shift(comparisons, scored, gallery_for(arguments, str(folder)))
+        draw_scored(comparisons, by_comparison, metrics, gallery_for(arguments, str(folder)))
 
 
 def _report_results(

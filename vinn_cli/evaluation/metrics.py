@@ -1,11 +1,12 @@
 """Computes the metrics of a model or an ensemble: error, likelihood, calibration and ranking."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from vinn_cli.data.corpus import Utterance
 from vinn_cli.data.prepared import Example
 from vinn_cli.decoding import calibration, ranking
 from vinn_cli.decoding.error_rate import Scored, score, totals
@@ -35,6 +36,13 @@ class Assessment(NamedTuple):
     rows: list[dict[str, Any]]  # of the table that has a line for each utterance
 
 
+class _Decoded(NamedTuple):
+    """What one member made of one utterance."""
+
+    outputs: Outputs
+    log_likelihood: float | None  # of the reference, under the mixture of its draws
+
+
 class _UtteranceResult(NamedTuple):
     scored: Scored
     confidence: float
@@ -42,12 +50,28 @@ class _UtteranceResult(NamedTuple):
     tally: np.ndarray
 
 
-def assess(members: Sequence[Member], phone_map: PhoneMap) -> Assessment:
-    """Decode the examples and compute the metrics.
+def assess(
+    members: Sequence[Member], phone_map: PhoneMap, each_too: bool = False
+) -> list[Assessment]:
+    """Decode the examples, and return the metrics of the members as one model.
 
+    With `each_too`, those of each member alone follow, and they cost no more passes of a network.
     The references have already been through `phone_map`, and it is applied here to the hypotheses.
     """
-    results = _score_utterances(members, phone_map)
+    alone = [slice(place, place + 1) for place in range(len(members))] if each_too else []
+    groups, alphabet = [slice(None), *alone], members[0].model.alphabet
+    by_utterance = zip(*(_decoded(member, phone_map) for member in members), strict=True)
+    results = [
+        [_scored(example.utterance, decoded[group], alphabet, phone_map) for group in groups]
+        for example, decoded in zip(members[0].examples, by_utterance, strict=True)
+    ]
+    return [
+        _assessment([own[place] for own in results], sum(len(m.draws) for m in members[group]))
+        for place, group in enumerate(groups)
+    ]
+
+
+def _assessment(results: list[_UtteranceResult], passes: int) -> Assessment:
     scores = [one.scored for one in results]
     tally = np.sum([one.tally for one in results], axis=0)
     bins = calibration.reliability(tally)
@@ -65,47 +89,38 @@ def assess(members: Sequence[Member], phone_map: PhoneMap) -> Assessment:
         "ece": calibration.calibration_error(bins),
         "aurc": _aurc(utterances),
         "speakers": len({scored.speaker for scored in scores} - {""}) or None,
-        "passes": sum(len(member.draws) for member in members),
+        "passes": passes,
         **calibration.confidence_ranking(scores, confidences),
     }
     units = [_summed(name, own, tally) for name, own in by_unit]
     return Assessment(figures, bins, units, utterances, scoring.utterance_rows(scores, confidences))
 
 
-def _score_utterances(members: Sequence[Member], phone_map: PhoneMap) -> list[_UtteranceResult]:
-    alphabet = members[0].model.alphabet
+def _decoded(member: Member, phone_map: PhoneMap) -> Iterator[_Decoded]:
+    model, draws, examples = member
     # The likelihood is over the model's own classes, so it is undefined once they are mapped.
-    has_likelihood = phone_map.keys().isdisjoint(alphabet)
-    decoders = [member.model.decoder() for member in members]
-    each_members_logits = [
-        drawn_logits(draws, scoring.features_of(examples), len(alphabet) + 1)
-        for _, draws, examples in members
-    ]
-    results = []
-    for number, logits in enumerate(zip(*each_members_logits, strict=True)):
-        examples = [member.examples[number] for member in members]
-        outputs = [Outputs.of(*pair) for pair in zip(logits, decoders, strict=True)]
-        prediction, utterance = predict(alphabet, outputs), examples[0].utterance
-        mapped = [phone_map.get(phone, (phone,)) for phone in prediction.phones]
-        hypothesis = [phone for phones in mapped for phone in phones]
-        confidences = prediction.confidences.repeat([len(phones) for phones in mapped])
-        scored = score(utterance.id, utterance.phones, hypothesis, utterance.speaker)
-        nats = _nats(members, examples, outputs) if has_likelihood else None
-        tally = calibration.tallied(confidences, calibration.are_right(scored))
-        results.append(_UtteranceResult(scored, prediction.confidence, nats, tally))
-    return results
+    has_likelihood, decode = phone_map.keys().isdisjoint(model.alphabet), model.decoder()
+    all_logits = drawn_logits(draws, scoring.features_of(examples), len(model.alphabet) + 1)
+    for example, logits in zip(examples, all_logits, strict=True):
+        outputs, log_likelihood = Outputs.of(logits, decode), None
+        if has_likelihood and model.can_emit(example):
+            by_draw = model.log_likelihoods(outputs.log_probs, model.labels(example))
+            log_likelihood = float(averaged(by_draw))
+        yield _Decoded(outputs, log_likelihood)
 
 
-def _nats(
-    members: Sequence[Member], examples: Sequence[Example], outputs: Sequence[Outputs]
-) -> float | None:
-    """Return the reference's negative log likelihood under the mixture of draws and members."""
-    by_member = []
-    for (model, _, _), example, (log_probs, _) in zip(members, examples, outputs, strict=True):
-        if not model.can_emit(example):
-            return None
-        by_member.append(averaged(model.log_likelihoods(log_probs, model.labels(example))))
-    return -float(averaged(np.array(by_member)))
+def _scored(
+    utterance: Utterance, members: Sequence[_Decoded], alphabet: Sequence[str], phone_map: PhoneMap
+) -> _UtteranceResult:
+    prediction = predict(alphabet, [member.outputs for member in members])
+    mapped = [phone_map.get(phone, (phone,)) for phone in prediction.phones]
+    hypothesis = [phone for phones in mapped for phone in phones]
+    confidences = prediction.confidences.repeat([len(phones) for phones in mapped])
+    scored = score(utterance.id, utterance.phones, hypothesis, utterance.speaker)
+    log_likelihoods = [member.log_likelihood for member in members]
+    nats = None if None in log_likelihoods else -float(averaged(np.array(log_likelihoods)))
+    tally = calibration.tallied(confidences, calibration.are_right(scored))
+    return _UtteranceResult(scored, prediction.confidence, nats, tally)
 
 
 def _by_unit(results: list[_UtteranceResult]) -> list[tuple[str, list[_UtteranceResult]]]:
@@ -131,8 +146,7 @@ def _stored(units: list[list[_UtteranceResult]]) -> Utterances:
 
 def _aurc(stored: Utterances) -> float:
     """Return the AURC from the stored confidences, so that a report arrives at the same figure."""
-    confidences, errors, labels = map(np.array, (stored.confidences, stored.errors, stored.labels))
-    return ranking.aurc(confidences, errors, labels, np.ones((len(labels), 1))).item()
+    return ranking.aurc(*stored.columns(), np.ones((len(stored.labels), 1))).item()
 
 
 def _summed(name: str, results: list[_UtteranceResult], whole_tally: np.ndarray) -> Unit:

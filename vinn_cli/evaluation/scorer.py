@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from vinn_cli.audio.degradations import Degradation
 from vinn_cli.config.condition import CleanConfig, ConditionConfig
-from vinn_cli.config.data import DataConfig
 from vinn_cli.config.settings import ModelSettings, Settings
 from vinn_cli.config.trainer import DecodingConfig
 from vinn_cli.data.prepared import (
@@ -21,7 +20,7 @@ from vinn_cli.data.prepared import (
 )
 from vinn_cli.evaluation.degraded_features import DegradedFeatures
 from vinn_cli.evaluation.held_out import Chosen, choose_examples
-from vinn_cli.evaluation.metrics import Member, assess
+from vinn_cli.evaluation.metrics import Assessment, Member, assess
 from vinn_cli.evaluation.provenance import seen_audio_key
 from vinn_cli.evaluation.stored_run import StoredRun
 from vinn_cli.model import scoring
@@ -51,6 +50,14 @@ class EvalResult(NamedTuple):
     unpronounced: dict[str, list[str]]
 
 
+class _ByProduct(NamedTuple):
+    """The assessment of one run, which was made along with its ensemble's."""
+
+    question: EvalSpec
+    stamps: list[str]  # of the ensemble's models
+    assessment: Assessment
+
+
 class Scorer:
     def __init__(
         self,
@@ -64,9 +71,10 @@ class Scorer:
         self._degradation = Degradation(condition)
         self._features = DegradedFeatures(self._degradation)
         self._split, self._phone_table = split, phone_table
-        self._corpora: dict[DataConfig, UnsplitCorpus | UserError] = {}
+        self._corpora: dict[object, UnsplitCorpus | UserError] = {}
         self._choices: dict[tuple[Any, ...], Chosen] = {}
         self._maps: dict[tuple[object, ...], tuple[PhoneMap, PhoneMap]] = {}
+        self._by_products: dict[Path, _ByProduct] = {}
 
     def score(
         self,
@@ -74,6 +82,7 @@ class Scorer:
         name: str | None,
         samples: int | None = None,
         afresh: bool = False,
+        members_follow: bool = False,
     ) -> EvalResult:
         """Evaluate one run, or several runs as one ensemble.
 
@@ -82,7 +91,10 @@ class Scorer:
             name: The name to save the evaluation under. If it is already saved, it is reused.
             samples: The number of weight draws to use instead of the posterior mean.
             afresh: Whether to decode again even if the evaluation is already saved.
+            members_follow: Whether each run is scored alone next, from these same outputs.
         """
+        if len({run.settings.features.reads_audio for run in runs}) > 1:
+            raise UserError("an ensemble cannot mix features=precomputed with features of audio")
         corpus = self._corpus(runs[0].settings)
         chosen = _common([self._chosen(run, corpus) for run in runs])
         folders = [run.source for run in runs if name and isinstance(run.source, RunFolder)]
@@ -112,8 +124,11 @@ class Scorer:
             for folder, result in zip(folders, results, strict=True):
                 examine = partial(_examine, folder, result, question, stamps)
                 check_replaceable(scoring_path(folder, str(name), stamps), examine, self._force)
-            members = [self._member(loaded, examples, samples) for loaded in models]
-            assessment = assess(members, phone_map)
+            if not (assessment := self._by_product(runs, question, stamps)):
+                members = [self._member(loaded, examples, samples) for loaded in models]
+                assessment, *alone = assess(members, phone_map, members_follow)
+                for run, own in zip(runs, alone, strict=False):
+                    self._by_products[run.source.path] = _ByProduct(question, stamps, own)
         counts = {"trained_on": chosen.trained_on, "left_out": chosen.left_out}
         scoring = Scoring(
             models=stamps,
@@ -130,14 +145,24 @@ class Scorer:
                 write_scoring(folder, str(name), scoring, assessment.rows, keep_table=is_same)
         return EvalResult(scoring, assessment.rows, corpus.corpus.unpronounced)
 
+    def _by_product(
+        self, runs: Sequence[StoredRun], question: EvalSpec, stamps: list[str]
+    ) -> Assessment | None:
+        """Return a single run's assessment, if its ensemble's evaluation has just made it."""
+        made = self._by_products.pop(runs[0].source.path, None) if len(runs) == 1 else None
+        is_same = made and made.question == question and set(stamps) <= set(made.stamps)
+        return made.assessment if made and is_same else None
+
     def _corpus(self, settings: ModelSettings) -> UnsplitCorpus:
         """Read a corpus once. A failure is cached too, so that it is not repeated for each run."""
-        if settings.data not in self._corpora:
+        # Audio is the same under all features, but stored frames are checked against theirs.
+        key = settings.data, None if settings.features.reads_audio else settings.features
+        if key not in self._corpora:
             try:
-                self._corpora[settings.data] = read_without_features(settings)
+                self._corpora[key] = read_without_features(settings)
             except UserError as error:
-                self._corpora[settings.data] = error
-        if isinstance(corpus := self._corpora[settings.data], UserError):
+                self._corpora[key] = error
+        if isinstance(corpus := self._corpora[key], UserError):
             raise corpus
         return corpus
 

@@ -40,7 +40,6 @@ class Line:
     means: dict[str, float] = field(default_factory=dict)  # over the finished runs
     variant: dict[str, str] = field(default_factory=dict)  # the settings that set it apart
     tried: int | None = None  # how many variants it was chosen from
-    ensemble: int | None = None  # how many of its runs were scored as one model
 
     @property
     def example(self) -> Result:
@@ -53,8 +52,18 @@ class Line:
     @property
     def name(self) -> str:
         shown = self.variant_text if self.tried is None else None
-        name = f"{self.method.name} ({shown})" if shown else self.method.name
-        return f"{name}, ensemble of {self.ensemble}" if self.ensemble else name
+        return f"{self.method.name} ({shown})" if shown else self.method.name
+
+    @cached_property
+    def chosen(self) -> dict[str, str]:
+        """Return its variant without the defaults that merely follow from another setting."""
+        departures = _departures(self)
+        return {
+            key: text
+            for key, text in self.variant.items()
+            # A custom class has no defaults of ours to depart from.
+            if key in departures or f"{key.partition('.')[0]}._target_" in self.settings
+        }
 
     @property
     def variant_text(self) -> str | None:

@@ -2,12 +2,14 @@
 
 import functools
 import logging
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vinn_cli.reporting.comparison import Comparison, Line
-from vinn_cli.reporting.statistics import crossed_interval, unit_rates
+from vinn_cli.reporting.loading import Run
+from vinn_cli.reporting.statistics import Estimate, crossed_interval, unit_rates
 from vinn_cli.runs.scorings import LEAST_SPEAKERS
 from vinn_cli.utils.errors import UserError
 
@@ -46,8 +48,8 @@ class Scores(NamedTuple):
     labels: np.ndarray
     speakers: tuple[str, ...]
 
-    def rates(self) -> np.ndarray:
-        return 100 * unit_rates(self.errors, self.labels)
+    def estimate(self) -> Estimate:
+        return Estimate.of_rates(100 * unit_rates(self.errors, self.labels))
 
     def by_speaker(self, speakers: tuple[str, ...]) -> "Scores":
         names = tuple(sorted(set(speakers)))
@@ -92,12 +94,13 @@ def difference_figures(line: Line, comparison: Comparison) -> dict[str, Any]:
         return figures
     figures["difference"] = line.means["error"] - baseline.means["error"]
     ours, theirs = scores_of(line), scores_of(baseline)
-    if not (ours and theirs and ours.names == theirs.names):
+    if not (ours and theirs and ours.names == theirs.names and len(ours.names) > 1):
         return figures
     speakers, units = max(ours.speakers, theirs.speakers, key=all), "utterances"
     if all(speakers) and len(set(speakers)) >= LEAST_SPEAKERS:
         ours, theirs, units = ours.by_speaker(speakers), theirs.by_speaker(speakers), "speakers"
-    figures |= interval_figures(ours.rates(), theirs.rates(), units)
+    are_paired = share_point_estimates(line.finished, baseline.finished)
+    figures |= interval_figures(ours.estimate(), theirs.estimate(), units, are_paired)
     if units == "speakers":
         figures |= {
             "speaker_low": figures["interval_low"],
@@ -106,14 +109,33 @@ def difference_figures(line: Line, comparison: Comparison) -> dict[str, Any]:
     return figures
 
 
-def interval_figures(ours: np.ndarray, theirs: np.ndarray, units: str) -> dict[str, Any]:
-    """Return the interval of the difference between two lines' rates, each as [seeds, units]."""
-    if ours.shape[1] < 2:
-        return {}
-    low, high = crossed_interval(ours, theirs)
-    repeated_sides = (len(ours) > 1) + (len(theirs) > 1)
-    over = units + ("", " and one side's seeds", " and seeds")[repeated_sides]
+def share_point_estimates(ours: Sequence[Run], theirs: Sequence[Run]) -> bool:
+    """Return whether each pair of runs has one trained network, as a post-hoc method makes it.
+
+    The luck of a seed is then the same on both sides, and cancels in their difference.
+    """
+    our_ids, their_ids = (
+        [run.result.point_estimate or run.result.id for run in runs] for runs in (ours, theirs)
+    )
+    return our_ids == their_ids and any(run.result.point_estimate for run in (*ours, *theirs))
+
+
+def interval_figures(
+    ours: Estimate, theirs: Estimate, units: str, are_seeds_paired: bool
+) -> dict[str, Any]:
+    """Return the interval of the difference between two lines."""
+    systems = [ours.less(theirs)] if are_seeds_paired else [ours, theirs]
+    low, high = crossed_interval(*systems)
+    over = sources_text(units, ours, theirs)
     return {"interval_low": low, "interval_high": high, "interval_over": over}
+
+
+def sources_text(units: str, *systems: Estimate) -> str:
+    """Name the sources of chance that an interval of these systems covers."""
+    has_seeds = [system.seeds > 1 for system in systems]
+    if all(has_seeds):
+        return f"{units} and seeds"
+    return f"{units} and one side's seeds" if any(has_seeds) else units
 
 
 @functools.lru_cache(maxsize=64)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 from vinn_cli.runs.folder import SCORINGS, RunFolder
@@ -51,6 +52,9 @@ class Utterances(_Record):
         if not sum(self.per_unit) == len(self.confidences) == len(self.errors) == len(self.labels):
             raise ValueError("the lists of utterances differ in length")
         return self
+
+    def columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.array(self.confidences), np.array(self.errors), np.array(self.labels)
 
 
 class EvalSpec(_Record):

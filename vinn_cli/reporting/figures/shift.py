@@ -1,38 +1,34 @@
 """The figure of error and calibration against the level of noise."""
 
-import itertools
-
+import numpy as np
 from matplotlib.figure import Figure
 
-from vinn_cli.reporting.comparison import Comparison
-from vinn_cli.reporting.figures.style import COLOURS, WIDTH, wrapped
-from vinn_cli.reporting.scored import METRICS, Scored, names_in, scored_records
+from vinn_cli.reporting.figures.style import WIDTH, add_legend, line_styles
+from vinn_cli.reporting.scored.lines import Scored, lines_in
+from vinn_cli.reporting.scored.metrics import METRICS
+from vinn_cli.reporting.scored.records import Measures
 
 
-def against_noise(comparison: Comparison, all_scored: list[Scored]) -> Figure | None:
-    if len(series := _series(all_scored)) < 2:
+def against_noise(all_measures: list[Measures]) -> Figure | None:
+    by_name = {measures.scored.name: measures for measures in all_measures}
+    series = [by_name[scored.name] for scored in _series([one.scored for one in all_measures])]
+    if len(series) < 2:
         return None
-    records = [
-        {record["name"]: record for record in scored_records(comparison, scored, "error")}
-        for scored in series
-    ]
-    names = names_in(comparison, series)
-    figure = Figure((WIDTH, 4.2 + 0.1 * len(names)), layout="constrained")
+    lines = lines_in([measures.scored for measures in series])
+    figure = Figure((WIDTH, 4.2), layout="constrained")
     panels = figure.subplots(2, sharex=True)
-    styles = itertools.cycle(itertools.product(("-o", "--s", ":^"), COLOURS))
-    for name, (marks, colour) in zip(names, styles, strict=False):
-        for axes, metric in zip(panels, ("error", "ece"), strict=True):
-            values = [one.get(name, {}).get(metric) for one in records]
-            axes.plot(range(len(series)), values, marks, color=colour, label=wrapped(name, 28))
-            axes.set_ylabel(METRICS[metric].title.capitalize())
-    levels = [scored.question.condition.get("snr") for scored in series]
+    for axes, metric in zip(panels, ("error", "ece"), strict=True):
+        for line, style in zip(lines, line_styles(), strict=False):
+            values = [
+                one.mean(line, metric) if line in one.scored.by_line else None for one in series
+            ]
+            axes.plot(range(len(series)), np.array(values, float), **style)
+        axes.set_ylabel(METRICS[metric].title.capitalize())
+        axes.set_ylim(bottom=0)
+    levels = [measures.scored.question.condition.get("snr") for measures in series]
     panels[1].set_xticks(range(len(series)), ["clean" if x is None else f"{x:g}" for x in levels])
     panels[1].set_xlabel("Speech over noise, dB")
-    for axes in panels:
-        axes.set_ylim(bottom=0)
-    labelled = panels[0].get_lines()  # by default, a legend omits names that begin with _
-    labels = [wrapped(name, 28) for name in names]
-    figure.legend(labelled, labels, loc="outside lower center", ncols=2, fontsize=6)
+    add_legend(figure, panels[0].get_lines(), [line.name for line in lines])
     return figure
 
 

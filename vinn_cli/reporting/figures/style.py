@@ -1,16 +1,19 @@
 """The style of the figures, and the saving of them."""
 
 import io
+import itertools
 import logging
 import math
 import re
 import textwrap
 import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -113,6 +116,22 @@ def wrapped(text: str, width: int) -> str:
     lines = [line for line in lines if line]
     ellipsis = " ..." if len(lines) > _MOST_LINES else ""
     return "\n".join(lines[:_MOST_LINES]) + ellipsis
+
+
+def line_styles() -> Iterator[dict[str, Any]]:
+    """Yield styles without end. Neighbours differ in colour, dashes and marker."""
+    parts = map(itertools.cycle, (COLOURS, ("-", "--", ":"), "os^Dv"))
+    for colour, dashes, marker in zip(*parts, strict=True):
+        yield {"color": colour, "linestyle": dashes, "marker": marker}
+
+
+def add_legend(figure: Figure, lines: Sequence[Artist], names: list[str]) -> None:
+    """Put a legend below the panels, and make the figure taller by its height."""
+    labels = [wrapped(name, 26) for name in names]
+    # Lines and labels are given, because by default a legend omits names that begin with _.
+    figure.legend(lines, labels, loc="outside lower center", ncols=2, fontsize=6, handlelength=2.6)
+    height = sum(0.1 * label.count("\n") + 0.14 for label in labels) / 2
+    figure.set_figheight(figure.get_figheight() + height)
 
 
 def single(height: float) -> tuple[Figure, Axes]:

@@ -1,0 +1,1 @@
+"""The report of saved evaluations ("scorings"): `vinn report --scored` and `--metric`."""
