@@ -37,7 +37,23 @@ def test_nll_is_the_ctc_loss_of_a_delta_runs_probabilities(vinn, trained, manife
     ]
     decoded = phones - record["deletions"] + record["insertions"]
     assert record["ece"] == pytest.approx(sum(gaps) / decoded)
-    assert (tmp_path / "figures/reliability.png").stat().st_size
+    assert {file.stem for file in tmp_path.glob("figures/*.png")} == {
+        "reliability",
+        "risk-coverage",
+    }
+
+
+def test_evaluate_gives_a_file_the_confidence_that_transcribe_does(
+    vinn, trained, manifest, tmp_path
+):
+    vinn("export", trained["gauss"], "--output", "m.vinn")
+    vinn("evaluate", "m.vinn", f"data.path={manifest}", "--output", "out.tsv")
+    with (tmp_path / "out.tsv").open() as file:
+        row = next(row for row in csv.DictReader(file, delimiter="\t") if "test0" in row["id"])
+    audio = manifest.parent / "audio/test0.wav"
+    (record,) = vinn("transcribe", "m.vinn", audio, "--format=json", "--whole").json()
+    mean = np.mean([phone["confidence"] for phone in record["phones"]])
+    assert [record["confidence"], mean] == pytest.approx([float(row["confidence"])] * 2, abs=1e-3)
 
 
 def test_calibration_error_is_zero_when_calibrated_and_else_the_gap():

@@ -213,6 +213,23 @@ def test_what_cannot_be_shown_is_refused_by_its_cause(vinn, runs, words, message
     assert status == 1 and message in err and str(ROOT) not in err
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda scoring: scoring["figures"].update(aurc="n/a"),
+        lambda scoring: scoring["figures"].update(error=float("inf")),
+        lambda scoring: scoring["utterances"]["errors"].pop(),
+        lambda scoring: scoring["units"].pop(),
+    ],
+)
+def test_a_damaged_scoring_costs_a_warning(vinn, runs, damage):
+    file = of_row(runs, ML)[0] / "scorings/clean.json"
+    damage(scoring := json.loads(file.read_bytes()))
+    file.write_text(json.dumps(scoring))
+    outcome = vinn("report", "--scored", "clean", "--metric", "aurc", "--format", "json")
+    assert outcome.json()[0]["seeds"] == 2 and "clean.json is missing or damaged" in outcome.err
+
+
 def test_without_scored_every_saved_scoring_is_shown(vinn, runs):
     assert {name for name, _ in records_of(vinn, "--metric", "Error, NLL")} == {"clean", "noise"}
 

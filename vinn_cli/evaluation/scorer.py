@@ -295,7 +295,7 @@ def by_decoder_of(settings: Settings, folder: RunFolder, result: Result) -> Resu
     """Return a finished run's result under another decoder, and save each evaluation."""
     scorer = Scorer(CleanConfig(name="clean"), "test")
 
-    def error_by(method: str) -> float:
+    def error_by(method: str) -> float | None:
         decoding = settings.decoding.model_copy(update={"method": method})
         name = f"{method}-{short_digest(_decoder_options(decoding))}"
         run = StoredRun(folder, settings.model_copy(update={"decoding": decoding}), trusted=True)

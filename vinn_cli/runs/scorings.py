@@ -73,7 +73,7 @@ class Scoring(_Record):
     format: int = FORMAT
     models: list[str]  # the stamp of each model that was scored; an ensemble has several
     question: EvalSpec
-    figures: dict[str, Any]
+    figures: dict[str, int | float | None]
     reliability: list[dict[str, Any]]
     units: list[Unit] = Field(min_length=1)
     utterances: Utterances | None = None  # earlier releases did not store them

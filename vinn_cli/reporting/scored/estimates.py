@@ -11,7 +11,7 @@ from vinn_cli.reporting.statistics import Estimate, unit_rates
 from vinn_cli.runs.scorings import Scoring, Utterances
 
 RESAMPLES = 1000
-_RESAMPLES_AT_ONCE = 100  # bounds the memory
+_RESAMPLES_AT_ONCE = 20  # bounds the memory; results do not depend on it
 
 Area = Callable[..., np.ndarray]  # from the utterances' counts in each resample to its area
 
