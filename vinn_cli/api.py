@@ -1,6 +1,5 @@
 """The Python interface to a trained model, which `vinn_cli.load` returns."""
 
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vinn_cli.alignment.aligner import Alignment, align, describe_misfits
+from vinn_cli.alignment.aligner import Alignment, align
+from vinn_cli.alignment.messages import unknown_words_in, warn_of_stretches, warn_of_unknown_words
+from vinn_cli.alignment.text.reader import TranscriptReader
 from vinn_cli.alignment.timing import with_boundaries
-from vinn_cli.alignment.transcript import Transcript, TranscriptReader
 from vinn_cli.features.extractor import extractor_of
 from vinn_cli.inference.frames import GivenFrames, logits_of_frames
 from vinn_cli.inference.outputs import Audio, RecordingOutputs
@@ -19,10 +19,8 @@ from vinn_cli.inference.prediction import Outputs, averaged, normalised, predict
 from vinn_cli.inference.transcription import Transcription, recognised
 from vinn_cli.model.runtime import computing
 from vinn_cli.model.storage import Loaded
-from vinn_cli.phones.lexicon import read_lexicon
+from vinn_cli.phones.lexicon import read_pronunciations
 from vinn_cli.utils.errors import UserError
-
-log = logging.getLogger(__name__)
 
 # A phone's log probability during a pause. It is finite, so that arithmetic on it gives no NaN.
 _PAUSE_LOG_PROB = -100.0
@@ -119,30 +117,23 @@ class Trained:
             words: The known words, in place of `phones`.
             lexicon: The path of a pronunciation lexicon for `words`.
         """
-        transcript = self._transcript(phones, words, lexicon)
+        if phones is not None and words is not None:
+            raise UserError("give phones or words, and not both")
+        given, transcript = words if phones is None else phones, None
+        if given is not None:
+            pronunciations = read_pronunciations(Path(lexicon)) if lexicon else None
+            reader = TranscriptReader(self.phones, pronunciations)
+            text = given if isinstance(given, str) else " ".join(given)
+            transcript = reader.read(text, "words" if phones is None else "phones")
+            reader.report_substitutions()
         with computing(self._model.settings.trainer.threads):
             outputs = RecordingOutputs(self._loaded, audio, rate, samples, whole, channel)
             if transcript is None:
                 return with_boundaries(outputs, recognised(outputs, self._model.decoder()))
             alignment = align(outputs, transcript)
-        if alignment.misfits:
-            log.warning("%s: %s", outputs.name, describe_misfits(alignment.misfits))
+        warn_of_stretches(outputs.name, alignment)
+        warn_of_unknown_words(unknown_words_in(alignment))
         return alignment
-
-    def _transcript(
-        self,
-        phones: Sequence[str] | str | None,
-        words: Sequence[str] | str | None,
-        lexicon: str | os.PathLike[str] | None,
-    ) -> Transcript | None:
-        if phones is not None and words is not None:
-            raise UserError("give phones or words, and not both")
-        given = words if phones is None else phones
-        if given is None:
-            return None
-        reader = TranscriptReader(self.phones, read_lexicon(Path(lexicon)) if lexicon else None)
-        text = given if isinstance(given, str) else " ".join(given)
-        return reader.read(text, "words" if phones is None else "phones")
 
     def log_probs(
         self,

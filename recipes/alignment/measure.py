@@ -7,29 +7,32 @@ Usage: python -m recipes.alignment.measure TIMIT_SAMPLE_DIR >results/alignment/s
 
 import bisect
 import itertools
-import logging
+import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 from scipy.stats import mannwhitneyu
 
-import vinn_cli
 from recipes.alignment import sphinx
+from recipes.alignment.encoded import Encoded
+from recipes.alignment.figures import Figures, percent, print_figures
 from recipes.models.clips import placed_in_timit
+from vinn_cli.alignment import timing
 from vinn_cli.alignment.aligner import Alignment
-from vinn_cli.api import Trained
+from vinn_cli.alignment.phone_edges import ANY_PHONE
+from vinn_cli.alignment.text.items import bare
 from vinn_cli.audio.reading import read_audio
 from vinn_cli.audio.source import Source
-from vinn_cli.phones import ipa
-from vinn_cli.utils.spreadsheet import table_text
+from vinn_cli.phones import cmudict
 
 RATE, REPLACED_SHARE = 16000, 0.05
 
-Figures = Iterator[tuple[str, float]]
+TimedWord = tuple[str, float, float]
 
 
 class Sentence(NamedTuple):
@@ -38,6 +41,8 @@ class Sentence(NamedTuple):
     starts: np.ndarray
     is_inner: np.ndarray  # whether speech comes before it
     words: list[list[str]]
+    text: str  # as it is written, with its capitals and punctuation
+    word_times: list[TimedWord]
 
 
 def sentence_of(path: Path) -> Sentence:
@@ -45,13 +50,16 @@ def sentence_of(path: Path) -> Sentence:
     phones, places = zip(*placed_in_timit([line[2] for line in lines]), strict=True)
     starts = np.array([int(lines[place][0]) for place in places])
     is_inner = np.array([lines[place - 1][2] not in ("h#", "pau") for place in places])
-    firsts = [int(line.split()[0]) for line in path.with_suffix(".WRD").read_text().splitlines()]
+    spoken = [line.split() for line in path.with_suffix(".WRD").read_text().splitlines()]
+    firsts = [int(first) for first, *_ in spoken]
+    word_times = [(word, int(first) / RATE, int(last) / RATE) for first, last, word in spoken]
+    text = path.with_suffix(".TXT").read_text().split(maxsplit=2)[2]
     words = itertools.groupby(
         zip(phones, starts, strict=True), lambda p: bisect.bisect(firsts, p[1])
     )
     samples = read_audio(Source(path.with_suffix(".WAV"))).samples
     by_word = [[phone for phone, _ in word] for _, word in words]
-    return Sentence(samples, list(phones), starts / RATE, is_inner, by_word)
+    return Sentence(samples, list(phones), starts / RATE, is_inner, by_word, text, word_times)
 
 
 def distances(name: str, sample: list[Sentence], found: Sequence[Sequence[float]]) -> Figures:
@@ -65,37 +73,55 @@ def distances(name: str, sample: list[Sentence], found: Sequence[Sequence[float]
     yield f"{name}: within 20 ms, %", 100 * (apart <= 20).mean()
 
 
-def aligned(model: Trained, sentence: Sentence, phones: Sequence[str]) -> Alignment:
-    alignment = model.align(sentence.samples, RATE, phones=phones)
-    assert isinstance(alignment, Alignment)
-    return alignment
+def word_distances(
+    name: str, sample: list[Sentence], found: list[list[TimedWord]], among: list[bool]
+) -> Figures:
+    """Yield the errors of words' starts and ends, over the sentences that `among` marks.
+
+    Words are paired by their spelling. That leaves out a few which the phoneticians divided.
+    """
+    apart = []
+    for one, ours in itertools.compress(zip(sample, found, strict=True), among):
+        spellings = ([bare(word).lower() for word, *_ in each] for each in (one.word_times, ours))
+        for block in Levenshtein.opcodes(*spellings).as_matching_blocks():
+            pairs = zip(one.word_times[block.a :], ours[block.b :][: block.size], strict=False)
+            apart += [np.subtract(right[1:], word[1:]) for right, word in pairs]
+    milliseconds = 1000 * np.abs(apart)
+    yield f"{name}: sentences", sum(among)
+    yield f"{name}: words", len(apart)
+    yield f"{name}: mean distance, ms", milliseconds.mean()
+    yield f"{name}: within 20 ms, %", percent(milliseconds <= 20)
+    yield f"{name}: within 50 ms, %", percent(milliseconds <= 50)
+
+
+def aligned(recording: Encoded, phones: Sequence[str]) -> Alignment:
+    return recording.aligned(" ".join(phones), "phones")
 
 
 def of_model(name: str, sample: list[Sentence]) -> Figures:
-    model = vinn_cli.load(name)
-    right = [aligned(model, one, one.phones) for one in sample]
+    pairs = [(Encoded(one.samples, RATE, name), one.phones) for one in sample]
+    right = [aligned(*pair) for pair in pairs]
     yield from distances(name, sample, [[phone.start for phone in one.phones] for one in right])
-    with mock.patch.object(ipa, "in_arpabet", return_value={}):
-        blind = [[p.start for p in aligned(model, one, one.phones).phones] for one in sample]
+    with mock.patch.object(timing, "kinds_of", lambda phones: dict.fromkeys(phones, ANY_PHONE)):
+        blind = [[phone.start for phone in aligned(*pair).phones] for pair in pairs]
     yield from distances(f"{name}, as if its phones were not English", sample, blind)
-    yield f"{name}: area under the ROC curve", area_under_curve(model, sample)
-    others = zip(sample, [*sample[1:], sample[0]], strict=True)
-    wrong = [aligned(model, one, other.phones) for one, other in others]
+    yield f"{name}: area under the ROC curve", area_under_curve(pairs)
+    others = zip(pairs, [*sample[1:], sample[0]], strict=True)
+    wrong = [aligned(recording, other.phones) for (recording, _), other in others]
     for kind, alignments in {"right": right, "another sentence's": wrong}.items():
-        share = np.mean([bool(alignment.misfits) for alignment in alignments])
-        yield f"{name}: {kind} phones flagged, %", 100 * share
+        yield f"{name}: {kind} phones flagged, %", percent([bool(a.misfits) for a in alignments])
 
 
-def area_under_curve(model: Trained, sample: list[Sentence]) -> float:
+def area_under_curve(pairs: list[tuple[Encoded, list[str]]]) -> float:
     random, kept, replaced = np.random.default_rng(0), list[float](), list[float]()
-    for sentence in sample:
+    for recording, right in pairs:
         phones = [
-            random.choice([other for other in model.phones if other != phone])
+            random.choice([other for other in recording.alphabet if other != phone])
             if random.random() < REPLACED_SHARE
             else phone
-            for phone in sentence.phones
+            for phone in right
         ]
-        for said, one in zip(sentence.phones, aligned(model, sentence, phones).phones, strict=True):
+        for said, one in zip(right, aligned(recording, phones).phones, strict=True):
             (kept if one.phone == said else replaced).append(one.score)
     return mannwhitneyu(kept, replaced).statistic / (len(kept) * len(replaced))
 
@@ -108,15 +134,34 @@ def of_pocketsphinx(sample: list[Sentence]) -> Figures:
         yield from distances(f"pocketsphinx, {name}", sample, starts)
 
 
+def of_text(sample: list[Sentence]) -> Figures:
+    """Measure alignment from the text as it is written. pocketsphinx gets just its words."""
+    theirs = []
+    for one in sample:
+        words = [bare(word).lower() for word in re.split(r"\s+|-", one.text) if bare(word)]
+        is_known = all(map(cmudict.pronunciations, words))
+        theirs.append(sphinx.aligned_words(one.samples, words) if is_known else [])
+    both = list(map(bool, theirs))
+    for name in ("english", "english-small"):
+        found = [Encoded(one.samples, RATE, name).aligned(one.text) for one in sample]
+        ours = [[word[:3] for word in alignment.words] for alignment in found]
+        unknown = [word for alignment in found for word in alignment.words if not word.known]
+        yield f"{name}, from text: unknown words", len(unknown)
+        yield from word_distances(f"{name}, from text", sample, ours, list(map(bool, ours)))
+        yield from word_distances(f"{name}, from text, where both align", sample, ours, both)
+    for name, shift in {"as it reports": sphinx.CENTRING_SECONDS, "centred": 0}.items():
+        moved = [[(word, a - shift, b - shift) for word, a, b in words] for words in theirs]
+        yield from word_distances(f"pocketsphinx, from text, {name}", sample, moved, both)
+
+
 def main(timit: str) -> None:
-    logging.disable(logging.WARNING)  # mismatched transcriptions would each give a warning
     sample = list(map(sentence_of, sorted(Path(timit).rglob("S[IX]*.PHN"))))
-    figures = [
-        *of_model("english", sample),
-        *of_model("english-small", sample),
-        *of_pocketsphinx(sample),
-    ]
-    print(table_text([{"case": k, "figure": round(float(v), 3)} for k, v in figures], ","), end="")
+    print_figures(
+        of_model("english", sample),
+        of_model("english-small", sample),
+        of_pocketsphinx(sample),
+        of_text(sample),
+    )
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def main(root: str) -> None:
             sound.vlines([start, end], 0, rate / 2, color=COLOURS[1], linewidth=0.5)
             tiers.vlines([start, end], 1, 2, color=COLOURS[1], linewidth=0.5)
             tiers.text((start + end) / 2, 1.5, OF_ARPABET[phone], ha="center", va="center")
-        for word, start, end in alignment.words:
+        for word, start, end, *_ in alignment.words:
             tiers.vlines([start, end], 0, 1, color=COLOURS[0], linewidth=0.5)
             tiers.text((start + end) / 2, 0.5, word.lower(), ha="center", va="center")
         sound.set(ylabel="Hz", ylim=(0, 6000))

@@ -42,6 +42,25 @@ def add_word(phones: list[str]) -> str:
 
 def aligned(samples: np.ndarray, words: list[str]) -> list[Timed]:
     """Return the phones' times in 16 kHz audio, without pauses, or none if alignment fails."""
+    found = _alignment(samples, words)
+    timed = map(_timed, found.phones() if found else [])
+    return [one for one in timed if one.phone in cmudict.PHONES]
+
+
+def aligned_words(samples: np.ndarray, words: list[str]) -> list[tuple[str, float, float]]:
+    """Return the words' times, or none if alignment fails."""
+    found = _alignment(samples, words)
+    timed = map(_timed, found.words() if found else [])
+    spelt = [(name.partition("(")[0], start, end) for name, start, end in timed]  # as in and(2)
+    return [word for word in spelt if word[0] in words]
+
+
+def _timed(entry: Any) -> Timed:
+    frames = entry.start, entry.start + entry.duration
+    return Timed(entry.name.lower(), *(frame / 100 + CENTRING_SECONDS for frame in frames))
+
+
+def _alignment(samples: np.ndarray, words: list[str]) -> Any:
     decoder, pcm = _decoder(), (samples * 32767).astype(np.int16).tobytes()
 
     def decode() -> None:
@@ -56,13 +75,8 @@ def aligned(samples: np.ndarray, words: list[str]) -> list[Timed]:
         decoder.set_alignment()
         decode()
     except RuntimeError:
-        return []
-    return [
-        Timed(phone.name.lower(), *(frame / 100 + CENTRING_SECONDS for frame in frames))
-        for phone in decoder.get_alignment().phones()
-        for frames in [(phone.start, phone.start + phone.duration)]
-        if phone.name.lower() in cmudict.PHONES
-    ]
+        return None
+    return decoder.get_alignment()
 
 
 def minilibri_times(root: Path | None, split: str) -> dict[Path, list[Timed]]:

@@ -99,3 +99,16 @@ def written(path, tiers):
 @pytest.mark.parametrize("suffix", [".TextGrid", ".eaf"])
 def test_a_label_stays_text(suffix, tmp_path):
     assert read_annotation(written(tmp_path / f"a{suffix}", ODD)).tiers == ODD
+
+
+def test_a_textgrid_in_latin_1_is_refused_with_the_way_to_save_it_again(tmp_path):
+    write_grid(tmp_path / "a.TextGrid", {"notes": [(0, 1, "café")]}, encoding="latin-1")
+    with pytest.raises(UserError, match=r"not Unicode text.*Text writing settings"):
+        read_annotation(tmp_path / "a.TextGrid")
+
+
+def test_an_excerpts_textgrid_gives_spans_in_its_recording(tmp_path):
+    recording(tmp_path / "a.wav")
+    tier = Tier("phones", [Label(10.5, 12, "a b c")])
+    (tmp_path / "a.TextGrid").write_bytes(textgrid.content([tier], 13, start=10))
+    assert [span for _, span, _ in read(tmp_path)] == [(0.5, 2)]

@@ -87,9 +87,12 @@ def test_a_wrong_phone_scores_low_and_a_wrong_text_is_flagged(vinn, audio):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--words", "the xqzzy of 1990"], "no pronunciation of xqzzy, 1990"),
+        (["--words", "... ?"], "nothing but punctuation"),
         (["--phones", "s ah qq"], "lacks the phone(s) qq"),
-        (["--phones", "ʃ y"], "lacks the phone(s) y"),
+        (["--phones", "ʃ Q"], "lacks the phone(s) Q"),
+        (["--phones", "s@mTIN Iz"], "neither IPA nor phones of the model"),
+        (["--words", "wrong", "--as", "phones"], "--as is for a transcription in a file"),
+        (["--layout", "mfa", "--format", "json"], "--layout mfa writes TextGrids"),
         (["--words", "terribly " * 40], "do not fit in its"),
         (["--tier", "words"], "no .TextGrid or .eaf of its name"),
     ],

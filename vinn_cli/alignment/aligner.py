@@ -1,18 +1,26 @@
 """Forced alignment of a known transcription, with times and scores for its phones and words."""
 
 import itertools
+from bisect import bisect_left, bisect_right
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vinn_cli.alignment.forced_alignment import fit_of, forced, option_probabilities
+from vinn_cli.alignment.forced_alignment import forced
+from vinn_cli.alignment.graph import Costs, Origin, Spike
+from vinn_cli.alignment.misfits import misfits_among
+from vinn_cli.alignment.scores import fit_of
 from vinn_cli.alignment.timing import times_from_spikes
-from vinn_cli.alignment.transcript import Transcript
+from vinn_cli.alignment.transcript import Role, Token, Transcript
+from vinn_cli.alignment.unknown_words import shared_out
 from vinn_cli.audio.formats.audio_file import BadAudio
 from vinn_cli.inference.outputs import RecordingOutputs
 from vinn_cli.inference.prediction import averaged, normalised
 from vinn_cli.inference.vad import Interval
-from vinn_cli.phones import ipa
+
+# Omitted speech has at least so many phones, over so many seconds, with no such pause among them.
+_FEWEST_PHONES, _LEAST_SECONDS, _PAUSE_SECONDS = 3, 0.12, 0.3
+_NAME_SECONDS = 0.1
 
 
 class AlignedPhone(NamedTuple):
@@ -34,11 +42,22 @@ class AlignedPhone(NamedTuple):
 
 
 class AlignedWord(NamedTuple):
-    """One word of a forced alignment, with its start and end in seconds."""
+    """One word of a forced alignment.
+
+    Args:
+        word: The word, as the transcription spells it.
+        start: Its start, in seconds.
+        end: Its end, in seconds.
+        known: False if no lexicon gave its phones, so that they are those which the model heard.
+        note: Whether it is a transcriber's note or a speaker's name. A note has no phones, and it
+            has no length if nothing lies between its neighbours.
+    """
 
     word: str
     start: float
     end: float
+    known: bool = True
+    note: bool = False
 
 
 class Alignment(NamedTuple):
@@ -46,13 +65,21 @@ class Alignment(NamedTuple):
 
     Args:
         phones: The transcription's phones, in order.
-        words: Its words. The list is empty if single phones were given.
+        words: Its words and notes. Single phones belong to no word.
         misfits: The intervals in which the transcription does not fit the audio.
+        untranscribed: The intervals of speech that the transcription leaves out.
     """
 
     phones: list[AlignedPhone]
     words: list[AlignedWord]
     misfits: list[Interval]
+    untranscribed: list[Interval]
+
+    def are_heard(self) -> list[bool]:
+        """Return, for each phone, whether it lies in an unknown word and so is the model's own."""
+        unknown = [word for word in self.words if not word.known]
+        starts, ends = [word.start for word in unknown], [word.end for word in unknown]
+        return [bisect_right(starts, p.start) > bisect_right(ends, p.start) for p in self.phones]
 
     def later_by(self, seconds: float) -> "Alignment":
         def moved(items: list[Any]) -> list[Any]:
@@ -62,49 +89,32 @@ class Alignment(NamedTuple):
             ]
 
         shift = round(seconds, 3)
-        return Alignment(moved(self.phones), moved(self.words), moved(self.misfits))
-
-    def respelt(self, spelling: dict[str, str]) -> "Alignment":
-        def spelt(phone: str) -> str:
-            return spelling.get(phone, phone)
-
-        phones = [
-            one._replace(phone=spelt(one.phone), rival=one.rival and spelt(one.rival))
-            for one in self.phones
-        ]
-        return self._replace(phones=phones)
+        return Alignment(*map(moved, self._asdict().values()))
 
 
-def align(outputs: RecordingOutputs, transcript: Transcript) -> Alignment:
-    alphabet, words = outputs.alphabet, transcript.words
-    said = [word.pronunciations[0] for word in words]
-    log_probs, frame_times = _frames(outputs, sum(map(len, said)))
-    classes = {phone: alphabet.index(own) + 1 for phone, own in transcript.phones.items()}
-    spans, misfits = forced([classes[phone] for phone in itertools.chain(*said)], log_probs)
-    if (likeliest := _likeliest_pronunciations(transcript, classes, spans, log_probs)) != said:
-        said = likeliest
-        spans, misfits = forced([classes[phone] for phone in itertools.chain(*said)], log_probs)
-    given = list(itertools.chain(*said))
-    labels, places = [classes[phone] for phone in given], _places(said)
-    starts_word = np.isin(np.arange(len(labels)), [place.start for place in places])
-    spikes = np.c_[frame_times[spans[:, 0], 0], frame_times[spans[:, 1] - 1, 1]]
-    times = times_from_spikes(
-        outputs, [transcript.phones[p] for p in given], spikes, starts_word
-    ).tolist()
-    is_translated = ipa.is_arpabet(alphabet) and transcript.is_in_ipa
-    names = [ipa.OF_ARPABET.get(phone, phone) if is_translated else phone for phone in alphabet]
-    phones = []
-    for place, (phone, (start, end)) in enumerate(zip(given, times, strict=True)):
-        score, rival = fit_of(place, labels, spans, log_probs)
-        phones.append(AlignedPhone(phone, start, end, score, names[rival - 1] if rival else None))
+class _Timed(NamedTuple):
+    spike: Spike
+    start: float
+    end: float
+
+
+def align(
+    outputs: RecordingOutputs, transcript: Transcript, costs: Costs | None = None
+) -> Alignment:
+    tokens = transcript.tokens
+    log_probs, frame_times = _frames(outputs, max(1, sum(token.fewest_frames for token in tokens)))
+    spikes = shared_out(forced(tokens, log_probs, costs or Costs()), tokens)
+    misfits = [
+        Interval(frame_times[first, 0].item(), frame_times[last - 1, 1].item())
+        for first, last in misfits_among(spikes, log_probs)
+    ]
+    timed = _with_times(_without_strays(spikes, frame_times), frame_times, outputs)
+    untranscribed = _untranscribed(timed)
     return Alignment(
-        phones,
-        [
-            AlignedWord(word.text, phones[place.start].start, phones[place.stop - 1].end)
-            for word, place in zip(words, places, strict=True)
-            if word.text
-        ],
-        [Interval(frame_times[a, 0].item(), frame_times[b - 1, 1].item()) for a, b in misfits],
+        _phones(timed, log_probs, transcript.names),
+        _words(tokens, timed, untranscribed, outputs.survey.seconds),
+        misfits,
+        untranscribed,
     )
 
 
@@ -120,26 +130,105 @@ def _frames(outputs: RecordingOutputs, phones: int) -> tuple[np.ndarray, np.ndar
     raise BadAudio(outputs.name, f"{phones} phones do not fit in its {seconds:.2f} seconds")
 
 
-def _places(said: list[tuple[str, ...]]) -> list[slice]:
-    ends = itertools.accumulate(map(len, said), initial=0)
-    return [slice(first, last) for first, last in itertools.pairwise(ends)]
+def _without_strays(spikes: list[Spike], frame_times: np.ndarray) -> list[Spike]:
+    """Drop omitted phones that stand alone. They are a noise, or the drawn-out end of a word."""
+    starts, ends = frame_times.T
+    runs: list[list[Spike]] = []
+    for before, spike in itertools.pairwise([spikes[0], *spikes] if spikes else []):
+        is_apart = starts[spike.first] - ends[before.last - 1] > _PAUSE_SECONDS
+        if not runs or is_apart or spike.origin is not before.origin:
+            runs.append([])
+        runs[-1].append(spike)
+
+    def is_stray(run: list[Spike]) -> bool:
+        seconds = ends[run[-1].last - 1] - starts[run[0].first]
+        is_brief = len(run) < _FEWEST_PHONES or seconds < _LEAST_SECONDS
+        return run[0].origin is Origin.OMITTED and is_brief
+
+    return [spike for run in runs if not is_stray(run) for spike in run]
 
 
-def _likeliest_pronunciations(
-    transcript: Transcript, classes: dict[str, int], spans: np.ndarray, log_probs: np.ndarray
-) -> list[tuple[str, ...]]:
-    """Return each word's likeliest pronunciation. `spans` align the first pronunciations."""
-    said = [word.pronunciations[0] for word in transcript.words]
-    labels = [classes[phone] for phone in itertools.chain(*said)]
-    for number, (word, place) in enumerate(zip(transcript.words, _places(said), strict=True)):
-        if len(word.pronunciations) > 1:
-            options = [[classes[phone] for phone in phones] for phones in word.pronunciations]
-            shares = option_probabilities(options, place, labels, spans, log_probs)
-            said[number] = word.pronunciations[shares.argmax()]
-    return said
+def _with_times(
+    spikes: list[Spike], frame_times: np.ndarray, outputs: RecordingOutputs
+) -> list[_Timed]:
+    """Place the boundaries of all phones. Those that a wildcard took limit their neighbours too."""
+    if not spikes:
+        return []
+    phones = [outputs.alphabet[spike.output - 1] for spike in spikes]
+    edges = [(frame_times[spike.first, 0], frame_times[spike.last - 1, 1]) for spike in spikes]
+    are_in_one_word = [
+        _is_of_the_text(one) and (before.token, before.origin) == (one.token, one.origin)
+        for before, one in itertools.pairwise(spikes)
+    ]
+    may_follow_pause = ~np.array([False, *are_in_one_word])
+    # Omitted speech is often another speaker's, whose level would mislead the edge network.
+    is_omitted = [spike.origin is Origin.OMITTED for spike in spikes]
+    gaps = [(edges[place][1], edges[place + 1][0]) for place in np.flatnonzero(np.diff(is_omitted))]
+    breaks = [(end + start) / 2 for end, start in gaps if start - end > _PAUSE_SECONDS]
+    times = times_from_spikes(outputs, phones, np.array(edges), may_follow_pause, breaks).tolist()
+    return [_Timed(spike, *pair) for spike, pair in zip(spikes, times, strict=True)]
 
 
-def describe_misfits(misfits: list[Interval]) -> str:
-    stretches = ", ".join(f"{start:.1f} to {end:.1f} s" for start, end in misfits[:10])
-    more = f" and in {len(misfits) - 10} more places" if len(misfits) > 10 else ""
-    return f"the transcription does not fit the audio from {stretches}{more}"
+def _is_of_the_text(spike: Spike) -> bool:
+    return spike.origin in (Origin.GIVEN, Origin.UNKNOWN)
+
+
+def _phones(timed: list[_Timed], log_probs: np.ndarray, names: list[str]) -> list[AlignedPhone]:
+    labels = [spike.output for spike, *_ in timed]
+    spans = np.array([(spike.first, spike.last) for spike, *_ in timed])
+    phones: list[AlignedPhone] = []
+    for place, (spike, start, end) in enumerate(timed):
+        if not _is_of_the_text(spike):
+            continue
+        score, rival = fit_of(place, labels, spans, log_probs)
+        label = spike.segment.label if spike.segment else names[spike.output - 1]
+        phone = AlignedPhone(label, start, end, score, names[rival - 1] if rival else None)
+        if spike.origin is Origin.GIVEN and not spike.segment:  # a later part of a diphthong
+            begun = phones.pop()
+            worse = min(begun, phone, key=lambda part: part.score)
+            phone = begun._replace(end=end, score=worse.score, rival=worse.rival)
+        phones.append(phone)
+    return phones
+
+
+def _untranscribed(timed: list[_Timed]) -> list[Interval]:
+    runs = itertools.groupby(timed, key=lambda one: one.spike.origin is Origin.OMITTED)
+    omitted = [list(run) for is_omitted, run in runs if is_omitted]
+    return [Interval(run[0].start, run[-1].end) for run in omitted]
+
+
+def _words(
+    tokens: list[Token], timed: list[_Timed], untranscribed: list[Interval], seconds: float
+) -> list[AlignedWord]:
+    sounding: dict[int, AlignedWord] = {}
+    for (_, _, _, place, origin, _), start, end in timed:
+        if origin is not Origin.OMITTED:
+            start = sounding[place].start if place in sounding else start
+            is_known, is_note = origin is not Origin.UNKNOWN, origin is Origin.NOTE
+            sounding[place] = AlignedWord(tokens[place].text, start, end, is_known, is_note)
+    words: list[AlignedWord] = []
+    omitted_starts = [interval.start for interval in untranscribed]
+    for is_sounding, group in itertools.groupby(range(len(tokens)), key=sounding.__contains__):
+        places = list(group)
+        if is_sounding:
+            words += map(sounding.__getitem__, places)
+            continue
+        start = words[-1].end if words else 0.0
+        end = sounding[places[-1] + 1].start if places[-1] + 1 in sounding else round(seconds, 3)
+        omitted = untranscribed[
+            bisect_left(omitted_starts, start) : bisect_left(omitted_starts, end)
+        ]
+        if omitted:  # the notes stay beside their own sentence
+            is_before = tokens[places[0]].starts_sentence and places[-1] + 1 in sounding
+            start, end = (omitted[-1].end, end) if is_before else (start, omitted[0].start)
+        words += _silent_notes([tokens[place] for place in places], start, end)
+    return [word for word in words if word.word]
+
+
+def _silent_notes(tokens: list[Token], start: float, end: float) -> list[AlignedWord]:
+    """Share a pause among notes that took no sound. A speaker's name takes just the end of it."""
+    if all(token.role is Role.OPTIONAL for token in tokens):
+        start = max(start, end - _NAME_SECONDS)
+    times = np.linspace(start, end, len(tokens) + 1).round(3).tolist()
+    pairs = zip(tokens, itertools.pairwise(times), strict=True)
+    return [AlignedWord(token.text, first, last, note=True) for token, (first, last) in pairs]

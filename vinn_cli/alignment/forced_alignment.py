@@ -1,133 +1,102 @@
-"""CTC forced alignment for recordings of any length, and scores of how well the labels fit."""
+"""Forced alignment for recordings of any length, by cutting the search into sections."""
 
-import bisect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from rapidfuzz.distance import Levenshtein
 
-from vinn_cli.decoding.label_spans import best_path_spans, spans_of
+from vinn_cli.alignment.graph import Costs, Origin, Spike, likeliest_spikes
+from vinn_cli.alignment.transcript import Role, Token
+from vinn_cli.decoding.label_spans import best_path_spans
 
-_SURE_MATCH = 8  # this many labels in a row do not match by chance
-_MOST_CELLS = 2_000_000  # frames times labels, in one exact search
-_FEW_FRAMES = 250
-_RIVALS = 12
-# A stretch fits badly if so small a share of so many labels is decoded as given.
-_POOR_SHARE, _LEAST_POOR_STRETCH, _MATCH_THAT_ENDS_IT = 0.3, 20, 3
-
-
-class _Match(NamedTuple):
-    """A run of given labels that the best path has too."""
-
-    given: int  # the first one's place
-    decoded: int
-    size: int
+# A section's size is its frames times its phones. One that is over the first limit is cut where the
+# model surely hears the text. One that is over the second is cut in any case.
+_QUICK_SIZE, _GREATEST_SIZE = 200_000, 4_000_000
+_SURE_MARGIN = 6  # so many phones on each side of a cut do not match by chance
+_NGRAM = 3
 
 
-class Forced(NamedTuple):
-    spans: np.ndarray  # each label's first frame, and the one after its last
-    misfits: list[tuple[int, int]]  # likewise, for the stretches that do not fit
+class _Cut(NamedTuple):
+    token: int
+    frame: int
 
 
-def forced(labels: Sequence[int], log_probs: np.ndarray) -> Forced:
-    """Align the labels with the frames, and find the stretches that do not fit.
-
-    The search is cut where the best path agrees with the labels, so its cost stays linear.
-    """
-    decoded, decoded_spans = best_path_spans(log_probs)
-    blocks = Levenshtein.opcodes(list(labels), decoded.tolist()).as_matching_blocks()
-    matches = [_Match(block.a, block.b, block.size) for block in blocks if block.size]
-    cuts = [(0, 0), (len(labels), len(log_probs))]
-    for given, found, size in sorted(matches, key=lambda match: -match.size):
-        cut = given + size // 2, int(decoded_spans[found + size // 2, 0])
-        place = bisect.bisect(cuts, cut)
-        count, frames = np.subtract(cuts[place], cuts[place - 1])
-        is_useful = (size >= _SURE_MATCH and frames > _FEW_FRAMES) or count * frames > _MOST_CELLS
-        if is_useful and cut[0] > cuts[place - 1][0] and cut[1] > cuts[place - 1][1]:
-            cuts.insert(place, cut)
-    spans = [
-        first_frame + _spans_in(labels[first:last], log_probs[first_frame:last_frame])
-        for (first, first_frame), (last, last_frame) in itertools.pairwise(cuts)
-    ]
-    misfits = _misfits(matches, len(labels), decoded_spans, len(log_probs))
-    return Forced(np.concatenate(spans), misfits)
-
-
-def _spans_in(labels: Sequence[int], log_probs: np.ndarray) -> np.ndarray:
-    count, frames = len(labels), len(log_probs)
-    if count + np.count_nonzero(np.diff(labels) == 0) > frames:  # some were never said
-        starts = np.arange(count) * frames // count
-        return np.c_[starts, starts + 1]
-    if count * frames > 10 * _MOST_CELLS and count > 1:  # nothing here is decoded as given
-        early = _spans_in(labels[: count // 2], log_probs[: frames // 2])
-        return np.r_[early, frames // 2 + _spans_in(labels[count // 2 :], log_probs[frames // 2 :])]
-    return spans_of(labels, log_probs)
-
-
-def _misfits(
-    matches: list[_Match], count: int, decoded_spans: np.ndarray, frames: int
-) -> list[tuple[int, int]]:
-    def is_poor(inner: list[_Match], labels: int) -> bool:
-        return sum(match.size for match in inner) < _POOR_SHARE * labels
-
-    if is_poor(matches, max(count, len(decoded_spans))):
-        return [(0, frames)]
-    edged = [_Match(0, 0, 0), *matches, _Match(count, len(decoded_spans), 0)]
-    good = [place for place, match in enumerate(edged) if not 0 < match.size < _MATCH_THAT_ENDS_IT]
-    ends, starts, found = [1, *decoded_spans[:, 1]], [*decoded_spans[:, 0], frames - 1], []
-    for first, last in itertools.pairwise(good):
-        before, after = edged[first], edged[last]
-        labels = max(after.given - before.given, after.decoded - before.decoded) - before.size
-        if labels >= _LEAST_POOR_STRETCH and is_poor(edged[first + 1 : last], labels):
-            found.append(
-                (int(ends[before.decoded + before.size]) - 1, int(starts[after.decoded]) + 1)
+def forced(tokens: Sequence[Token], log_probs: np.ndarray, costs: Costs) -> list[Spike]:
+    """Return the phones of the tokens in order, with those that their wildcards took."""
+    spikes = []
+    for first, last in _sections(tokens, log_probs):
+        own, frames = tokens[first.token : last.token], log_probs[first.frame : last.frame]
+        ends_sentence = last.token == len(tokens) or tokens[last.token].starts_sentence
+        found = likeliest_spikes(own, frames, costs, ends_sentence)
+        spikes += [
+            spike._replace(
+                token=first.token + spike.token,
+                first=first.frame + spike.first,
+                last=first.frame + spike.last,
             )
-    return found
+            for spike in (_spread_evenly(own, frames) if found is None else found)
+        ]
+    return spikes
 
 
-def option_probabilities(
-    options: Sequence[Sequence[int]],
-    place: slice,
-    labels: Sequence[int],
-    spans: np.ndarray,
-    log_probs: np.ndarray,
-) -> np.ndarray:
-    """Return each option's probability in that place among the labels. Its neighbours may move."""
-    before, after = (
-        labels[max(0, place.start - 1) : place.start],
-        labels[place.stop : place.stop + 1],
-    )
-    frames = torch.from_numpy(log_probs[_room_of(place, spans, len(log_probs))]).double()
-    if not len(frames):
-        return np.zeros(len(options))
-    sequences = [[*before, *option, *after] for option in options]
-    losses = torch.nn.functional.ctc_loss(
-        frames[:, None].expand(-1, len(options), -1),
-        torch.tensor([label for sequence in sequences for label in sequence]),
-        [len(frames)] * len(options),  # type: ignore[arg-type]
-        list(map(len, sequences)),  # type: ignore[arg-type]
-        reduction="none",
-    )
-    return (-losses).softmax(dim=0).nan_to_num(0).numpy()  # all are infinite where none fits
+def _sections(tokens: Sequence[Token], log_probs: np.ndarray) -> Iterator[tuple[_Cut, _Cut]]:
+    """Yield the sections in order. Their total size grows only in proportion to the recording."""
+    phones_before = np.cumsum([0, *(len(token.usual_outputs) or 1 for token in tokens)])
+    frames, margins = _anchors(tokens, log_probs)
+    first, ends = _Cut(0, 0), [_Cut(len(tokens), len(log_probs))]
+    while ends:
+        last = ends[-1]
+        size = (phones_before[last.token] - phones_before[first.token]) * (last.frame - first.frame)
+        inner = np.arange(first.token + 1, last.token)
+        middle = _Cut((first.token + last.token) // 2, (first.frame + last.frame) // 2)
+        margin = margins[inner].max(initial=0)
+        if margin and size > (_QUICK_SIZE if margin == _SURE_MARGIN else _GREATEST_SIZE):
+            surest = inner[margins[inner] == margin]
+            token = surest[np.abs(surest - middle.token).argmin()]
+            ends.append(_Cut(int(token), int(frames[token])))
+        elif len(inner) and size > _GREATEST_SIZE:  # nothing here is heard as it was written
+            ends.append(middle)
+        else:
+            yield first, last
+            first = ends.pop()
 
 
-def _room_of(place: slice, spans: np.ndarray, frames: int) -> slice:
-    """Return the frames between the labels that lie two places before and two places after."""
-    first = spans[place.start - 2, 1] if place.start >= 2 else 0
-    return slice(first, spans[place.stop + 1, 0] if place.stop + 1 < len(spans) else frames)
+def _anchors(tokens: Sequence[Token], log_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the frame at which the best path seems to start each token, and a margin for each.
+
+    The margin is the number of phones that match on both sides of that start, up to a limit. Single
+    phones would match all over any speech that the text omits, so n-grams are compared.
+    """
+    each = [token.usual_outputs or [-1] * (token.role is Role.UNKNOWN) for token in tokens]
+    given, (decoded, spans) = list(itertools.chain(*each)), best_path_spans(log_probs)
+    frames, margins = np.zeros((2, len(given) + 1), int)
+    edits = Levenshtein.opcodes(_ngrams(given), _ngrams(decoded.tolist()))
+    for block in edits.as_matching_blocks():
+        steps = np.arange(1, block.size + 1)
+        frames[block.a + steps] = spans[block.b + steps, 0]
+        margins[block.a + steps] = np.minimum(steps, block.size + _NGRAM - 1 - steps)
+    starts = np.cumsum([0, *map(len, each[:-1])])
+    is_said = np.array([bool(outputs) for outputs in each])
+    return frames[starts], margins[starts].clip(max=_SURE_MARGIN) * is_said
 
 
-def fit_of(
-    place: int, labels: Sequence[int], spans: np.ndarray, log_probs: np.ndarray
-) -> tuple[float, int | None]:
-    """Return a label's probability against its rivals and a deletion, and the likeliest rival."""
-    own = slice(place, place + 1)
-    peaks = log_probs[_room_of(own, spans, len(log_probs))].max(axis=0, initial=-np.inf)
-    ranked = np.argsort(-peaks, kind="stable")[: _RIVALS + 2].tolist()
-    rivals = [label for label in ranked if label not in (0, labels[place])]
-    options = [[labels[place]], [], *([rival] for rival in rivals)]
-    shares = option_probabilities(options, own, labels, spans, log_probs)
-    return float(shares[0]), rivals[shares[2:].argmax()] if rivals else None
+def _ngrams(labels: list[int]) -> list[tuple[int, ...]]:
+    return list(zip(*(labels[offset:] for offset in range(_NGRAM)), strict=False))
+
+
+def _spread_evenly(tokens: Sequence[Token], log_probs: np.ndarray) -> list[Spike]:
+    """Place tokens that have more phones than there are frames, so that some were never said."""
+    spikes, any_phone = [], int(log_probs[:, 1:].max(axis=0).argmax()) + 1
+    for place, token in enumerate(tokens):
+        spikes += [
+            Spike(output, 0, 0, place, Origin.GIVEN, None if number else segment)
+            for segment in token.usual_segments
+            for number, output in enumerate(segment.outputs)
+        ]
+        if token.role is Role.UNKNOWN and not token.forms:
+            spikes.append(Spike(any_phone, 0, 0, place, Origin.UNKNOWN))
+    firsts = [number * len(log_probs) // len(spikes) for number in range(len(spikes))]
+    pairs = zip(spikes, firsts, strict=True)
+    return [spike._replace(first=first, last=first + 1) for spike, first in pairs]

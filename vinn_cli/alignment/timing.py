@@ -1,12 +1,15 @@
 """The boundaries of the phones that were decoded or aligned in one recording."""
 
+from bisect import bisect, bisect_left
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from vinn_cli.alignment.boundaries import Spikes, kinds_of, phone_times
 from vinn_cli.inference.outputs import RecordingOutputs
 from vinn_cli.inference.transcription import Transcription
+from vinn_cli.inference.vad import Interval
 from vinn_cli.model.runtime import without_onednn
 
 
@@ -16,11 +19,22 @@ def times_from_spikes(
     phones: Sequence[str],
     spikes: np.ndarray,
     may_follow_pause: np.ndarray,
+    breaks: Sequence[float] = (),
 ) -> np.ndarray:
-    """Return each phone's start and end, given the start and end of its CTC spike."""
+    """Return each phone's start and end, given the start and end of its CTC spike.
+
+    No phone crosses one of the times in `breaks`, and the audio on its two sides is judged apart.
+    """
+    speech = [
+        Interval(*pair)
+        for start, end in outputs.survey.speech
+        for pair in pairwise(
+            [start, *breaks[bisect(breaks, start) : bisect_left(breaks, end)], end]
+        )
+    ]
     kinds = kinds_of(outputs.alphabet)
     known = Spikes(spikes, np.array([kinds[phone] for phone in phones]), may_follow_pause)
-    return phone_times(known, outputs.survey.speech, outputs.window_reader("timing"))
+    return phone_times(known, speech, outputs.window_reader("timing"))
 
 
 def with_boundaries(outputs: RecordingOutputs, transcription: Transcription) -> Transcription:

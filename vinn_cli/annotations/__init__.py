@@ -21,11 +21,16 @@ def read_annotation(path: Path) -> Annotation:
     return elan.read(path) if is_eaf(path) else textgrid.read(path)
 
 
-def content_for(path: Path, tiers: list[Tier], recording: Path, seconds: float) -> bytes:
-    """Return the bytes of a file that will be saved at this path."""
+def content_for(
+    path: Path, tiers: list[Tier], recording: Path, end: float, zero: float = 0
+) -> bytes:
+    """Return the bytes of a file that will be saved at this path.
+
+    `zero` and `end` are the file's times at the recording's start and end.
+    """
     if is_eaf(path):
-        return elan.content(tiers, recording, path.parent)
-    return textgrid.content(tiers, seconds)
+        return elan.content(tiers, recording, path.parent, offset=-zero)
+    return textgrid.content(tiers, end, start=zero)
 
 
 def outline_of(path: Path, content: bytes) -> str:

@@ -16,7 +16,7 @@ from xml.etree.ElementTree import Element
 
 from pympi.Elan import Eaf, to_adocument
 
-from vinn_cli.annotations.tiers import Annotation, Link, Tier, labels_of
+from vinn_cli.annotations.tiers import Annotation, Label, Link, Tier, labels_of, without_overlaps
 from vinn_cli.utils.errors import UserError, first_line
 
 _Timed = tuple[int, int, str]
@@ -174,8 +174,11 @@ def _on_own_times(file: Eaf, annotations: list[tuple[str, ...]]) -> list[_Timed]
     return timed
 
 
-def content(tiers: list[Tier], recording: Path, folder: Path) -> bytes:
-    """Return the bytes of an .eaf file that will be saved in `folder`."""
+def content(tiers: list[Tier], recording: Path, folder: Path, offset: float = 0) -> bytes:
+    """Return the bytes of an .eaf file that will be saved in `folder`.
+
+    `offset` is the time in the recording at which the file's times start.
+    """
     file, relative = Eaf(author=""), None
     file.remove_tier("default")
     # pympi's own date is wrong where a time zone is not a whole hour.
@@ -186,10 +189,11 @@ def content(tiers: list[Tier], recording: Path, folder: Path) -> bytes:
         "audio/x-wav" if recording.suffix.lower() == ".wav" else mimetypes.guess_type(recording)[0]
     )
     whole = "file:///" + _address(recording.resolve()).lstrip("/")
-    file.add_linked_file(whole, relative, kind or "audio/*")
+    file.add_linked_file(whole, relative, kind or "audio/*", round(1000 * offset) or None)
     for tier in tiers:
         file.add_tier(tier.name, part=tier.participant or None)
-        for start, end, text in tier.labels:
+        rounded = [Label(max(0, round(a, 3)), round(b, 3), text) for a, b, text in tier.labels]
+        for start, end, text in without_overlaps(tier._replace(labels=rounded)).labels:
             file.add_annotation(tier.name, round(1000 * start), round(1000 * end), text)
     return ElementTree.tostring(to_adocument(file), "UTF-8", xml_declaration=True)
 

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple, Self
 from pydantic import BaseModel, ValidationError
 from rapidfuzz.distance import LCSseq
 
-from vinn_cli.annotations import content_for, outline_of
+from vinn_cli.annotations import content_for, is_eaf, outline_of, textgrid
 from vinn_cli.annotations.released_seal import has_released_seal, released_origin_of
 from vinn_cli.annotations.tiers import Label, Tier, labels_of
 from vinn_cli.utils.errors import UserError
@@ -47,6 +47,7 @@ class Part(BaseModel):
     channel: int | None = None  # from 1
     tier: str | None = None  # a digest of the name that `align --tier` gave
     transcription: str | None = None  # a digest of a person's; a model's own guess has none
+    layout: Literal["mfa"] | None = None
     job: str = ""  # a digest of all that decided the tiers, if they are complete
     tiers: list[SealedTier] = []
 
@@ -55,13 +56,14 @@ class Part(BaseModel):
         return "aligned" if self.transcription else "transcribed"
 
     def overlaps(self, other: "Part") -> bool:
-        """Return whether the two parts may cover the same speech."""
+        """Return whether the two parts may cover the same speech, or cannot share a file."""
         pairs = (self.channel, other.channel), (self.tier, other.tier)
-        return all(None in pair or pair[0] == pair[1] for pair in pairs)
+        return self.layout != other.layout or all(None in p or p[0] == p[1] for p in pairs)
 
 
 class Seal(BaseModel):
     recording: str  # a digest of its bytes
+    copied: list[str] | None = None  # a digest of each of a person's tiers, which come first
     parts: list[Part]
     file: str = _NO_DIGEST_YET  # a digest of all else in the file
 
@@ -71,16 +73,21 @@ class Seal(BaseModel):
 
 
 def sealed_content(
-    path: Path, tiers: list[Tier], seal: Seal, recording: Path, seconds: float
+    path: Path, tiers: list[Tier], seal: Seal, recording: Path, end: float, zero: float = 0
 ) -> bytes:
-    """Return the bytes of a file with these tiers and this seal, to be saved at `path`."""
+    """Return the bytes of a file with these tiers and this seal, to be saved at `path`.
+
+    Programs that read the Montreal Forced Aligner's layout allow no other tier, so there the seal
+    is a comment.
+    """
 
     def content(digest: str) -> bytes:
         fields = seal.model_copy(update={"file": digest}).model_dump_json(exclude_none=True)
         text = f"{seal.parts[0].origin}{_NOTICE}{fields}"
-        return content_for(
-            path, [*tiers, Tier(NAME, [Label(0, seconds, text)])], recording, seconds
-        )
+        own = Tier(NAME, [Label(0 if is_eaf(path) else zero, end, text)])
+        if seal.parts[0].layout == "mfa":
+            return content_for(path, tiers, recording, end, zero) + textgrid.as_comment(own)
+        return content_for(path, [*tiers, own], recording, end, zero)
 
     return content(digest_of(outline_of(path, content(_NO_DIGEST_YET))))
 
@@ -103,10 +110,16 @@ def without_seal(tiers: list[Tier]) -> list[Tier]:
     return [tier for tier in tiers if tier.name != NAME and not any(map(_is_a_seal, tier.labels))]
 
 
+def digest_of_copy(tier: Tier) -> str:
+    return digest_of([tier.name, _texts_of(tier)])
+
+
 def origin_of(tier: Tier, tiers: list[Tier]) -> Origin | None:
     """Return None if a person has changed a label of the tier, or has deleted the seal."""
     if not (seal := seal_among(tiers)):
         return released_origin_of(tier, tiers)
+    if digest_of_copy(tier) in (seal.copied or []):
+        return None
     labels = digest_of(_texts_of(tier))
     origins = {part.origin for part in seal.parts if labels in [one.labels for one in part.tiers]}
     return max(origins, default=None)  # where both have these labels, they count as a guess
@@ -119,7 +132,7 @@ class Corrections(NamedTuple):
 
 def corrections_in(tier: Tier, tiers: list[Tier]) -> Corrections | None:
     """Count the tier's labels that differ from the model's, or return None if there is no seal."""
-    if not (seal := seal_among(tiers)):
+    if not (seal := seal_among(tiers)) or digest_of_copy(tier) in (seal.copied or []):
         return None
     marks = _marks_of(tier)
     sealed = [base64.b64decode(one.marks) for part in seal.parts for one in part.tiers]

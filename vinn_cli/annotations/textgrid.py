@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from praatio.utilities.textgrid_io import getTextgridAsStr
 
-from vinn_cli.annotations.tiers import Annotation, Tier, labels_of
+from vinn_cli.annotations.tiers import (
+    Annotation,
+    Label,
+    Tier,
+    has_points,
+    labels_of,
+    without_overlaps,
+)
 from vinn_cli.utils.errors import UserError
 from vinn_cli.utils.text_files import decoded, read_text
 
@@ -16,6 +23,7 @@ from vinn_cli.utils.text_files import decoded, read_text
 # used: it drops a time's minus sign, and takes a truncated file for a whole one.
 _TOKEN = re.compile(r'"((?:[^"]|"")*+)"|!.*|\[\s*\d*\s*\]|(?<![^\s=])([-+]?\.?\d\S*)|(")')
 _CHRONOLOGICAL = "Praat chronological TextGrid text file"
+_TIER_IN_A_COMMENT = re.compile(r"^! tier (vinn): (.*)", re.MULTILINE)
 _PRAAT_KEYWORDS = re.compile(
     r"File type|Object class|xmin|xmax|tiers\?|<exists>|size|item|class|name|intervals|text"
     r"|points|number|time|mark|\[\s*\d*\s*\]|[=:\s]"
@@ -42,12 +50,25 @@ def read(path: Path) -> Annotation:
     with path.open("rb") as file:
         if file.read(12) == b"ooBinaryFile":
             raise UserError(f"{path} is a binary TextGrid: in Praat, choose Save as text file")
-    tokens = _Tokens(read_text(path))
+    tokens = _Tokens(text := _text_of(path))
     try:
         grid = _grid(tokens)
     except (ValueError, OverflowError) as error:
         raise UserError(f"{path}, line {tokens.line}: not a whole TextGrid: {error}") from None
-    return Annotation([Tier(tier.name, labels_of(tier.entries)) for tier in grid.tiers])
+    tiers = [Tier(tier.name, labels_of(tier.entries)) for tier in grid.tiers]
+    for name, label in _TIER_IN_A_COMMENT.findall(text):
+        tiers.append(Tier(name, [Label(grid.start, grid.end, label.strip().replace("'", '"'))]))
+    return Annotation(tiers, start=grid.start, end=grid.end)
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return read_text(path)
+    except UserError as error:
+        raise UserError(
+            f"{error}. In Praat, choose UTF-8 under Text writing settings (or preferences), and "
+            "then open the file and save it again"
+        ) from None
 
 
 def outline(content: bytes) -> str:
@@ -134,10 +155,25 @@ def _read_in_order_of_time(tokens: _Tokens, tiers: list[_WholeTier]) -> None:
             raise ValueError(f"the tier {name} stops before its end")
 
 
-def content(tiers: list[Tier], seconds: float) -> bytes:
-    span = {"xmin": 0, "xmax": seconds}
-    plain = [
-        {"class": "IntervalTier", "name": tier.name, **span, "entries": list(tier.labels)}
-        for tier in tiers
-    ]
+def content(tiers: list[Tier], end: float, start: float = 0) -> bytes:
+    """Return the bytes of a TextGrid. It is longer than its given times if a label needs that."""
+    tiers = [tier if has_points(tier) else without_overlaps(tier) for tier in tiers]
+    times = [start, end, *(time for tier in tiers for label in tier.labels for time in label[:2])]
+    span = {"xmin": min(times), "xmax": max(times)}
+    plain = [{"name": tier.name, **span, **_entries_of(tier)} for tier in tiers]
     return getTextgridAsStr(span | {"tiers": plain}, "long_textgrid", True).encode()
+
+
+def _entries_of(tier: Tier) -> dict[str, object]:
+    if has_points(tier):
+        return {"class": "TextTier", "entries": [(time, text) for time, _, text in tier.labels]}
+    return {"class": "IntervalTier", "entries": list(tier.labels)}
+
+
+def as_comment(tier: Tier) -> bytes:
+    """Return a tier of one label as a last line, which `read` reads and other programs pass over.
+
+    It has no quotation mark, because some readers take the file's last one for a label's end.
+    """
+    text = tier.labels[0].text.replace('"', "'")
+    return f"! tier {tier.name}: {text}\n".encode()

@@ -44,19 +44,37 @@ class Link(NamedTuple):
 class Annotation(NamedTuple):
     tiers: list[Tier]  # a point is a label of no length
     links: Sequence[Link] = ()
+    start: float = 0  # these two are a TextGrid's own
+    end: float = 0
 
 
-def later_by(seconds: float, tier: Tier) -> Tier:
-    """Shift a tier in time. A label that would fall before zero is kept, just after zero."""
+def later_by(seconds: float, tier: Tier, earliest: float = 0) -> Tier:
+    """Shift a tier in time. A label that would fall before `earliest` is kept, just after it."""
     if not seconds:
         return tier
-    labels, earliest = [], 0.0
+    labels = []
     for label in tier.labels:
         start, end, text = label.later_by(seconds)
         if label.start >= 0 and start < earliest:
-            start, end = earliest, max(end, round(earliest + 0.001, 3))
+            start, end = earliest, max(end, round(earliest + 0.001 * (end > start), 3), earliest)
             earliest = end
         labels.append(Label(start, end, text))
+    return tier._replace(labels=labels)
+
+
+def has_points(tier: Tier) -> bool:
+    return bool(tier.labels) and all(label.end <= label.start for label in tier.labels)
+
+
+def without_overlaps(tier: Tier) -> Tier:
+    """Return the tier with labels that follow each other, and that each last a millisecond or more.
+
+    A label that is too short takes its time from the next one.
+    """
+    labels: list[Label] = []
+    for start, end, text in tier.labels:
+        start = max(start, labels[-1].end) if labels else start
+        labels.append(Label(start, end if end > start else round(start + 0.001, 6), text))
     return tier._replace(labels=labels)
 
 
@@ -82,6 +100,10 @@ def tiers_called(names: str, tiers: list[Tier]) -> list[tuple[Tier, str]]:
     return found
 
 
+def tiers_with_intervals(tiers: list[Tier]) -> list[Tier]:
+    return [tier for tier in tiers if tier.labels and not has_points(tier)]
+
+
 def chosen_tiers(
     tiers: list[Tier], names: str | None, usual: Sequence[str]
 ) -> list[tuple[Tier, str]]:
@@ -89,7 +111,7 @@ def chosen_tiers(
     for name in [names] if names else usual:
         if found := tiers_called(name, tiers):
             return found
-    timed = [tier for tier in tiers if any(label.end > label.start for label in tier.labels)]
+    timed = tiers_with_intervals(tiers)
     if not names and len(timed) <= 1:
         return [(tier, tier.participant) for tier in timed]
     others = ", ".join(tier.name for tier in tiers) or "none"

@@ -117,9 +117,13 @@ def shown_phones(arguments: argparse.Namespace, loaded: "Loaded") -> dict[str, s
     alphabet = loaded.model.alphabet
     if not arguments.ipa or ipa.has_ipa("".join(alphabet)):
         return {}
-    if not ipa.is_arpabet(alphabet):
-        raise UserError(f"--ipa is for ARPAbet, and this model has: {' '.join(alphabet[:60])}")
+    check_arpabet(alphabet, "--ipa")
     return {label: ipa.OF_ARPABET[phone] for label, phone in ipa.in_arpabet(alphabet).items()}
+
+
+def check_arpabet(alphabet: Sequence[str], flag: str) -> None:
+    if not ipa.is_arpabet(alphabet):
+        raise UserError(f"{flag} is for ARPAbet, and this model has: {' '.join(alphabet[:60])}")
 
 
 def job_of(arguments: argparse.Namespace, loaded: "Loaded") -> str:

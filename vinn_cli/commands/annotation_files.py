@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from vinn_cli import annotations
 from vinn_cli.annotations import praat, seal
+from vinn_cli.annotations.in_recording import Clock, clock_of
+from vinn_cli.annotations.original import Original
 from vinn_cli.annotations.released_seal import has_released_seal, is_untouched_guess
 from vinn_cli.annotations.seal import Part, Seal, SealedTier
 from vinn_cli.annotations.tiers import Tier, later_by
@@ -23,7 +25,15 @@ from vinn_cli.utils.spreadsheet import line_text
 
 log = logging.getLogger(__name__)
 
-_Parts = list[tuple[Part, list[Tier]]]
+
+class _Contents(NamedTuple):
+    """What a file of ours holds: a person's tiers, and then those that each command wrote."""
+
+    original: Original
+    parts: list[tuple[Part, list[Tier]]]
+
+
+_NOTHING = _Contents(Original([], Clock()), [])
 
 
 class Target(NamedTuple):
@@ -34,6 +44,7 @@ class Target(NamedTuple):
     digest: str
     part: Part
     title: str  # tells this part's tiers from those of the file's other parts
+    original: Original | None  # the annotation file that gave the transcription
 
 
 class AnnotationFiles:
@@ -53,37 +64,26 @@ class AnnotationFiles:
         self._force = force
         self._kept: dict[Found, list[str]] = defaultdict(list)
 
-    def target(self, name: str, part: Part, title: str) -> Target | None:
+    def target(
+        self, name: str, part: Part, title: str, original: Original | None = None
+    ) -> Target | None:
         """Return what to write for a recording, or None if its file must be kept or is current."""
         recording = Path(name).expanduser()
         duration(Source(recording))  # refuses a file that is missing, or is not audio
-        target = Target(name, recording, file_digest(recording)[:12], part, title)
-        if (earlier := self._earlier_parts(target)) is None:
+        target = Target(name, recording, file_digest(recording)[:12], part, title, original)
+        if (earlier := self._earlier_contents(target)) is None:
             return None
-        if not self._force and any(part.job == other.job for other, _ in earlier):
+        if not self._force and any(part.job == other.job for other, _ in earlier.parts):
             self._print_path(target)
             return None
         return target
 
     def write(self, target: Target, tiers: list[Tier], seconds: float) -> None:
         # Check again, as a person may have saved the file in the meantime.
-        if (earlier := self._earlier_parts(target)) is None:
+        if (earlier := self._earlier_contents(target)) is None:
             return
         path = self._path_of(target)
-        lead = 0 if annotations.is_eaf(path) else praat.lead_of(target.path)
-        parts = [(part, its_tiers) for part, its_tiers in earlier if not part.overlaps(target.part)]
-        taken = {tier.name for _, its_tiers in parts for tier in its_tiers}
-        tiers = _named_apart([_printable(later_by(lead, tier)) for tier in tiers], taken, target)
-        parts.append(
-            (target.part.model_copy(update={"tiers": [*map(SealedTier.of, tiers)]}), tiers)
-        )
-        content = seal.sealed_content(
-            path,
-            [tier for _, its_tiers in parts for tier in its_tiers],
-            Seal(recording=target.digest, parts=[part for part, _ in parts]),
-            target.path,
-            _rounded(seconds + lead),
-        )
+        content = _content(path, target, tiers, earlier, seconds)
         if self._folder:
             write_output(path, content)
             self._print_path(target)
@@ -104,12 +104,13 @@ class AnnotationFiles:
     def _print_path(self, target: Target) -> None:
         print(line_text([str(self._path_of(target))]), flush=True)
 
-    def _earlier_parts(self, target: Target) -> _Parts | None:
+    def _earlier_contents(self, target: Target) -> _Contents | None:
         """Return what its file holds for this recording, or None if the file must be kept."""
-        parts: _Parts = []
+        contents = _NOTHING
 
         def examine(path: Path) -> Found:
-            found, parts[:] = _examined(path, target)
+            nonlocal contents
+            found, contents = _examined(path, target)
             return found
 
         path = self._path_of(target)
@@ -118,26 +119,67 @@ class AnnotationFiles:
             is_other_input = reason is Found.OTHER_INPUT
             self._kept[reason if is_other_input else Found.CHANGED].append(str(path))
             return None
-        return parts
+        return contents
 
 
-def _examined(path: Path, target: Target) -> tuple[Found, _Parts]:
+def _content(
+    path: Path, target: Target, tiers: list[Tier], earlier: _Contents, seconds: float
+) -> bytes:
+    """Return the bytes of a file with a person's tiers, the earlier parts, and these new tiers."""
+    original, is_eaf = target.original or earlier.original, annotations.is_eaf(path)
+    is_same_format = original.clock.is_eaf == is_eaf
+    zero = original.clock.zero if is_same_format else 0
+    clock = Clock(is_eaf, zero, lead=0 if is_eaf else praat.lead_of(target.path))
+
+    def converted(tiers: list[Tier], old: Clock) -> list[Tier]:
+        return [
+            _printable(later_by(clock.shift - old.shift, tier, clock.earliest)) for tier in tiers
+        ]
+
+    copied = [] if target.part.layout == "mfa" else converted(original.tiers, original.clock)
+    parts = [
+        (part, converted(its_tiers, earlier.original.clock))
+        for part, its_tiers in earlier.parts
+        if not part.overlaps(target.part)
+    ]
+    before = [*copied, *(tier for _, its_tiers in parts for tier in its_tiers)]
+    tiers = _named_apart(converted(tiers, Clock()), {tier.name for tier in before}, target)
+    own = target.part.model_copy(update={"tiers": [*map(SealedTier.of, tiers)]})
+    sealed = Seal(
+        recording=target.digest,
+        copied=[*map(seal.digest_of_copy, copied)] or None,
+        parts=[*(part for part, _ in parts), own],
+    )
+    end = max(_rounded(seconds + clock.shift), original.end if is_same_format else 0)
+    return seal.sealed_content(path, [*before, *tiers], sealed, target.path, end, zero)
+
+
+def _examined(path: Path, target: Target) -> tuple[Found, _Contents]:
     annotation = annotations.read_annotation(path)
     if has_released_seal(annotation.tiers):
         seconds = sum(piece.seconds for piece in iter_pieces(Source(target.path), seconds=60))
         is_unedited = is_untouched_guess(path, annotation, target.path, _rounded(seconds))
-        return Found.SAME_INPUT if is_unedited else Found.CHANGED, []
+        return Found.SAME_INPUT if is_unedited else Found.CHANGED, _NOTHING
     found = seal.seal_among(annotation.tiers)
     if not (found and found.is_intact(path, path.read_bytes())):
-        return Found.CHANGED, []
+        return Found.CHANGED, _NOTHING
     if found.recording != target.digest:
-        return Found.OTHER_INPUT, []
+        return Found.OTHER_INPUT, _NOTHING
     tiers = iter(annotation.tiers)
+    copied = [next(tiers) for _ in found.copied or []]
+    original = Original(copied, clock_of(annotation, path, target.path), annotation.end)
     parts = [(part, [next(tiers) for _ in part.tiers]) for part in found.parts]
     # A hypothesis can always be replaced, but a person's transcription may have no other copy.
     replaced = {part.transcription for part in found.parts if part.overlaps(target.part)}
-    is_same = replaced <= {None, target.part.transcription}
-    return Found.SAME_INPUT if is_same else Found.OTHER_INPUT, parts
+    is_same = replaced <= {None, target.part.transcription} and _keeps(copied, target)
+    return Found.SAME_INPUT if is_same else Found.OTHER_INPUT, _Contents(original, parts)
+
+
+def _keeps(copied: list[Tier], target: Target) -> bool:
+    """Return whether the new file would still have these tiers of a person's."""
+    kept = target.original.tiers if target.original else copied
+    digests = {seal.digest_of_copy(_printable(t)) for t in kept if target.part.layout != "mfa"}
+    return digests.issuperset(map(seal.digest_of_copy, copied))
 
 
 def _places_of(recordings: dict[str, Path], suffix: str) -> dict[str, Path]:

@@ -5,7 +5,6 @@ features (Rubehn et al., "Generating Feature Vectors from Phonetic Transcription
 """
 
 # IPA has letters that resemble Latin ones.
-# ruff: noqa: RUF001
 
 import functools
 import unicodedata
@@ -36,17 +35,16 @@ class Inventory:
         self._features = np.array([_features_of(letters) for letters in self._letters.values()])
 
     def nearest(self, phone: str) -> list[str]:
-        """Return the nearest phone, or none if this is not IPA.
+        """Return the nearest phone, or none if this is not one phone of the IPA.
 
         A diphthong or an affricate that the inventory lacks gives a phone for each of its parts.
         """
-        if not (letters := _letters_of(phone)) or not self._letters:
+        if not (letters := _letters_of(phone)) or len(letters) > 3 or not self._letters:
             return []
-        if len(letters) > 2:
-            return self.nearest(letters[:2]) + [self._nearest_to(one, one) for one in letters[2:]]
-        parts = [self._nearest_to(letter, phone) for letter in letters]
-        if len(parts) == 1:
-            return parts
+        if len(letters) == 1:
+            return [self._nearest_to(letters, phone)]
+        before, last, marks = _signs_of(phone).rpartition(letters[-1])
+        parts = self.nearest(before) + self.nearest(last + marks)
         for joined in (letters, "".join(self._letters[part] for part in parts)):
             alike = [own for own, its in self._letters.items() if _glided(its) == _glided(joined)]
             if alike:
@@ -77,7 +75,7 @@ def _letters_of(phone: str) -> str:
 
 
 def _glided(letters: str) -> str:
-    """Return one spelling for a diphthong, which may be written as aj, ai or aɪ."""
+    """Return one spelling for a diphthong, whose end may be written as a glide or a vowel."""
     first, rest = letters[0], letters[1:]
     return first + rest.translate(_END_OF_A_DIPHTHONG) if is_vowel(first) else letters
 

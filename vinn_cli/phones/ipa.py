@@ -43,11 +43,11 @@ _TAG = re.compile(r"<[^\s<>]+>")
 
 def cut(word: str) -> list[str]:
     """Return a word's phones. A tone, in tone letters or raised numbers, is a label of its own."""
-    return [word] if _TAG.fullmatch(word) else [_tidy(phone) for phone in _untidy_phones(word)]
+    return [word] if _TAG.fullmatch(word) else [tidy(phone) for phone in _untidy_phones(word)]
 
 
 def cut_as_typed(word: str) -> list[str]:
-    """Return the same phones as `cut`, with their tie bars, and with stand-ins such as g for ɡ."""
+    """Return the same phones as `cut`, with their tie bars, and stand-ins such as the colon."""
     phones = [unicodedata.normalize("NFC", phone) for phone in _untidy_phones(word)]
     for typed, proper in _STAND_INS.items():
         if typed in word and proper not in word:
@@ -101,7 +101,8 @@ def _without_combining_marks(text: str) -> str:
     return "".join(sign for sign in appearance_key(text) if not unicodedata.combining(sign))
 
 
-def _tidy(phone: str) -> str:
+def tidy(phone: str) -> str:
+    """Return a phone in NFC, without a tie bar if it is one phone even so."""
     is_a_pair = _without_combining_marks(phone).lstrip(_BEFORE_A_CONSONANT)[:2] in _PAIRS
     return unicodedata.normalize("NFC", re.sub(f"[{_TIE_BARS}]", "", phone) if is_a_pair else phone)
 
@@ -118,6 +119,12 @@ def _hint(sign: str) -> str:
 
 def has_ipa(text: str) -> bool:
     return _ONLY_IN_IPA.search(text) is not None
+
+
+def is_only_marks(label: str) -> bool:
+    """Return whether a label has no letter, and is a tone, a mark of stress or the like."""
+    categories = {unicodedata.category(sign) for sign in label}
+    return categories <= {"Lm", "Sk", "Mn", "No", "Nd"}
 
 
 def is_several_phones(label: str) -> bool:

@@ -1,0 +1,94 @@
+"""Repeat the trials behind the aligner's penalties and its limits of a misfit.
+
+Each value is varied alone. The speech is that of `minilibri`'s validation speakers, and Tusom2021's
+training part.
+
+Usage: python -m recipes.alignment.tune MINILIBRI_DIR TUSOM_DATA_DIR >results/alignment/tuning.csv
+"""
+
+import itertools
+import sys
+from pathlib import Path
+from unittest import mock
+
+from recipes.alignment import librispeech, tusom
+from recipes.alignment.figures import Figures, percent, print_figures
+from recipes.alignment.librispeech import Utterance
+from vinn_cli.alignment import misfits
+from vinn_cli.alignment.aligner import align
+from vinn_cli.alignment.graph import Costs
+from vinn_cli.alignment.transcript import Role
+
+MONTAGES = 60
+NAMES = ["Doctor:", "Ann:", "Interviewer:", "Speaker 1:", "Al:"]
+
+
+def of_names(utterances: list[Utterance], costs: Costs) -> Figures:
+    """Put an unspoken name before each utterance, and then a colon after its first word."""
+    silent, spoken = [], []
+    for one, name in zip(utterances, itertools.cycle(NAMES)):
+        silent.append(one.encoded.aligned(f"{name} {one.text}", costs=costs).words[0].note)
+        if len(one.words[0]) > 1:
+            text = one.text.replace(" ", ": ", 1)
+            spoken.append(not one.encoded.aligned(text, costs=costs).words[0].note)
+    yield "unspoken names that are silent, %", percent(silent)
+    yield "spoken words before a colon that are aligned, %", percent(spoken)
+
+
+def of_other_forms(utterances: list[Utterance], costs: Costs) -> Figures:
+    """Treat each long word as a number, with its own spoken forms and then with another word's."""
+    kept: dict[str, list[bool]] = {"right": [], "wrong": []}
+    for one, kind in itertools.product(utterances, kept):
+        transcript = one.encoded.reader.read(one.text, "words")
+        tokens = list(transcript.tokens)
+        long = [place for place, token in enumerate(tokens) if len(token.usual_outputs) > 4][::2]
+        for place, other in itertools.pairwise(long):
+            forms = transcript.tokens[place if kind == "right" else other].forms
+            tokens[place] = tokens[place]._replace(forms=forms, role=Role.UNKNOWN)
+        words = align(one.encoded, transcript._replace(tokens=tokens), costs).words
+        kept[kind] += [words[place].known for place in long[:-1]]
+    for kind, outcomes in kept.items():
+        yield f"{kind} spoken forms that are taken, %", percent(outcomes)
+
+
+def of_wrong_text(utterances: list[Utterance]) -> Figures:
+    pairs = zip(utterances, [*utterances[1:], utterances[0]], strict=True)
+    flags = [bool(one.encoded.aligned(other.text).misfits) for one, other in pairs]
+    yield "another utterance's words: flagged, %", percent(flags)
+
+
+def titled(title: str, *groups: Figures) -> Figures:
+    return ((f"{title}; {case}", figure) for case, figure in itertools.chain(*groups))
+
+
+def trials(minilibri: Path, tusom_data: Path) -> Figures:
+    utterances = librispeech.utterances_of(minilibri, "valid")
+    montages = librispeech.montages_of(utterances, MONTAGES)
+    words = tusom.words_of(tusom_data, "train")
+    for value in (0.1, 0.5, 2):
+        figures = librispeech.of_unknown_words(utterances, Costs(wildcard=value), at_random=True)
+        yield from titled(f"wildcard={value}", figures)
+    for name, values, separator, some in [
+        ("omission_between_sentences", (1, 4, 12), "\n", montages),
+        ("omission_in_a_sentence", (8, 24, 48), " ", montages[-MONTAGES:]),
+    ]:
+        for value in values:
+            costs = Costs(**{name: value})
+            clean = librispeech.of_clean_text(utterances, costs)
+            omitted = librispeech.of_omitted_speech(some, costs, separator)
+            yield from titled(f"{name}={value}", clean, omitted)
+    for value in (0, 3, 6):
+        yield from titled(
+            f"optional_word={value}", of_names(utterances, Costs(optional_word=value))
+        )
+    for value in (8, 16, 32):
+        figures = of_other_forms(utterances, Costs(other_form=value))
+        yield from titled(f"other_form={value}", figures)
+    for value in (4.0, 4.4, 4.8):
+        with mock.patch.object(misfits, "_LIMIT", value):
+            own = tusom.figures("Tusom2021", words)
+            yield from titled(f"limit of a misfit={value}", own, of_wrong_text(utterances))
+
+
+if __name__ == "__main__":
+    print_figures(trials(*map(Path, sys.argv[1:])))
