@@ -18,6 +18,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from recipes.uncertainty.score import BY_THE_MEAN
+from recipes.uncertainty.score import SCORINGS as SPEECH
 from vinn_cli.reporting.loading import Run, load_runs
 from vinn_cli.runs.folder import (
     CONFIG,
@@ -36,6 +38,7 @@ from vinn_cli.utils.spreadsheet import table_text
 RESULTS = Path("results")
 RUNS = RESULTS / "runs"
 PAPER, MODERN, WHISPER = "minilibri-paper", "minilibri-modern", "minilibri-whisper"
+UNCERTAINTY = ("uncertainty-fbank", "uncertainty-whisper")
 LIKELIHOOD, NOISE = "maximum_likelihood", "adaptive_weight_noise"
 
 RECORD = (RESULT, HISTORY, TEST, CONFIG)
@@ -135,6 +138,9 @@ def report(output: Path, *flags: str, form: str = "markdown") -> bytes:
 
 def write_reports(output: Path, with_figures: bool) -> None:
     name, figures = output.name, figure_flags(output, with_figures)
+    if name in UNCERTAINTY:
+        write_uncertainty_reports(output, figures)
+        return
     # The paper's figures are left out where the protocol is far from the paper's.
     is_modern = name.endswith(("-modern", "-whisper"))
     flags = ["--against", LIKELIHOOD, "--no-paper"] if is_modern else []
@@ -154,6 +160,15 @@ def write_shift_reports(output: Path, figures: list[str]) -> None:
     write_output(output / "draws.csv", output_of("recipes.shift.draws", output))
     if figures:
         report(output, *flags, *figures)
+
+
+def write_uncertainty_reports(output: Path, figures: list[str]) -> None:
+    flags = ["--against", "later/temperature", "--metric", "error,nll,ece,aurc,auroc", "--scored"]
+    by_draws, by_mean = (",".join(name + end for name in SPEECH) for end in ("", BY_THE_MEAN))
+    write_output(output / "table.md", report(output, *flags, by_draws, *figures))
+    write_output(output / "table.json", report(output, *flags, by_draws, form="json"))
+    write_output(output / "mean-weights.md", report(output, *flags, by_mean))
+    write_output(output / "draws.csv", output_of("recipes.uncertainty.draws", output))
 
 
 def main(words: Sequence[str] | None = None) -> None:

@@ -92,3 +92,22 @@ def test_the_tutorial_runs(vinn, tmp_path, monkeypatch, whisper, hub):
     lines = vinn("report", "--format", "json").json()
     table = {line["name"]: line["status"] for line in lines if line["corpus"] == "prompts"}
     assert list(table.values()) == ["finished"] * 11 and list(table)[-1] == "heavy_tails"
+
+
+def test_the_post_hoc_page_gives_the_table_of_methods_against_metrics(vinn):
+    page = manual_page("post-hoc.md").read_text(encoding="utf-8")
+    sweep, *scorings, report = (
+        shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*?)```", page, re.S)[0].splitlines()
+    )
+    assert vinn(*sweep, "seed=0,1", "trainer.schedule_epochs=6", "model.size=16").status == 0
+    assert [vinn(*words, "--samples", "2").status for words in scorings] == [0, 0]
+    lines = vinn(*report, "--format", "json").json()
+    methods = ["Maximum likelihood", "Adaptive weight noise", "Temperature scaling"]
+    methods += ["Laplace approximation", "SWAG"]
+    for scored in ("clean", "noise"):
+        table = {line["name"]: line for line in lines if line["scored"] == scored}
+        assert list(table) == [m + end for m in methods for end in ("", ", ensemble of 2")]
+        assert table["Temperature scaling"]["error"] == table["Maximum likelihood"]["error"]
+        for line in table.values():
+            assert all(line[metric] is not None for metric in ("error", "nll", "ece", "aurc"))
+            assert (line["auroc"] is None) == (scored == "clean")
