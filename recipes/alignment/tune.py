@@ -81,7 +81,7 @@ def trials(minilibri: Path, tusom_data: Path) -> Figures:
         yield from titled(
             f"optional_word={value}", of_names(utterances, Costs(optional_word=value))
         )
-    for value in (8, 16, 32):
+    for value in (8, 32, 64):
         figures = of_other_forms(utterances, Costs(other_form=value))
         yield from titled(f"other_form={value}", figures)
     for value in (4.0, 4.4, 4.8):

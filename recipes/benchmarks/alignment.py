@@ -3,6 +3,7 @@
 Usage: python -m recipes.benchmarks.alignment TEST_CLEAN_DIR >results/alignment/length.csv
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -18,6 +19,11 @@ from vinn_cli.utils.spreadsheet import table_text
 RATE = 16000
 
 
+def processor_seconds() -> float:
+    """Return the time that finished commands have used. Other work disturbs it little."""
+    return os.times().children_user + os.times().children_system
+
+
 def row_of(root: Path, minutes: int) -> dict[str, float]:
     words: list[str] = []
     with tempfile.TemporaryDirectory() as folder:
@@ -27,13 +33,14 @@ def row_of(root: Path, minutes: int) -> dict[str, float]:
                     file.write(read_audio(utterance.source).samples)
                     words += utterance.words
         audio.with_suffix(".txt").write_text(" ".join(words))
-        started = time.perf_counter()
+        started, used = time.perf_counter(), processor_seconds()
         megabytes = peak_megabytes("align", "english", str(audio), "trainer.threads=1")
         seconds = time.perf_counter() - started
     return {
         "minutes": minutes,
         "words": len(words),
         "seconds": round(seconds),
+        "processor_seconds": round(processor_seconds() - used),
         "megabytes": round(megabytes),
     }
 

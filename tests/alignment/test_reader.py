@@ -53,6 +53,7 @@ def test_a_speakers_name_need_not_have_been_said(name, before):
 
 def test_a_colon_inside_a_sentence_follows_an_ordinary_word():
     assert {role for _, role in roles("and then he said this: no")} == {Role.WORD}
+    assert all(token.forms for token in ENGLISH.read("I said: no", "words").tokens)
 
 
 @pytest.mark.parametrize(
@@ -148,8 +149,13 @@ def test_a_model_in_ipa_lends_its_own_nearest_phones():
 
 
 def test_notes_among_phones_are_told_from_phonetic_brackets():
-    found = roles("[ðə kæt] [laughs] {BR} spn sæt", kind="phones")
-    assert [text for text, role in found if role is Role.NOTE] == ["[laughs]", "{BR}", "spn"]
+    found = roles("ANN: [ðə kæt] [laughs] {BR} spn sæt", kind="phones")
+    assert [text for text, role in found if role is Role.NOTE] == [
+        "ANN:",
+        "[laughs]",
+        "{BR}",
+        "spn",
+    ]
     assert labels("[pa] [ta]", kind="phones") == "p a t a"
 
 

@@ -19,7 +19,7 @@ class Costs(NamedTuple):
     wildcard: float = 0.5  # for each frame in which a wildcard takes a phone
     omission_between_sentences: float = 4  # for each stretch of speech that the text omits
     omission_in_a_sentence: float = 24
-    other_form: float = 16  # for a number that is said in none of its known forms
+    other_form: float = 32  # for a number that is said in none of its known forms
     optional_word: float = 3  # for saying what looks like a speaker's name
 
 

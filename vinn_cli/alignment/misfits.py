@@ -15,7 +15,7 @@ from vinn_cli.decoding.label_spans import best_path_spans
 
 # These are in nats. recipes/alignment/tune.py chose the limits on validation speech.
 _GREATEST_COST = 12  # of a phone, and that of each heard phone which the text has no room for
-_LIMIT, _ALLOWANCE = 4.4, 5.4  # n phones may cost _LIMIT + _ALLOWANCE / sqrt(n) on average
+_LIMIT, _ALLOWANCE = 4.4, 7  # n phones may cost _LIMIT + _ALLOWANCE / sqrt(n) on average
 _LOCAL_LIMIT, _LOCAL_EXCESS = 6, 50  # a stretch may exceed this cost per phone by so much in all
 # A wrong text escapes some cost through omissions, so each counts as up to this many heard phones.
 _PHONES_OF_AN_OMISSION = 2
@@ -43,8 +43,8 @@ def _surplus_phones(spikes: list[Spike], log_probs: np.ndarray) -> int:
     """Return how many more phones the model hears than the transcript accounts for."""
     runs = itertools.groupby(spikes, key=lambda spike: spike.origin)
     omitted = [len(list(run)) for origin, run in runs if origin is Origin.OMITTED]
-    accounted = len(spikes) - sum(min(phones, _PHONES_OF_AN_OMISSION) for phones in omitted)
-    return max(0, len(best_path_spans(log_probs)[0]) - accounted)
+    unaligned = max(0, len(best_path_spans(log_probs)[0]) - len(spikes))
+    return unaligned + sum(min(phones, _PHONES_OF_AN_OMISSION) for phones in omitted)
 
 
 def _poor_stretches(costs: np.ndarray) -> Iterator[tuple[int, int]]:

@@ -73,18 +73,14 @@ class ScriptAligner:
         return aligned, failures
 
     def _aligned(self, passage: Passage, read: SpanReader) -> Alignment:
-        source, transcript = (
-            passage.source,
-            self._reader.read(passage.text, passage.kind or "words"),
-        )
+        transcript = self._reader.read(passage.text, passage.kind or "words")
+        source, options = passage.source, self._options
         if source.span:
             samples, rate, _ = read(source)
-            outputs = RecordingOutputs(
-                self._loaded, samples, rate, *self._options, name=str(source)
-            )
+            outputs = RecordingOutputs(self._loaded, samples, rate, *options, name=str(source))
         else:
             channel = None if source.channel is None else source.channel + 1
-            outputs = RecordingOutputs(self._loaded, source.path, None, *self._options, channel)
+            outputs = RecordingOutputs(self._loaded, source.path, None, *options, channel)
         return align(outputs, transcript).later_by(source.start)
 
     def _chosen_passages(self, script: Script) -> list[Passage]:
@@ -99,38 +95,30 @@ class ScriptAligner:
             if not (has_choice or script.may_be_notes):
                 chosen += passages
                 continue
-            best = _best(
-                [
-                    self._trial(passages, one)
-                    for one in (range(count) if has_choice else [given_channel])
-                ]
-            )
+            channels = range(count) if has_choice else [given_channel]
+            best = _best([self._trial(passages, channel) for channel in channels])
             if script.may_be_notes and best.share < _LEAST_SHARE:
                 left_out.append(tier)
             else:
                 chosen += [_on_channel(passage, best.channel) for passage in passages]
+        names = ", ".join(left_out)
         if not chosen:
-            raise UserError(
-                f"none of the tiers {', '.join(left_out)} fits it; --tier NAME chooses one"
-            )
+            raise UserError(f"none of the tiers {names} fits the speech; --tier NAME chooses one")
         if left_out:
-            message = (
-                "%s: did not align the tier(s) %s, which do not fit the speech; --tier chooses"
-            )
-            log.warning(message, path, ", ".join(left_out))
+            advice = "as the text does not fit the speech; --tier NAME,NAME chooses the tiers"
+            log.warning("%s: did not align the tier(s) %s, %s", path, names, advice)
         return chosen
 
     def _trial(self, passages: list[Passage], channel: int | None) -> _Trial:
         read, seconds, energy, totals = SpanReader(), 0.0, 0.0, np.zeros(3)
-        for passage in passages:
-            if seconds < _TRIAL_SECONDS:
-                with silenced(), suppress(UserError):  # the alignment itself reports any fault
-                    sound = read((passage := _on_channel(passage, channel)).source)
-                    seconds, energy = (
-                        seconds + sound.seconds,
-                        energy + np.square(sound.samples).sum(),
-                    )
-                    totals += _seconds_in(self._aligned(passage, read))
+        for passage in (_on_channel(one, channel) for one in passages):
+            if seconds >= _TRIAL_SECONDS:
+                break
+            with silenced(), suppress(UserError):  # the alignment itself reports any fault
+                sound = read(passage.source)
+                seconds += sound.seconds
+                energy += np.square(sound.samples).sum()
+                totals += _seconds_in(self._aligned(passage, read))
         fitting, weighted, spoken = totals
         return _Trial(channel, fitting / (spoken or 1), weighted / (spoken or 1), energy)
 

@@ -12,7 +12,7 @@ from vinn_cli.annotations.tiers import Annotation, Tier, labels_of
 from vinn_cli.phones.spelling import visible
 from vinn_cli.utils.errors import UserError
 
-_SECONDS = re.compile(r"\d*[.,]?\d+")
+_SECONDS = re.compile(r"(\d+:){0,2}\d*[.,]?\d+([eE][-+]?\d\d?)?")
 _Row = tuple[int, list[str]]  # a line's number, and its cells
 
 
@@ -24,9 +24,12 @@ def table_in(text: str, path: Path) -> Annotation | None:
         timed = {column: [row for row in rows if _has_times(row[1], column)] for column in (1, 2)}
         column = 2 if len(timed[2]) >= len(timed[1]) else 1
         # Prose has commas too, so one line of it with two numbers is not enough.
-        if 2 * len(timed[column]) >= len(rows) > (delimiter != "\t"):
+        fewest = 1 if delimiter == "\t" else 2
+        if len(timed[column]) >= max(fewest, len(rows) / 2):
             first_line = timed[column][0][0]
             body = [row for row in rows if row[0] >= first_line or _has_a_time(row[1], column)]
+            if len(body) < len(rows) and any(rows[-len(body) - 1][1][column + 3 :]):
+                body = [(line, cells[: column + 3]) for line, cells in body]  # its header has more
             return Annotation(_tiers(body, column, delimiter, path))
     return None
 
@@ -53,6 +56,12 @@ def _has_a_time(cells: list[str], column: int) -> bool:
     return any(_SECONDS.fullmatch(cell.strip()) for cell in cells[column : column + 2])
 
 
+def _seconds_in(time: str) -> float:
+    """Read seconds, which may follow minutes and hours, as in 1:02:03.5."""
+    parts = reversed(time.replace(",", ".").split(":"))
+    return sum(float(part) * 60**place for place, part in enumerate(parts))
+
+
 def _tiers(rows: list[_Row], column: int, delimiter: str, path: Path) -> list[Tier]:
     """Return the speakers' tiers. `column` is that of the start, and the text follows the end."""
     said = defaultdict(list)
@@ -62,7 +71,7 @@ def _tiers(rows: list[_Row], column: int, delimiter: str, path: Path) -> list[Ti
                 f"{path}, line {number}: expected a speaker, a start and an end in seconds, and "
                 "then the text"
             )
-        start, end = (float(time.replace(",", ".")) for time in cells[column : column + 2])
+        start, end = map(_seconds_in, cells[column : column + 2])
         speaker = cells[column - 1].strip() or cells[0].strip()
         text = delimiter.join(cells[column + 2 :]).strip(f"{delimiter} ")
         if text and end <= start:

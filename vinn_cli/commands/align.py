@@ -123,9 +123,8 @@ def run(arguments: argparse.Namespace) -> None:
             if files and not target:
                 return
             kind = usual_kind or kind_of_all(name, script.passages, reader)
-            aligned, failures = aligner.align(
-                with_kinds(script, kind, bool(arguments.kind), reader)
-            )
+            script = with_kinds(script, kind, bool(arguments.kind), reader)
+            aligned, failures = aligner.align(script)
             problems.extend(_about(source, reason) for source, reason in failures)
             if not (files and target):
                 printer.add(name, aligned, script)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from vinn_cli.alignment.text.passages import Passage, Script
+from vinn_cli.alignment.text.passages import Passage, Script, kind_named_by
 from vinn_cli.annotations.tiers import Label, Tier, without_overlaps
 from vinn_cli.commands.annotating import ctm_line, ctm_names
 from vinn_cli.utils.spreadsheet import line_text
@@ -20,7 +20,8 @@ def tiers_of(aligned: "list[Aligned]", script: Script, layout: str | None) -> li
     """Return a set of tiers for each speaker, and further sets where their passages overlap."""
 
     def speaker_of(passage: Passage) -> str:
-        return passage.speaker or (passage.tier if layout == "mfa" and not passage.kind else "")
+        is_a_name = layout == "mfa" and not kind_named_by(passage.tier)
+        return passage.speaker or (passage.tier if is_a_name else "")
 
     lanes: dict[str, list[list[Alignment]]] = {speaker_of(one): [] for one in script.passages}
     for passage, alignment in aligned:
@@ -45,9 +46,9 @@ def tiers_of(aligned: "list[Aligned]", script: Script, layout: str | None) -> li
 
 
 def _extent(alignment: "Alignment") -> Label:
-    """Return the time that the phones cover, or else the time of the notes."""
-    timed = alignment.phones or alignment.words
-    return Label(timed[0].start, timed[-1].end, "")
+    """Return the time from the first phone or note to the last."""
+    kinds = [timed for timed in (alignment.phones, alignment.words) if timed]
+    return Label(min(one[0].start for one in kinds), max(one[-1].end for one in kinds), "")
 
 
 def _usual_labels(lane: "list[Alignment]") -> dict[str, list[Label]]:

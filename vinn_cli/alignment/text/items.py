@@ -19,6 +19,7 @@ _UNCLEAR = re.compile(r"(?i)(x{3,}|y{3}|&[=+-]\w\S*|\+\+\w+\+\+)[.,;:!?]*")  # C
 _BROKEN_OFF = re.compile(r"(?i).*[^\W\d_]-[,.]?|\W*[b-df-hj-np-tv-xz]+(--|[\u2013\u2014])")
 _AFTER_A_BREAK = re.compile(r"(?<=\.\.|--|.[…\u2014;]|[^\W\d][,!?])(?=[^\W_])")  # as in yeah...no
 _END_OF_A_SENTENCE = re.compile(r"[.!?…‖]\W*$")
+_TITLE = re.compile(r"(?i)(dr|mrs?|ms|prof)\.")  # its full stop ends no sentence
 _LONGEST_NAME = 3  # in words
 
 
@@ -37,10 +38,9 @@ def items_in(text: str, are_phones: bool) -> list[Item]:
     text, items, starts_sentence = visible(text), list[Item](), True
     for piece, is_note in _pieces(text, are_phones):
         if piece != "\n" and (is_note or are_phones or bare(piece)):
-            is_unclear = _UNCLEAR.fullmatch(piece) or (
-                not are_phones and _BROKEN_OFF.fullmatch(piece)
-            )
-            items.append(Item(piece, starts_sentence, is_note or bool(is_unclear)))
+            is_broken_off = not are_phones and _BROKEN_OFF.fullmatch(piece)
+            is_unclear = bool(is_broken_off or _UNCLEAR.fullmatch(piece))
+            items.append(Item(piece, starts_sentence, is_note or is_unclear))
             starts_sentence = starts_sentence and is_note
             if piece.endswith(":") and not (are_phones or is_note):
                 starts_sentence = _mark_name(items)
@@ -63,16 +63,12 @@ def _pieces(text: str, are_phones: bool) -> list[tuple[str, bool]]:
     # Square brackets around all of the text, or around IPA, are those of a phonetic transcription.
     has_bare_text = bool(_NOTE.sub("", text).strip())
     for place, part in enumerate((_NOTE_AMONG_PHONES if are_phones else _NOTE).split(text)):
-        is_phonetic = (
-            are_phones and part.startswith("[") and (ipa.has_ipa(part) or not has_bare_text)
-        )
-        if place % 2 and not is_phonetic:
+        is_phonetic = part.startswith("[") and (ipa.has_ipa(part) or not has_bare_text)
+        if place % 2 and not (are_phones and is_phonetic):
             pieces.append((" ".join(part.split()), True))
             continue
-        for word in re.findall(r"\S+|\n", re.sub("\r\n?", "\n", part)):
-            pieces += [
-                (one, False) for one in ([word] if are_phones else _AFTER_A_BREAK.split(word))
-            ]
+        spaced = part if are_phones else _AFTER_A_BREAK.sub(" ", part)
+        pieces += [(word, False) for word in re.findall(r"\S+|\n", spaced.replace("\r", "\n"))]
     return pieces
 
 
@@ -80,10 +76,8 @@ def _mark_name(items: list[Item]) -> bool:
     """Mark the last items as a speaker's name if they begin a sentence, and return whether so."""
     for count in range(1, min(_LONGEST_NAME, len(items)) + 1):
         if items[-count].starts_sentence:
-            is_after_a_title = count < len(items) and re.fullmatch(
-                r"(?i)(dr|mrs?|ms|prof)\.", items[-count - 1].text
-            )
-            count += bool(is_after_a_title)
+            if count < len(items) and _TITLE.fullmatch(items[-count - 1].text):
+                count += 1
             items[-count:] = [item._replace(is_name=True) for item in items[-count:]]
             return True
     return False

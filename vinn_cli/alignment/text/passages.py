@@ -78,9 +78,8 @@ def script_beside(source: Source, tier: str | None, neighbours: Neighbours) -> S
     for path in candidates:
         if is_annotation(path):
             annotation = read_annotation(path)
-            return _script_in(
-                annotation, path, clock_of(annotation, path, source.path), source, tier
-            )
+            clock = clock_of(annotation, path, source.path)
+            return _script_in(annotation, path, clock, source, tier)
         if table := fave.table_in(text := read_text(path), path):
             return _script_in(table, path, Clock(), source, tier)
         if not tier:
@@ -105,12 +104,13 @@ def _script_in(
             raise UserError(f"{path.name}: {error}. --tier NAME chooses one") from None
     passages = []
     for one, speaker in chosen:
-        kind = next((kind for kind in _KINDS if _is_named_for(kind, one)), None)
+        kind = kind_named_by(one.name)
         is_a_guess = seal.origin_of(one, annotation.tiers) == "transcribed"
-        moved = one if is_table else in_recording(one, annotation, path, source.path)
-        for start, end, text in (
-            moved.labels if is_table else utterances_in(moved, duration(source))
-        ):
+        labels = one.labels  # each row of a table is an utterance
+        if not is_table:
+            moved = in_recording(one, annotation, path, source.path)
+            labels = utterances_in(moved, duration(source))
+        for start, end, text in labels:
             part = source._replace(span=Span(max(0, start), end))
             passages.append(Passage(part, text, kind, speaker, is_a_guess, one.name))
     if not passages:
@@ -118,8 +118,10 @@ def _script_in(
     return Script(passages, original_of(annotation, clock), are_speakers and not is_table)
 
 
-def _is_named_for(kind: Kind, tier: Tier) -> bool:
-    return bool(tiers_called(f"{kind},{kind.removesuffix('s')}", [tier]))
+def kind_named_by(tier: str) -> Kind | None:
+    """Return what a tier holds, if it has a name such as words, phone or `Ann - phones`."""
+    names = {kind: f"{kind},{kind.removesuffix('s')}" for kind in _KINDS}
+    return next((kind for kind in _KINDS if tiers_called(names[kind], [Tier(tier, [])])), None)
 
 
 def kind_of_all(name: str, passages: list[Passage], reader: TranscriptReader) -> Kind | None:

@@ -24,6 +24,7 @@ Kind = Literal["phones", "words"]
 
 _LONGEST_WORD = 200  # in phones; more are a text without spaces, which the search must cut
 _IN_ORDINARY_SPELLING = re.compile("[æ\u02bb\u02bc]")
+_NAME_AMONG_PHONES = re.compile(r"\*?[A-Z]\w{2,}:")  # without a capital, the colon marks length
 # espeak can write _ between phones, and it writes tones as digits.
 _FROM_ESPEAK = str.maketrans("_0123456789", ".⁰¹²³⁴⁵⁶⁷⁸⁹")
 _DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
@@ -114,7 +115,8 @@ class TranscriptReader:
         return list(filter(None, tokens)), True
 
     def _is_note_among_phones(self, item: Item) -> bool:
-        is_note = item.is_note or item.text.lower() in NOISE_PHONES
+        is_name = item.starts_sentence and _NAME_AMONG_PHONES.fullmatch(item.text) is not None
+        is_note = item.is_note or is_name or item.text.lower() in NOISE_PHONES
         return is_note and item.text not in self._alphabet
 
     def _as_single_phones(self, items: list[Item], is_ipa: bool) -> list[Token]:
@@ -180,10 +182,10 @@ def _are_single_phones(labels: list[str]) -> bool:
 
     Some phone sets have units that look like several phones, such as aj, ts and espeak's əl.
     """
-    parts = [[one for one in _cut(label) if not ipa.is_only_marks(one)] for label in labels]
-    several = [phones for phones in parts if len(phones) > 1]
     if any(len(ipa.without_diacritics(label.lower())) > 3 for label in labels):
         return False
+    parts = [[one for one in _cut(label) if not ipa.is_only_marks(one)] for label in labels]
+    several = [phones for phones in parts if len(phones) > 1]
     are_units = (
         len(phones) == 2 and (phones[1] in "jw" or not ipa.is_several_phones("".join(phones)))
         for phones in several

@@ -31,7 +31,7 @@ class Vocabulary:
         self._noises = NOISE_PHONES - {phone.lower() for phone in alphabet}
         self._lexicon: Pronunciations = defaultdict(list)
         for word, options in lexicon.items():  # the audio chooses among a word's letter cases too
-            self._lexicon[_spellings(word)[1]] += options
+            self._lexicon[_folded(word)] += options
         phones = {phone for options in lexicon.values() for one in options for phone in one}
         self.is_ipa = matcher.is_ipa({p for p in phones if p.lower() not in self._noises})
         self._pronunciations = functools.cache(self._look_up)
@@ -41,12 +41,12 @@ class Vocabulary:
 
     def token(self, item: Item) -> Token:
         text, starts_sentence = item.text, item.starts_sentence
-        has_entry = _spellings(text)[1] in self._lexicon
+        has_entry = _folded(text) in self._lexicon
         if self._is_noise(text) or (item.is_note and not has_entry):
             return Token(text, [], Role.NOTE, starts_sentence)
         forms, role = self._forms(text)
         if item.is_name or all(map(is_symbol, bare(text))):
-            is_an_initial = item.is_name and len(bare(text)) == 1
+            is_an_initial = starts_sentence and text[1:] == ":"
             forms, role = [] if is_an_initial else forms, Role.OPTIONAL
         return Token(text, forms, role, starts_sentence)
 
@@ -77,8 +77,13 @@ class Vocabulary:
         return list(dict.fromkeys(filter(None, found)))
 
 
+def _folded(word: str) -> str:
+    """Return the lexicon's key for a word, which ignores its letter case."""
+    return spellings_of(word.translate(_APOSTROPHES))[1]
+
+
 def _spellings(word: str) -> list[str]:
-    """Return the spellings to look up, likeliest first. The second is the word, case-folded."""
+    """Return the spellings to look up, likeliest first."""
     word = word.translate(_APOSTROPHES)
     forms = dict.fromkeys([word, bare(word, kept="'"), bare(word)])
     return [spelling for form in forms for spelling in spellings_of(form)[:3]]
