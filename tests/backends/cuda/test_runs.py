@@ -68,6 +68,16 @@ def test_scoring_and_retraining_use_it_too(quick_gpu, replays, vinn, trained, tm
     assert replays
 
 
+@pytest.mark.parametrize(
+    "words", ["row=later/swag posterior.epochs=2", "row=later/laplace", "posterior.blocks=output.*"]
+)
+def test_post_hoc_and_partial_posteriors_replay_and_fit(quick_gpu, replays, train, vinn, words):
+    outcome = train(GPU, "trainer.max_epochs=1", *words.split())
+    assert outcome.status == 0 and "warning" not in outcome.err, outcome.err
+    assert len(replays) >= (15 if "swag" in words else 5)
+    assert vinn("evaluate", "runs", GPU, "--samples", "2").status == 0
+
+
 def test_an_edited_equation_is_what_trains(quick_gpu, replays, train, monkeypatch, tmp_path):
     plain = SequenceNetwork.logits
     monkeypatch.setattr(SequenceNetwork, "logits", lambda *given: [2 * x for x in plain(*given)])
