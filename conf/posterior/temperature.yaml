@@ -1,1 +1,4 @@
 name: temperature
+brings: # conditional defaults
+  - when: {typed.prior: null, typed.row: null}
+    values: {prior: uniform} # so that it starts from maximum likelihood

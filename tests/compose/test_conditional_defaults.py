@@ -10,8 +10,11 @@ LAYER = {"prior.scope": "layer"}
 LATER = {
     "later/dropout": {"posterior": "dropout"},
     "later/ivon": {"posterior": "ivon"},
+    "later/laplace": {"posterior": "laplace"},
     "later/layer_prior": LAYER,
     "later/spike_slab": {"posterior": "spike_slab", "prior": "spike_slab"},
+    "later/swag": {"posterior": "swag"},
+    "later/temperature": {"posterior": "temperature"},
 }
 
 
@@ -25,8 +28,13 @@ def lab(folder, name, text):
 @pytest.mark.parametrize("row", LATER)
 def test_a_later_row_is_the_run_that_its_groups_give(row, protocol):
     settings = resolve({"row": row, "protocol": protocol})
-    assert settings == resolve(LATER[row] | {"protocol": protocol})
-    assert (settings.row, settings.departures) == (row, {})
+    by_groups = resolve(LATER[row] | {"protocol": protocol})
+    assert settings.as_plain() == by_groups.as_plain()
+    assert (settings.row, settings.departures) == (by_groups.row, by_groups.departures) == (row, {})
+    if point := by_groups.point_estimate:
+        (overrides,) = expand(point.command.split()[2:])
+        assert point.as_plain() == resolve(overrides).as_plain()
+        assert (point.row, point.departures) == ("maximum_likelihood", {})
 
 
 def test_a_star_gives_the_papers_ten_and_a_later_row_is_pointed_to(vinn):

@@ -1,5 +1,7 @@
 """`protocol=modern`, and its parts in a run."""
 
+from pathlib import Path
+
 import pytest
 from helpers import fingerprint, only_run, rate_for, read_history, read_result
 
@@ -24,9 +26,10 @@ def test_every_row_learns_on_the_kernels(train, tmp_path, row):
         "trainer.max_epochs=12",
     )
     assert outcome.status == 0 and "set aside" not in outcome.err
-    first, *_, last = read_history(only_run(tmp_path / "runs"))
+    run = Path(outcome.out.strip().rpartition(": ")[2])
+    first, *_, last = read_history(run)
     assert float(last["valid_loss"]) < float(first["valid_loss"])
-    assert read_result(only_run(tmp_path / "runs"))["row"] == row
+    assert read_result(run)["row"] == row
 
 
 @pytest.mark.parametrize(

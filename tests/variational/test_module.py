@@ -34,7 +34,14 @@ assert 0 < left < 600 and (model(x)[0] - y).square().mean() < 0.1 * y.var()
 
 def test_the_public_names():
     names = ["GaussPrior", "LaplacePrior", "SpikeSlabPrior", "UniformPrior", "Variational"]
-    assert set(vinn_cli.variational.__all__) == {*names, "Noise", "Posterior", "Prior"}
+    assert set(vinn_cli.variational.__all__) == {
+        *names,
+        "Noise",
+        "Posterior",
+        "Prior",
+        "FitData",
+        "PostHocPosterior",
+    }
 
 
 def test_its_defaults_are_the_command_line_s():

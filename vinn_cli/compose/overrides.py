@@ -51,7 +51,9 @@ def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
     # Whether a custom posterior is post hoc is known only once its class has been imported.
     if isinstance(settings.posterior, PostHocConfig | CustomConfig):
         as_delta = settings.model_copy(update={"posterior": DeltaConfig(name="delta")})
-        point_estimate = finished(as_delta, for_point_estimate(typed))
+        # A prior that the posterior's file chose has to be named, now that the posterior is gone.
+        prior = {} if typed.get("row") else {"prior": settings.prior.name}
+        point_estimate = finished(as_delta, prior | for_point_estimate(typed))
     return finished(settings, typed).model_copy(update={"point_estimate": point_estimate})
 
 

@@ -114,6 +114,8 @@ class Repetition:
         overrides["data"] = stored["data"]
         if self.result.row in groups.options("row"):
             overrides["row"] = self.result.row
+        else:
+            overrides |= {group: stored[group] for group in _PAIRING}
         for group in (*_PAIRING, *(group for group in OPEN_GROUPS if group not in _PAIRING)):
             if tree_with_defaults(overrides, groups).tree[group]["name"] != stored[group]:
                 overrides[group] = stored[group]
