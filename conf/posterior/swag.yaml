@@ -1,7 +1,7 @@
 name: swag
 blocks: null # null means all of them
 epochs: 10 # after the point estimate
-lr_share: 0.5 # their constant learning rate, as a share of optimizer.lr
+lr_share: 1 # their constant learning rate, as a share of optimizer.lr
 rank: 10
 scale: 0.5 # of the covariance
 brings: # conditional defaults

@@ -43,8 +43,6 @@ protocol:
       values: {prior.l: 6}
     - when: {features: whisper, posterior: laplace, model: [lstm, rnn]}
       values: {posterior.blocks: "*.input"}
-    - when: {features: whisper, posterior: swag}
-      values: {posterior.lr_share: 1}
     # IVON's steps grow with sigma squared, so over a long schedule sigma must move slowly.
     # Its learning rate suits this batch size: on a smaller one, its weights grow and its error
     # rises.
