@@ -8,6 +8,7 @@ Usage: python -m recipes.alignment.librispeech MINILIBRI_DIR >results/alignment/
 import itertools
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,7 +90,7 @@ def of_clean_text(utterances: list[Utterance], costs: Costs) -> Figures:
 
 
 def of_unknown_words(utterances: list[Utterance], costs: Costs, at_random: bool) -> Figures:
-    """Replace one word in ten by as many q's as it has letters.
+    """Make one word in ten unknown.
 
     If they are drawn at random, some lie side by side. Otherwise they are every tenth word.
     """
@@ -98,8 +99,7 @@ def of_unknown_words(utterances: list[Utterance], costs: Costs, at_random: bool)
         draws = random.random(len(one.words)) < 0.1
         tenths = np.arange(len(one.words)) % 10 == random.integers(10)
         hidden = draws if at_random else tenths
-        pairs = zip(one.words, hidden, strict=True)
-        text = " ".join("q" * max(2, len(word)) if is_hidden else word for word, is_hidden in pairs)
+        text = _with_unknown_words(one.words, np.flatnonzero(hidden))
         found = one.encoded.aligned(text, costs=costs)
         counts["lost"] += len(one.words) - sum(word.end > word.start for word in found.words)
         for before, after, is_hidden in zip(one.clean.words, found.words, hidden, strict=True):
@@ -119,12 +119,18 @@ def of_unknown_words(utterances: list[Utterance], costs: Costs, at_random: bool)
     yield f"{name}: error in their phones, %", 100 * counts["errors"] / counts["hidden"]
 
 
-def of_omitted_speech(montages: list[Montage], costs: Costs, separator: str) -> Figures:
-    """Measure both edges of each first and last word. `separator` joins two sentences."""
+def of_omitted_speech(
+    montages: list[Montage], costs: Costs, separator: str = "\n", unknown: tuple[int, ...] = ()
+) -> Figures:
+    """Measure both edges of each first and last word.
+
+    `separator` joins two sentences, and `unknown` has the places of words to hide in each.
+    """
     for place, group in itertools.groupby(montages, key=lambda montage: montage.place):
         near, listed = [], []
         for _, encoded, own, omitted in group:
-            found = encoded.aligned(separator.join(one.text for one, _ in own), costs=costs)
+            texts = (_with_unknown_words(one.words, unknown) for one, _ in own)
+            found = encoded.aligned(separator.join(texts), costs=costs)
             words = iter(found.words)
             for one, start in own:
                 its = list(itertools.islice(words, len(one.words)))
@@ -137,9 +143,18 @@ def of_omitted_speech(montages: list[Montage], costs: Costs, separator: str) -> 
             )
             listed.append(covered > 0.9 * (omitted[1] - omitted[0]))
         name = f"a sentence {place}" + (", with no line break" if separator == " " else "")
+        name += f", with unknown words at {unknown}" if unknown else ""
         yield f"{name}: first and last words", len(near)
         yield f"{name}: of those, within 0.1 s, %", percent(near)
         yield f"{name}: listed as untranscribed, %", percent(listed)
+
+
+def _with_unknown_words(words: list[str], places: Iterable[int]) -> str:
+    """Replace the words in these places by as many q's as they have letters."""
+    hidden = {place % len(words) for place in places}
+    return " ".join(
+        "q" * max(2, len(word)) if place in hidden else word for place, word in enumerate(words)
+    )
 
 
 def _phones_of(word: AlignedWord, alignment: Alignment) -> list[AlignedPhone]:
@@ -162,7 +177,9 @@ def main(root: str) -> None:
         of_clean_text(utterances, costs),
         of_unknown_words(utterances, costs, at_random=False),
         of_unknown_words(utterances, costs, at_random=True),
-        of_omitted_speech(montages, costs, separator="\n"),
+        of_omitted_speech(montages, costs),
+        of_omitted_speech(montages[-MONTAGES:], costs, unknown=(1, -2)),
+        of_omitted_speech(montages[-MONTAGES:], costs, unknown=(0, -1)),
         of_omitted_speech(montages[-MONTAGES:], costs, separator=" "),
     )
 

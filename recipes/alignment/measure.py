@@ -73,25 +73,21 @@ def distances(name: str, sample: list[Sentence], found: Sequence[Sequence[float]
     yield f"{name}: within 20 ms, %", 100 * (apart <= 20).mean()
 
 
-def word_distances(
-    name: str, sample: list[Sentence], found: list[list[TimedWord]], among: list[bool]
-) -> Figures:
-    """Yield the errors of words' starts and ends, over the sentences that `among` marks.
+def word_errors(
+    sample: list[Sentence], found: list[list[TimedWord]]
+) -> dict[tuple[int, int], np.ndarray]:
+    """Return the errors of start and end in milliseconds, by sentence and phoneticians' word.
 
     Words are paired by their spelling. That leaves out a few which the phoneticians divided.
     """
-    apart = []
-    for one, ours in itertools.compress(zip(sample, found, strict=True), among):
+    errors = {}
+    for number, (one, ours) in enumerate(zip(sample, found, strict=True)):
         spellings = ([bare(word).lower() for word, *_ in each] for each in (one.word_times, ours))
         for block in Levenshtein.opcodes(*spellings).as_matching_blocks():
-            pairs = zip(one.word_times[block.a :], ours[block.b :][: block.size], strict=False)
-            apart += [np.subtract(right[1:], word[1:]) for right, word in pairs]
-    milliseconds = 1000 * np.abs(apart)
-    yield f"{name}: sentences", sum(among)
-    yield f"{name}: words", len(apart)
-    yield f"{name}: mean distance, ms", milliseconds.mean()
-    yield f"{name}: within 20 ms, %", percent(milliseconds <= 20)
-    yield f"{name}: within 50 ms, %", percent(milliseconds <= 50)
+            for step in range(block.size):
+                apart = np.subtract(one.word_times[block.a + step][1:], ours[block.b + step][1:])
+                errors[number, block.a + step] = 1000 * np.abs(apart)
+    return errors
 
 
 def aligned(recording: Encoded, phones: Sequence[str]) -> Alignment:
@@ -136,22 +132,27 @@ def of_pocketsphinx(sample: list[Sentence]) -> Figures:
 
 def of_text(sample: list[Sentence]) -> Figures:
     """Measure alignment from the text as it is written. pocketsphinx gets just its words."""
+    found: dict[str, list[list[TimedWord]]] = {}
+    for name in ("english", "english-small"):
+        alignments = [Encoded(one.samples, RATE, name).aligned(one.text) for one in sample]
+        found[name] = [[word[:3] for word in alignment.words] for alignment in alignments]
     theirs = []
     for one in sample:
         words = [bare(word).lower() for word in re.split(r"\s+|-", one.text) if bare(word)]
         is_known = all(map(cmudict.pronunciations, words))
         theirs.append(sphinx.aligned_words(one.samples, words) if is_known else [])
-    both = list(map(bool, theirs))
-    for name in ("english", "english-small"):
-        found = [Encoded(one.samples, RATE, name).aligned(one.text) for one in sample]
-        ours = [[word[:3] for word in alignment.words] for alignment in found]
-        unknown = [word for alignment in found for word in alignment.words if not word.known]
-        yield f"{name}, from text: unknown words", len(unknown)
-        yield from word_distances(f"{name}, from text", sample, ours, list(map(bool, ours)))
-        yield from word_distances(f"{name}, from text, where both align", sample, ours, both)
     for name, shift in {"as it reports": sphinx.CENTRING_SECONDS, "centred": 0}.items():
         moved = [[(word, a - shift, b - shift) for word, a, b in words] for words in theirs]
-        yield from word_distances(f"pocketsphinx, from text, {name}", sample, moved, both)
+        found[f"pocketsphinx, {name}"] = moved
+    errors = {name: word_errors(sample, words) for name, words in found.items()}
+    shared = sorted(set.intersection(*map(set, errors.values())))
+    yield "from text: words that all aligners have", len(shared)
+    for name, own in errors.items():
+        apart = np.array([own[word] for word in shared])
+        yield f"{name}, from text: sentences aligned", sum(map(bool, found[name]))
+        yield f"{name}, from text: mean distance, ms", apart.mean()
+        yield f"{name}, from text: within 20 ms, %", percent(apart <= 20)
+        yield f"{name}, from text: within 50 ms, %", percent(apart <= 50)
 
 
 def main(timit: str) -> None:

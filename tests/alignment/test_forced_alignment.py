@@ -86,6 +86,13 @@ def test_omitted_speech_of_any_length_moves_nothing_and_is_no_misfit(start, leng
     assert not misfits_among(spikes, log_probs)
 
 
+def test_an_unknown_word_does_not_pull_its_neighbour_into_omitted_speech():
+    first, *rest = tokens_of(labels := some_labels(20))
+    tokens = [first, Token("Abc", [], Role.UNKNOWN), *rest[3:]]
+    log_probs = heard([labels[0], *some_labels(150, seed=3), *labels], wrong_share=0)
+    assert firsts_of(forced_alignment.forced(tokens, log_probs, Costs()))[0] == 4 * 151 + 1
+
+
 def test_a_model_that_is_unsure_gives_no_misfit_and_one_that_is_sure_of_others_does():
     labels = some_labels(40)
     for doubt, is_flagged in {3: False, 9: True}.items():

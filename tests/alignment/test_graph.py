@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from vinn_cli.alignment.graph import Costs, Origin, likeliest_spikes
 from vinn_cli.alignment.transcript import Role, Segment, Token
 
-FRAMES, COSTS = 6, Costs(0.5, 0.7, 1.3, 0.9, 0.4)
+FRAMES, COSTS = 6, Costs(0.5, 0.2, 0.7, 1.3, 0.9, 0.4)
 # In a path, - is the blank, and a and b are given phones. The wildcards are E for speech omitted at
 # an edge, o for that in a sentence, n for a note, and U and then u for an unknown word.
 EDGE, GAP = "(E+|-*)", "(o+|-*)"
@@ -50,6 +50,8 @@ def paths_of(pattern):
 def score_of(path, log_probs, costly):
     any_phone = log_probs[:, 1:].max(axis=1) - COSTS.wildcard
     columns = dict(zip("-ab", log_probs.T, strict=False), U=any_phone)
+    omitted = np.maximum(log_probs[:, 1:].max(axis=1) - COSTS.omitted_phone, log_probs[:, 0])
+    columns |= dict.fromkeys("Eo", omitted)
     anything = np.maximum(any_phone, log_probs[:, 0])
     once = {"E": COSTS.omission_between_sentences, "o": COSTS.omission_in_a_sentence}
     once[costly] = COSTS.optional_word if costly == "a" else COSTS.other_form

@@ -16,9 +16,12 @@ from vinn_cli.alignment.transcript import Pronunciation, Role, Segment, Token
 class Costs(NamedTuple):
     """Penalties in nats. recipes/alignment/tune.py chose them on validation speech."""
 
-    wildcard: float = 0.5  # for each frame in which a wildcard takes a phone
-    omission_between_sentences: float = 4  # for each stretch of speech that the text omits
-    omission_in_a_sentence: float = 24
+    # These two are for each frame in which a wildcard takes a phone. If they were equal, an unknown
+    # word could take omitted speech as well, and pull its neighbour along.
+    wildcard: float = 1  # of an unknown word or a note
+    omitted_phone: float = 0.5
+    omission_between_sentences: float = 48  # for each stretch of speech that the text omits
+    omission_in_a_sentence: float = 96
     other_form: float = 32  # for a number that is said in none of its known forms
     optional_word: float = 3  # for saying what looks like a speaker's name
 
@@ -44,13 +47,13 @@ class Spike(NamedTuple):
 
 
 class _State(NamedTuple):
-    column: int  # an output of the model, or one of the wildcard's two columns
+    column: int  # an output of the model, or one of the wildcards' columns
     token: int
     origin: Origin | None = None  # a blank has none
     segment: Segment | None = None
 
 
-_BLANK, _ANY_PHONE, _ANYTHING = 0, -2, -1
+_BLANK, _ANY_PHONE, _ANYTHING, _OMITTED = 0, -3, -2, -1
 _MOST_SKIPPED_STATES = 32  # keeps the edges few, where many tokens in a row may be skipped
 
 
@@ -59,8 +62,10 @@ def likeliest_spikes(
 ) -> list[Spike] | None:
     """Return the phones of the likeliest path, or None if the tokens do not fit in the frames."""
     graph = _Graph(tokens, costs, ends_sentence)
-    any_phone = log_probs[:, 1:].max(axis=1) - costs.wildcard
-    path = graph.search(np.c_[log_probs, any_phone, np.maximum(any_phone, log_probs[:, 0])])
+    blank, best_phone = log_probs[:, 0], log_probs[:, 1:].max(axis=1)
+    any_phone, omitted = best_phone - costs.wildcard, best_phone - costs.omitted_phone
+    wildcards = np.c_[any_phone, np.maximum(any_phone, blank), np.maximum(omitted, blank)]
+    path = graph.search(np.c_[log_probs, wildcards])
     return None if path is None else _spikes_along([graph.states[s] for s in path], log_probs)
 
 
@@ -96,7 +101,7 @@ class _Graph:
             if is_between_sentences
             else costs.omission_in_a_sentence
         )
-        omitted = self._add(_State(_ANYTHING, place, Origin.OMITTED), exits, cost)
+        omitted = self._add(_State(_OMITTED, place, Origin.OMITTED), exits, cost)
         return [*self._blank(exits, place), omitted]
 
     def _token(self, entries: list[int], place: int, token: Token) -> list[int]:
@@ -156,7 +161,7 @@ def _spikes_along(states: list[_State], log_probs: np.ndarray) -> list[Spike]:
     heard, best_phones = log_probs.argmax(axis=1), log_probs[:, 1:].argmax(axis=1) + 1
     spikes: list[Spike] = []
     for frame, (column, token, origin, segment) in enumerate(states):
-        output = {_ANYTHING: heard[frame], _ANY_PHONE: best_phones[frame]}.get(column, column)
+        output = column if column >= 0 else (best_phones if column == _ANY_PHONE else heard)[frame]
         if origin is None or output == _BLANK:
             continue
         spike = Spike(int(output), frame, frame + 1, token, origin, segment)

@@ -15,7 +15,7 @@ from vinn_cli.decoding.label_spans import best_path_spans
 
 # These are in nats. recipes/alignment/tune.py chose the limits on validation speech.
 _GREATEST_COST = 12  # of a phone, and that of each heard phone which the text has no room for
-_LIMIT, _ALLOWANCE = 4.4, 7  # n phones may cost _LIMIT + _ALLOWANCE / sqrt(n) on average
+_LIMIT, _ALLOWANCE = 4.2, 7  # n phones may cost _LIMIT + _ALLOWANCE / sqrt(n) on average
 _LOCAL_LIMIT, _LOCAL_EXCESS = 6, 50  # a stretch may exceed this cost per phone by so much in all
 # A wrong text escapes some cost through omissions, so each counts as up to this many heard phones.
 _PHONES_OF_AN_OMISSION = 2
