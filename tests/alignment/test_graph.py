@@ -59,17 +59,23 @@ def score_of(path, log_probs, costly):
     return frames - sum(once.get(sign, 0) for sign, _ in itertools.groupby(path))
 
 
+def outline_of(path):
+    """Its given phones with their frames, and whether it has an unknown word."""
+    return [(run[0][0], *run.span()) for run in re.finditer("a+|b+", path)], "U" in path
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_it_finds_the_best_of_all_paths(case):
     (first, *others), pattern, costly = CASES[case]
     tokens, random = [first._replace(starts_sentence=True), *others], np.random.default_rng(0)
     for _ in range(12):
         log_probs = log_softmax(2 * random.standard_normal((FRAMES, 4)), axis=1)
-        best = max(paths_of(pattern), key=lambda path: score_of(path, log_probs, costly))
+        scores = {path: score_of(path, log_probs, costly) for path in paths_of(pattern)}
+        least = max(scores.values()) - 1e-9  # two paths may tie
+        best = [outline_of(path) for path, score in scores.items() if score > least]
         spikes = likeliest_spikes(tokens, log_probs, COSTS)
         given = [("-ab"[s.output], s.first, s.last) for s in spikes if s.origin is Origin.GIVEN]
-        assert given == [(run[0][0], *run.span()) for run in re.finditer("a+|b+", best)]
-        assert any(spike.origin is Origin.UNKNOWN for spike in spikes) == ("U" in best)
+        assert (given, any(spike.origin is Origin.UNKNOWN for spike in spikes)) in best
 
 
 def test_phones_that_need_more_frames_than_there_are_have_no_path():
