@@ -1,4 +1,4 @@
-"""Measure forced alignment on the TIMIT sample, for docs/recogniser/phonetics.md.
+"""Measure forced alignment on the TIMIT sample, for docs/recogniser/alignment-accuracy.md.
 
 Nothing is tuned on these figures.
 

@@ -86,6 +86,13 @@ def test_omitted_speech_of_any_length_moves_nothing_and_is_no_misfit(start, leng
     assert not misfits_among(spikes, log_probs)
 
 
+def test_unknown_words_side_by_side_share_no_phone():
+    tokens, labels = [Token("Ab", [], Role.UNKNOWN)] * 3, [1, 2, 3, 4, 5, 6]
+    log_probs = heard(labels, wrong_share=0).repeat(3, axis=0)
+    spikes = shared_out(forced_alignment.forced(tokens, log_probs, Costs()), tokens)
+    assert [(one.token, one.output) for one in spikes] == [((k - 1) // 2, k) for k in labels]
+
+
 def test_an_unknown_word_does_not_pull_its_neighbour_into_omitted_speech():
     first, *rest = tokens_of(labels := some_labels(20))
     tokens = [first, Token("Abc", [], Role.UNKNOWN), *rest[3:]]

@@ -9,6 +9,7 @@ import numpy as np
 from vinn_cli.alignment.forced_alignment import forced
 from vinn_cli.alignment.graph import Costs, Origin, Spike
 from vinn_cli.alignment.misfits import misfits_among
+from vinn_cli.alignment.omissions import breaks_beside_omissions, without_strays
 from vinn_cli.alignment.scores import fit_of
 from vinn_cli.alignment.timing import times_from_spikes
 from vinn_cli.alignment.transcript import Role, Token, Transcript
@@ -18,9 +19,7 @@ from vinn_cli.inference.outputs import RecordingOutputs
 from vinn_cli.inference.prediction import averaged, normalised
 from vinn_cli.inference.vad import Interval
 
-# Omitted speech has at least so many phones, over so many seconds, with no such pause among them.
-_FEWEST_PHONES, _LEAST_SECONDS, _PAUSE_SECONDS = 3, 0.12, 0.3
-_NAME_SECONDS = 0.1
+_NAME_SECONDS = 0.1  # of the pause before a sentence, for its speaker's name
 
 
 class AlignedPhone(NamedTuple):
@@ -108,7 +107,7 @@ def align(
         Interval(frame_times[first, 0].item(), frame_times[last - 1, 1].item())
         for first, last in misfits_among(spikes, log_probs)
     ]
-    timed = _with_times(_without_strays(spikes, frame_times), frame_times, outputs)
+    timed = _with_times(without_strays(spikes, frame_times), frame_times, outputs)
     untranscribed = _untranscribed(timed)
     return Alignment(
         _phones(timed, log_probs, transcript.names),
@@ -130,24 +129,6 @@ def _frames(outputs: RecordingOutputs, phones: int) -> tuple[np.ndarray, np.ndar
     raise BadAudio(outputs.name, f"{phones} phones do not fit in its {seconds:.2f} seconds")
 
 
-def _without_strays(spikes: list[Spike], frame_times: np.ndarray) -> list[Spike]:
-    """Drop omitted phones that stand alone. They are a noise, or the drawn-out end of a word."""
-    starts, ends = frame_times.T
-    runs: list[list[Spike]] = []
-    for before, spike in itertools.pairwise([spikes[0], *spikes] if spikes else []):
-        is_apart = starts[spike.first] - ends[before.last - 1] > _PAUSE_SECONDS
-        if not runs or is_apart or spike.origin is not before.origin:
-            runs.append([])
-        runs[-1].append(spike)
-
-    def is_stray(run: list[Spike]) -> bool:
-        seconds = ends[run[-1].last - 1] - starts[run[0].first]
-        is_brief = len(run) < _FEWEST_PHONES or seconds < _LEAST_SECONDS
-        return run[0].origin is Origin.OMITTED and is_brief
-
-    return [spike for run in runs if not is_stray(run) for spike in run]
-
-
 def _with_times(
     spikes: list[Spike], frame_times: np.ndarray, outputs: RecordingOutputs
 ) -> list[_Timed]:
@@ -161,10 +142,7 @@ def _with_times(
         for before, one in itertools.pairwise(spikes)
     ]
     may_follow_pause = ~np.array([False, *are_in_one_word])
-    # Omitted speech is often another speaker's, whose level would mislead the edge network.
-    is_omitted = [spike.origin is Origin.OMITTED for spike in spikes]
-    gaps = [(edges[place][1], edges[place + 1][0]) for place in np.flatnonzero(np.diff(is_omitted))]
-    breaks = [(end + start) / 2 for end, start in gaps if start - end > _PAUSE_SECONDS]
+    breaks = list(breaks_beside_omissions(spikes, edges))
     times = times_from_spikes(outputs, phones, np.array(edges), may_follow_pause, breaks).tolist()
     return [_Timed(spike, *pair) for spike, pair in zip(spikes, times, strict=True)]
 
@@ -215,10 +193,8 @@ def _words(
             continue
         start = words[-1].end if words else 0.0
         end = sounding[places[-1] + 1].start if places[-1] + 1 in sounding else round(seconds, 3)
-        omitted = untranscribed[
-            bisect_left(omitted_starts, start) : bisect_left(omitted_starts, end)
-        ]
-        if omitted:  # the notes stay beside their own sentence
+        first, last = (bisect_left(omitted_starts, time) for time in (start, end))
+        if omitted := untranscribed[first:last]:  # the notes stay beside their own sentence
             is_before = tokens[places[0]].starts_sentence and places[-1] + 1 in sounding
             start, end = (omitted[-1].end, end) if is_before else (start, omitted[0].start)
         words += _silent_notes([tokens[place] for place in places], start, end)

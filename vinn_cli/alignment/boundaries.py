@@ -13,8 +13,8 @@ from vinn_cli.inference.windows import Window
 from vinn_cli.phones import ipa
 from vinn_cli.phones.cmudict import PHONES
 
-# These were chosen to agree with pocketsphinx's times (docs/recogniser/phonetics.md). The first two
-# are in seconds.
+# These were chosen to agree with pocketsphinx's times (docs/recogniser/alignment-accuracy.md). The
+# first two are in seconds.
 _LEAST_PAUSE = 0.06
 _SPREAD = 0.045  # a boundary's standard deviation; a wide gap between spikes adds to it
 _SPREAD_OF_A_GAP = 0.25

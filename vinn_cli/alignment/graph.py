@@ -14,7 +14,7 @@ from vinn_cli.alignment.transcript import Pronunciation, Role, Segment, Token
 
 
 class Costs(NamedTuple):
-    """Penalties in nats. recipes/alignment/tune.py chose them on validation speech."""
+    """Penalties in nats, which were chosen on validation speech (recipes/alignment/tune.py)."""
 
     # These two are for each frame in which a wildcard takes a phone. If they were equal, an unknown
     # word could take omitted speech as well, and pull its neighbour along.

@@ -13,7 +13,7 @@ import numpy as np
 from vinn_cli.alignment.graph import Origin, Spike
 from vinn_cli.decoding.label_spans import best_path_spans
 
-# These are in nats. recipes/alignment/tune.py chose the limits on validation speech.
+# These are in nats. They were chosen on validation speech (recipes/alignment/tune.py).
 _GREATEST_COST = 12  # of a phone, and that of each heard phone which the text has no room for
 _LIMIT, _ALLOWANCE = 4.2, 7  # n phones may cost _LIMIT + _ALLOWANCE / sqrt(n) on average
 _LOCAL_LIMIT, _LOCAL_EXCESS = 6, 50  # a stretch may exceed this cost per phone by so much in all

@@ -17,7 +17,7 @@ _SPARE_PHONES = 8  # unknown words may have so many more than twice the expected
 
 
 def shared_out(spikes: list[Spike], tokens: Sequence[Token]) -> list[Spike]:
-    """Return the same spikes, with each run of heard phones divided among its unknown words."""
+    """Return the spikes, with each run of heard phones divided among its unknown words."""
     result: list[Spike] = []
     for _, run in itertools.groupby(spikes, key=_may_be_of_an_unknown_word):
         result += _divided(list(run), tokens)
@@ -32,6 +32,7 @@ def _divided(run: list[Spike], tokens: Sequence[Token]) -> list[Spike]:
     words = sorted({spike.token for spike in run if spike.origin is Origin.UNKNOWN})
     if not words:
         return run
+    run = _rejoined(run, fewest=len(words))
     shares = [(word, Origin.UNKNOWN, _expected_phones(tokens[word].text)) for word in words]
     expected = sum(phones for *_, phones in shares)
     if len(run) > 2 * expected + _SPARE_PHONES:
@@ -46,6 +47,17 @@ def _divided(run: list[Spike], tokens: Sequence[Token]) -> list[Spike]:
         for (token, origin, _), (first, last) in zip(shares, itertools.pairwise(cuts), strict=True)
         for spike in run[first:last]
     ]
+
+
+def _rejoined(run: list[Spike], fewest: int) -> list[Spike]:
+    """Join the parts of any phone that two wildcards have shared, while enough phones remain."""
+    joined, spare = run[:1], len(run) - fewest
+    for spike in run[1:]:
+        if spare and (spike.output, spike.first) == (joined[-1].output, joined[-1].last):
+            joined[-1], spare = joined[-1]._replace(last=spike.last), spare - 1
+        else:
+            joined.append(spike)
+    return joined
 
 
 def _expected_phones(text: str) -> float:
