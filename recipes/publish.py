@@ -86,6 +86,8 @@ def copy_record(run: Path, record: Path) -> None:
     write_output(record / CONFIG, portable_config(config, run.parent))
     shutil.rmtree(record / SCORINGS, ignore_errors=True)
     scorings = [file.name for file in (run / SCORINGS).glob("*.json")]
+    if RunFolder(run).read_result().seed:  # the first seed's copy of an ensemble's is enough
+        scorings = [name for name in scorings if "@" not in name]
     copy_files(run / SCORINGS, scorings, record / SCORINGS)
 
 
