@@ -72,7 +72,7 @@ def test_each_fixed_trial_on_the_encoder_is_another_run():
 def is_the_default(search, value, common):
     (winner,) = expand([f"{search.key}={value}"])
     usual = {"protocol": "modern", "row": search.row} | common
-    return resolve(usual | winner) == resolve(usual)
+    return resolve(usual | winner).as_plain() == resolve(usual).as_plain()
 
 
 METHOD_SEARCHES = [one for one in MODERN.searches if one.corpus == "minilibri" and not one.network]

@@ -15,11 +15,11 @@ from vinn_cli.utils import files
 
 SECRET = "hf_s3cret"
 LAB = """
-import pathlib, torch
+import os, pathlib, torch
 
 class Frames:
     def __init__(self, token, scale, weights):
-        assert token == {"header": "Bearer hf_s3cret"} and scale == 2
+        assert token == {"header": "Bearer " + os.environ["TOKEN"]} and scale == 2
         self.gain = float(pathlib.Path(weights).read_text())
 
     def __call__(self, samples):
@@ -60,7 +60,8 @@ def test_no_stored_file_holds_the_environment_and_a_model_holds_no_path(
     outcome = vinn("train", *lab, "model.size=4", "trainer.max_epochs=1", "runs_dir=runs")
     assert outcome.status == 0, outcome.err
     run = only_run(tmp_path / "runs")
-    for content in snapshot(run).values():
+    assert vinn("train", "--from", run, "--trust-code", "runs_dir=again").status == 0
+    for content in (snapshot(run) | snapshot(tmp_path / "again" / run.name)).values():
         assert SECRET.encode() not in content and str(tmp_path / "corpus").encode() not in content
     assert vinn("evaluate", run, "--trust-code").status == 0
     assert vinn("export", run, "--trust-code", "--output", "a.vinn").status == 0

@@ -25,18 +25,18 @@ def whole(train, tmp_path):
     return fingerprint(only_run(tmp_path / "whole"))
 
 
-# A run writes its config and result, then a checkpoint and the history after each of its three
-# epochs, then all of its five files.
+# A run writes its command, config and result, then a checkpoint and the history after each of its
+# three epochs, then all of its five files.
 @needs_signals
 @pytest.mark.parametrize(
     ("place", "call", "number", "resumed_after"),
     [
-        ("os.fsync", 3, SIGKILL, None),
-        ("os.fsync", 5, SIGKILL, 1),
-        ("os.fsync", 11, SIGKILL, 3),
+        ("os.fsync", 4, SIGKILL, None),
+        ("os.fsync", 6, SIGKILL, 1),
+        ("os.fsync", 12, SIGKILL, 3),
         ("vinn_cli.model.model.Batch", 15, SIGKILL, 2),
         ("vinn_cli.model.model.Batch", 9, signal.SIGTERM, 1),
-        ("os.fsync", 7, signal.SIGINT, 2),
+        ("os.fsync", 8, signal.SIGINT, 2),
     ],
 )
 def test_a_killed_run_ends_as_if_uninterrupted(
@@ -58,7 +58,7 @@ def test_a_full_disk_at_any_write_loses_nothing(train, tmp_path, whole, monkeypa
         if not room.pop():
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    for writes in range(13):
+    for writes in range(14):
         room = [False] + [True] * writes
         with monkeypatch.context() as patch:
             patch.setattr(os, "fsync", fsync)

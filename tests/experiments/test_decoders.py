@@ -4,7 +4,15 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import only_run, read_result, snapshot, speak, write_audio, write_corpus
+from helpers import (
+    only_run,
+    read_result,
+    snapshot,
+    speak,
+    without_confidences,
+    write_audio,
+    write_corpus,
+)
 
 import vinn_cli
 from vinn_cli.runs.folder import MODEL, RunFolder
@@ -33,7 +41,7 @@ def test_another_decoder_trains_nothing_and_loses_nothing(
     del before[first / "train.log"]
     assert before.items() <= snapshot(first).items()
     (lines,) = first.glob("scorings/*.tsv")
-    assert lines.read_bytes() == (apart / "test.tsv").read_bytes()
+    assert without_confidences(lines) == (apart / "test.tsv").read_text()
     assert "Scored" not in train(decoder).err
 
 
