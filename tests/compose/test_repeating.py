@@ -66,6 +66,7 @@ def test_the_rest_of_the_command_changes_it(train, vinn, tmp_path):
     same = changed("seed=5")
     assert (same["seed"], same["posterior"]["sigma"], same["model"]["size"]) == (5, 0.02, 8)
     assert (same["model"]["layers"], same["trainer"]["batch_size"]) == ("auto", 4)
+    assert same["trainer"]["device"] == "cpu"
     assert changed("row=l2")["prior"]["var"] == 0.03  # the protocol's own, as in a typed command
     assert changed("posterior=dropout")["posterior"] == {"name": "dropout", "p": 0.1}
     assert changed("data=prompts")["data"] == {"name": "prompts", "sample_rate": 8000}
@@ -119,6 +120,41 @@ def test_the_stored_code_runs_elsewhere_and_only_if_it_is_trusted(train, vinn, t
     (tmp_path / "far.py").unlink()
     evaluated = vinn("evaluate", again, "--trust-code", "--format", "json")
     assert evaluated.json()["error"] == read_result(run)["error"] and "edited" not in evaluated.err
+
+
+def write_prior(folder, scale):
+    (folder / "prior").mkdir(parents=True, exist_ok=True)
+    (folder / "prior/far.yaml").write_text("_target_: far.make")
+    (folder / "far.py").write_text(
+        f"import torch\ndef make(): return torch.distributions.Normal(0, {scale})"
+    )
+
+
+def test_each_run_is_scored_with_its_own_stored_code(train, vinn, tmp_path):
+    for scale in (1, 20):
+        write_prior(tmp_path / f"lab{scale}", scale)
+        path = list(sys.path)
+        assert train("--config-dir", tmp_path / f"lab{scale}", "prior=far").status == 0
+        shutil.rmtree(tmp_path / f"lab{scale}")
+        sys.path[:] = path
+        del sys.modules["far"]
+    outcome = vinn("evaluate", "runs", "--trust-code", "--format", "json")
+    assert len(outcome.json()) == 2 and "edited" not in outcome.err
+
+
+def test_an_edit_between_two_jobs_of_a_process_does_not_change_the_stored_code(train, tmp_path):
+    for seed, scale in enumerate((1, 20)):
+        write_prior(tmp_path / "lab", scale)
+        assert train("--config-dir", "lab", "prior=far", f"seed={seed}").status == 0
+    first, second = (file.read_text() for file in tmp_path.glob("runs/*/code/far.py"))
+    assert first == second and "(0, 1)" in first
+
+
+def test_even_a_built_in_target_needs_trust(train, vinn, tmp_path):
+    (tmp_path / "lab/prior").mkdir(parents=True)
+    (tmp_path / "lab/prior/flat.yaml").write_text("_target_: vinn_cli.variational.UniformPrior")
+    assert train("--config-dir", "lab", "prior=flat", "posterior=delta").status == 0
+    assert "add --trust-code" in vinn("train", "--from", only_run(tmp_path / "runs")).err
 
 
 def test_no_value_of_the_environment_is_stored_or_read(vinn, manifest, tmp_path, monkeypatch):

@@ -62,7 +62,7 @@ def lab(tmp_path, monkeypatch):
         save_listings(page, tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield tmp_path / "lab"
-    for name in ("blank_bias", "row_noise", "hooks"):
+    for name in ("blank_bias", "row_noise", "hooks", "lab"):
         sys.modules.pop(name, None)
 
 
@@ -199,6 +199,7 @@ def test_every_protocol_and_another_point_estimate(vinn, manifest, tmp_path, pro
 def test_mistakes_are_refused_before_the_point_estimate_is_trained(train, tmp_path):
     assert "no block of weights matches x*" in train("row=later/laplace", "posterior.blocks=x*").err
     assert "has no setting posterior.blocks" in train("posterior=ivon", "posterior.blocks=x*").err
+    assert "leave out posterior.blocks" in train("prior=previous", "posterior.blocks=x*").err
     assert not [*tmp_path.glob("runs/*")]
     failed = train("row=later/temperature", "optimizer=sgd", "optimizer.lr=1e38")
     assert "its point estimate failed" in failed.err
@@ -240,6 +241,34 @@ def test_the_manuals_post_hoc_row(train, vinn, lab, tmp_path):
     for name in ("model.vinn", "model.onnx"):
         refusal = vinn("export", run, "--trust-code", "--output", name).err
         assert "by more than a temperature" in refusal and not (tmp_path / name).exists()
+
+
+def test_lower_limits_keep_a_fitted_run_and_its_scorings(train, vinn, tmp_path):
+    assert train("row=later/temperature").status == 0
+    run = run_of(tmp_path / "runs", "temperature")
+    assert vinn("evaluate", run, "--save", "clean").status == 0
+    before = snapshot(run)
+    del before[run / "train.log"]
+    assert train("row=later/temperature", "trainer.max_epochs=1").status == 0
+    assert before.items() <= snapshot(run).items()
+
+
+def test_laplace_leaves_a_networks_batch_statistics_alone(train, lab, tmp_path):
+    assert train("--config-dir", lab, "model=conv_gru", "row=later/laplace").status == 0
+    ours, theirs = (
+        RunFolder(run_of(tmp_path / "runs", name)).read_model().values
+        for name in ("laplace", "maximum_likelihood")
+    )
+    buffers = [name for name in theirs if "norm" in name]
+    assert buffers and all(np.array_equal(ours[name], theirs[name]) for name in buffers)
+    assert ours["posterior/fisher"].any()
+
+
+def test_a_custom_posterior_gets_the_point_estimates_own_defaults(train, lab, tmp_path):
+    words = ["--config-dir", lab, "protocol=modern", "row=l2", "decoding.lm_beside=false"]
+    assert train(*words).status == train(*words, "posterior=blank_bias").status == 0
+    results = [read_result(run) for run in (tmp_path / "runs").glob("[!.]*")]
+    assert [result["settings"]["prior"]["var"] for result in results] == [0.03, 0.03]
 
 
 HOOKS = """

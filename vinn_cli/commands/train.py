@@ -15,7 +15,6 @@ import argparse
 import sys
 import textwrap
 import uuid
-from contextlib import nullcontext
 
 from vinn_cli.commands.arguments import add_config_dir, add_overrides, groups_of
 from vinn_cli.compose.groups import GROUPS, Groups
@@ -57,22 +56,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "\n".join(["groups:", *wrapped])
 
 
-def _repetition(arguments: argparse.Namespace, groups: Groups) -> Repetition | None:
-    if arguments.source is None:
-        return None
-    repetition = Repetition.of(arguments.source, groups.config_dir)
-    if repetition.settings.customs:
-        from vinn_cli.model.custom_code import check_trusted  # it imports torch
-
-        check_trusted(repetition.settings, arguments.trust_code)
-    return repetition
-
-
 def run(arguments: argparse.Namespace) -> int:
     groups = groups_of(arguments)
-    repetition = _repetition(arguments, groups)
-    with repetition.groups() if repetition else nullcontext(groups) as groups:
-        return _train(arguments, groups, repetition)
+    if arguments.source is None:
+        return _train(arguments, groups, repetition=None)
+    repetition = Repetition.of(arguments.source, groups.config_dir, arguments.trust_code)
+    with repetition.groups() as with_its_own:
+        return _train(arguments, with_its_own, repetition)
 
 
 def _train(arguments: argparse.Namespace, groups: Groups, repetition: Repetition | None) -> int:

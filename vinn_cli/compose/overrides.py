@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from omegaconf import OmegaConf
@@ -14,7 +15,7 @@ from vinn_cli.compose.references import fill_built_in_keys, fill_paths_that_exis
 from vinn_cli.compose.warm_start import with_network_of
 from vinn_cli.compose.words import LITERAL_KEYS, command_line, expand
 from vinn_cli.config.base import CustomConfig, Flat, flattened, fraction
-from vinn_cli.config.posterior import DeltaConfig, PostHocConfig
+from vinn_cli.config.posterior import PostHocConfig
 from vinn_cli.config.settings import ModelSettings, Settings
 from vinn_cli.config.validation import parse_settings
 from vinn_cli.features.whisper.hub import name_or_folder
@@ -42,19 +43,24 @@ def resolve(overrides: Flat, groups: Groups = _OURS) -> Settings:
         raise UserError(
             "posterior=spike_slab always steps log sigma: leave out optimizer.sigma_space"
         )
+    settings = _labelled(settings, typed, groups)
+    settings = with_network_of(source, settings, typed) if source else settings
+    return settings.model_copy(update={"point_estimate": _point_estimate(settings, typed, groups)})
 
-    def finished(settings: Settings, typed: Flat) -> Settings:
-        settings = _labelled(settings, typed, groups)
-        return with_network_of(source, settings, typed) if source else settings
 
-    point_estimate = None
-    # Whether a custom posterior is post hoc is known only once its class has been imported.
-    if isinstance(settings.posterior, PostHocConfig | CustomConfig):
-        as_delta = settings.model_copy(update={"posterior": DeltaConfig(name="delta")})
-        # A prior that the posterior's file chose has to be named, now that the posterior is gone.
-        prior = {} if typed.get("row") else {"prior": settings.prior.name}
-        point_estimate = finished(as_delta, prior | for_point_estimate(typed))
-    return finished(settings, typed).model_copy(update={"point_estimate": point_estimate})
+def _point_estimate(settings: Settings, typed: Flat, groups: Groups) -> Settings | None:
+    """Return the run from which the posterior starts, if it may be post hoc.
+
+    Whether a custom posterior is post hoc is known only once its class has been imported.
+    """
+    # A prior that the posterior's file chose has to be named, now that the posterior is gone.
+    prior = {} if typed.get("row") else {"prior": settings.prior.name}
+    if isinstance(settings.posterior, PostHocConfig):
+        return resolve(prior | for_point_estimate(typed), groups)
+    if isinstance(settings.posterior, CustomConfig):
+        with suppress(UserError):
+            return resolve(prior | for_point_estimate(typed), groups)
+    return None
 
 
 def for_point_estimate(overrides: Flat) -> Flat:

@@ -41,14 +41,21 @@ class Repetition:
     config_dir: Path | None  # the user's, with further options or with the run's code
 
     @classmethod
-    def of(cls, name: str, config_dir: Path | None) -> Self:
+    def of(cls, name: str, config_dir: Path | None, trusted: bool) -> Self:
         if not isinstance(folder := open_stored(name), RunFolder):
             raise UserError(f"--from needs a run's folder, and {name} holds only a model")
         if not folder.path.is_dir():
             raise UserError(f"--from needs a run's folder, and there is none at {name}")
         if (result := folder.read_result()).pruned_from:
             raise UserError(f"{name} was pruned from the run {result.pruned_from}: repeat that run")
-        return cls(folder, folder.read_settings(), result, config_dir)
+        settings = folder.read_settings()
+        # Even a built-in `_target_` needs trust here, as the folder's code joins the import path.
+        if settings.customs and not trusted:
+            targets = ", ".join(part.target for part in settings.customs.values())
+            raise UserError(
+                f"this run would import {targets}. If you trust that code, add --trust-code"
+            )
+        return cls(folder, settings, result, config_dir)
 
     @contextmanager
     def groups(self) -> Iterator[Groups]:
@@ -131,12 +138,13 @@ class Repetition:
         tree, _, brought, _ = tree_with_defaults(overrides, groups)
         followers = {key for key, value in flattened(tree).items() if "${" in str(value)}
         given = flattened(interpolated(tree, brought | overrides))
+        chosen = {*self.result.departures, "trainer.device"}  # any other `auto` was resolved
         differing = [
             key
             for key in leaf_keys(tree)
             if key in stored.keys() - overrides.keys() - {"runs_dir"}
             and fraction(given[key]) != fraction(stored[key])
-            and (given[key] != "auto" or key in self.result.departures)
+            and (given[key] != "auto" or key in chosen)
         ]
         return [key for key in differing if key not in followers] or differing
 

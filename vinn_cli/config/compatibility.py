@@ -24,6 +24,8 @@ def check_pairing(posterior: object, prior: str | None, prior_adapts: bool) -> N
 def check_parts(settings: Settings) -> None:
     posterior, prior = settings.posterior.name, settings.prior.name
     check_pairing(posterior, prior, prior_adapts=None in settings.prior.options().values())
+    if prior == "previous" and settings.posterior.options().get("blocks"):
+        raise UserError("prior=previous is a prior over every weight: leave out posterior.blocks")
     if (posterior == "ivon") != (settings.optimizer.name == "ivon"):
         raise UserError("posterior=ivon and optimizer=ivon can only be used together")
     if posterior == "ivon" and (prior != "gauss" or settings.trainer.complexity_weight == 0):

@@ -107,8 +107,27 @@ def _modules_of(target: str) -> list[ModuleType]:
     return [sys.modules[name] for name in modules]
 
 
+def imported_files() -> dict[str, str]:
+    """Return the file of each module that has been imported from one, by the module's name."""
+    modules = {name: vars(m) for name, m in sys.modules.copy().items() if isinstance(m, ModuleType)}
+    return {name: found["__file__"] for name, found in modules.items() if found.get("__file__")}
+
+
+def content_of(file: Path) -> bytes:
+    """Return a file's source as it was when first read after its import.
+
+    A process that runs many jobs keeps the classes that it imported, even if the file is edited.
+    """
+    for name, imported in imported_files().items():
+        if imported.endswith(file.name) and _resolved(imported) == file.resolve():
+            # A reloaded module gets a new spec.
+            kept = vars(sys.modules[name].__spec__ or sys.modules[name])
+            return kept.setdefault("_vinn_source", file.read_bytes())
+    return file.read_bytes()
+
+
 def _text_of(file: Path) -> str:
-    return b"\n".join(file.read_bytes().splitlines()).hex()
+    return b"\n".join(content_of(file).splitlines()).hex()
 
 
 def _resolved(folder: str) -> Path:

@@ -13,13 +13,13 @@ from vinn_cli.data.prepared import PreparedCorpus, UnsplitCorpus, count_hours, r
 from vinn_cli.evaluation.provenance import split_for
 from vinn_cli.evaluation.scorer import by_decoder_of
 from vinn_cli.experiments.memory import room_for
-from vinn_cli.experiments.point_estimate import PointEstimate
+from vinn_cli.experiments.point_estimate import PointEstimate, like_its_point_estimate
 from vinn_cli.experiments.preflight import checked_start
 from vinn_cli.experiments.results import opening_result
 from vinn_cli.experiments.run import Run, Watcher
 from vinn_cli.features.extractor import extractor_of
 from vinn_cli.model.building import is_post_hoc, network_of
-from vinn_cli.model.custom_code import code_of
+from vinn_cli.model.custom_code import code_of, import_targets
 from vinn_cli.model.runtime import computing
 from vinn_cli.runs.folder import LOG, RunFolder
 from vinn_cli.runs.identity import Identity, find_run
@@ -57,6 +57,9 @@ def run_experiment(
         is_alone: Whether this is the only job, which may then use all free cores for features.
     """
     with computing(settings.trainer.threads), ExitStack() as stack:
+        import_targets(settings)
+        if is_post_hoc(settings):
+            settings = like_its_point_estimate(settings)
         settings, start = checked_start(settings, typed)
         code = code_of(settings)
         machine = settings.trainer.machine
@@ -107,8 +110,10 @@ def _check_post_hoc(settings: Settings, corpus: PreparedCorpus) -> None:
             f"posterior={settings.posterior.name} is fitted after training, and needs a corpus "
             "with a validation set"
         )
-    network = network_of(settings, outputs=len(alphabet_of(settings, corpus)) + 1)
-    network.layout.matching(getattr(settings.posterior, "blocks", None) or "*")
+    if "posterior" not in settings.customs and (
+        blocks := settings.posterior.options().get("blocks")
+    ):
+        network_of(settings, outputs=2).layout.matching(blocks)
 
 
 def _point_estimate(

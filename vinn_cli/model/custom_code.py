@@ -15,6 +15,7 @@ from vinn_cli.variational import Posterior, Prior
 log = logging.getLogger(__name__)
 
 _IMPORTS = "_imports"  # the suffix of the key for the digest of a class's imports
+_fallbacks: set[Path] = set()  # the stored code that is on the import path, if any
 
 
 def import_targets(settings: ModelSettings) -> dict[str, str]:
@@ -37,7 +38,7 @@ def import_targets(settings: ModelSettings) -> dict[str, str]:
 def code_of(settings: ModelSettings) -> dict[str, bytes]:
     """Return the source that the custom classes need, by its paths on the import path."""
     each = [targets.files_of(part.target) for part in settings.customs.values()]
-    return {name: file.read_bytes() for files in each for name, file in files.items()}
+    return {name: targets.content_of(file) for files in each for name, file in files.items()}
 
 
 def _slow_digest(secrets: object) -> str:
@@ -46,10 +47,11 @@ def _slow_digest(secrets: object) -> str:
     return hashlib.pbkdf2_hmac("sha256", content, b"vinn", iterations=200_000, dklen=5).hex()
 
 
-def check_trusted(settings: ModelSettings, trusted: bool) -> bool:
-    """Refuse a stored run's custom code unless it is trusted. Return whether it has any.
+def check_stored(settings: ModelSettings, trusted: bool, stored_code: Path) -> None:
+    """Refuse a stored run's custom code unless it is trusted, and warn if it has changed.
 
-    People send run folders to each other, and importing a module executes its code.
+    People send run folders to each other, and importing a module executes its code. The copy in
+    `stored_code` serves where the modules are found nowhere else.
     """
     foreign = [part.target for part in settings.customs.values() if not _is_built_in(part.target)]
     if foreign and not trusted:
@@ -57,19 +59,10 @@ def check_trusted(settings: ModelSettings, trusted: bool) -> bool:
             f"this run would import {', '.join(foreign)}. If you trust that code, add --trust-code "
             "(in Python, trust_code=True)"
         )
-    return bool(foreign)
-
-
-def check_stored(settings: ModelSettings, trusted: bool, stored_code: Path) -> None:
-    """Import a stored run's custom code if it is trusted, and warn if it has changed.
-
-    The copy in `stored_code` serves where the modules are found nowhere else.
-    """
-    if not check_trusted(settings, trusted):
+    if not foreign:
         return
     targets.add_import_paths(settings.config_dir)
-    if stored_code.is_dir() and str(stored_code) not in sys.path:
-        sys.path.append(str(stored_code))
+    _fall_back_on(stored_code)
     for group, digest in import_targets(settings).items():
         if group == "environment":
             if digest != settings.sources.get(group, digest):
@@ -80,6 +73,19 @@ def check_stored(settings: ModelSettings, trusted: bool, stored_code: Path) -> N
                 log.warning("a module that %s imports has been edited since this run", target)
         elif digest != settings.sources.get(group):
             log.warning("%s has been edited since this run", settings.customs[group].target)
+
+
+def _fall_back_on(stored_code: Path) -> None:
+    """Put one run's code last on the import path, and forget the modules of the run before it."""
+    for earlier in _fallbacks - {stored_code}:
+        sys.path[:] = [folder for folder in sys.path if folder != str(earlier)]
+        for name, file in targets.imported_files().items():
+            if Path(file).is_relative_to(earlier):
+                del sys.modules[name]
+    _fallbacks.clear()
+    if stored_code.is_dir():
+        _fallbacks.add(stored_code)
+        sys.path += [] if str(stored_code) in sys.path else [str(stored_code)]
 
 
 def _is_built_in(target: str) -> bool:

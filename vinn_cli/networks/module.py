@@ -1,6 +1,7 @@
 """An adapter that makes a `Network` of a user-defined `nn.Module`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
@@ -30,6 +31,7 @@ class ModuleNetwork(Network):
         except ValueError as error:
             raise UserError(f"the network {name}: {error}") from None
         self._output_frames: dict[int, int] = {}
+        self._may_train = True
 
     @classmethod
     def of(cls, section: CustomConfig, inputs: int, outputs: int) -> Self:
@@ -60,8 +62,17 @@ class ModuleNetwork(Network):
             self._output_frames[frames] = len(logits)
         return self._output_frames[frames]
 
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        cudnn: Any = torch.backends.cudnn  # its RNNs give no gradient in evaluation mode
+        before, cudnn.enabled, self._may_train = cudnn.enabled, False, False
+        try:
+            yield
+        finally:
+            cudnn.enabled, self._may_train = before, True
+
     def logits(self, weights: Tensor, utterances: Sequence[Tensor]) -> list[Tensor]:
-        self.flat.module.train(torch.is_grad_enabled())
+        self.flat.module.train(self._may_train and torch.is_grad_enabled())
         batches = [utterances] if torch.is_grad_enabled() else [[one] for one in utterances]
         return [logits for batch in batches for logits in self._forward(weights, batch)]
 

@@ -1,6 +1,7 @@
 """The interface of a network, which is a function of one flat weight vector."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 import torch
@@ -67,6 +68,10 @@ class Network:
     def held_at_zero(self) -> Tensor | None:
         """Return a mask of the weights that always stay zero, if there are any."""
         return None
+
+    def evaluating(self) -> AbstractContextManager[None]:
+        """Take gradients in this block as the network predicts: no dropout, and fixed buffers."""
+        return nullcontext()
 
     def state_dict(self) -> dict[str, Tensor]:
         """Return the state outside the weight vector: buffers and frozen parameters."""

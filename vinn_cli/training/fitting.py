@@ -70,5 +70,7 @@ class _Utterances:
     def gradients(self, weights: Tensor) -> Iterator[Tensor]:
         model, engine = self.learner.model(), self.learner.training_engine()
         for example in progress(self.examples, "gradients"):
-            yield engine.loss_and_gradient(weights, model.batch([example])).gradient
+            with model.network.evaluating():
+                gradient = engine.loss_and_gradient(weights, model.batch([example])).gradient
+            yield gradient
             give_way()

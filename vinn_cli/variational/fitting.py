@@ -26,7 +26,9 @@ class Utterances(Protocol):
         """
 
     def gradients(self, weights: Tensor) -> Iterator[Tensor]:
-        """Yield the gradient of each utterance's CTC loss, as in training, so without `logits`.
+        """Yield the gradient of each utterance's CTC loss, without the posterior's `logits`.
+
+        The network is in evaluation mode, so its buffers do not change.
 
         Args:
             weights: Any weights for the network, as one flat vector.

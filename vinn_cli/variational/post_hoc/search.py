@@ -1,8 +1,11 @@
 """A search for one positive value, in few evaluations because each runs over validation data."""
 
 import functools
+import logging
 import math
 from collections.abc import Callable
+
+log = logging.getLogger(__name__)
 
 
 def minimise(loss: Callable[[float], float], first: float, factor: float, steps: int) -> float:
@@ -20,6 +23,7 @@ def minimise(loss: Callable[[float], float], first: float, factor: float, steps:
     while loss_at(step + direction) < loss_at(step):
         step += direction
         if abs(step) == steps:
+            log.warning("the search ended at its limit, %.4g", first * factor**step)
             return first * factor**step
     below, lowest, above = (loss_at(step + offset) for offset in (-1, 0, 1))
     curvature = below - 2 * lowest + above
