@@ -26,14 +26,16 @@ BY_THE_MEAN = "-mean"  # the suffix of a scoring without draws
 
 
 def tusom_manifest(folder: Path, output: Path) -> Path:
-    """Write a manifest of the test words in Tusom2021's `data` folder, without their tones."""
+    """Write a manifest of the test words in Tusom2021's `data` folder, without their tones.
+
+    Its paths are relative, through a link, because they name the utterances in published scorings.
+    """
     words = yaml.safe_load((folder / "test.yml").read_bytes())
-    rows = [
-        {"path": (folder / "wav" / name).resolve(), "text": word["no_tones"]}
-        for name, word in words.items()
-    ]
-    write_output(output, table_text(rows, "\t"))
-    return output
+    rows = [{"path": f"wav/{name}", "text": word["no_tones"]} for name, word in words.items()]
+    write_output(manifest := output / "test.tsv", table_text(rows, "\t"))
+    (output / "wav").unlink(missing_ok=True)
+    (output / "wav").symlink_to((folder / "wav").resolve())
+    return manifest
 
 
 def score_all(runs: list[Run], name: str, words: list[str]) -> None:
@@ -55,7 +57,7 @@ def score_all(runs: list[Run], name: str, words: list[str]) -> None:
 def main(runs_dir: str, speechocean: str, tusom: str, *root: str) -> None:
     set_up_logging()
     runs = [run for run in load_runs(Path(runs_dir)) if run.result.status == "finished"]
-    tusom_words = tusom_manifest(Path(tusom), Path(runs_dir).parent / "tusom2021.tsv")
+    tusom_words = tusom_manifest(Path(tusom), Path(runs_dir).parent / ".tusom2021")
     each_ones_words = (
         ["data=test_clean", *root],
         ["condition=noise", "condition.snr=10", *root],

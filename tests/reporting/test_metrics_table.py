@@ -10,7 +10,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, read_result, small_run
+from helpers import ROOT, read_result, small_run, speak, write_audio
 from scipy import stats
 
 from recipes.ranking_intervals import SPREADS, coverage
@@ -292,3 +292,15 @@ def test_the_bootstrap_of_unrelated_speech_gives_delongs_variance():
 def test_the_intervals_cover_the_truth_about_95_times_in_100(metric, spread):
     for covered in coverage(metric, 3, 10, spread, trials=300):
         assert 90 <= covered <= 99
+
+
+def test_a_likelihood_that_covers_few_phones_says_so(vinn, trained, tmp_path):
+    run = shutil.copytree(trained["delta"], tmp_path / "runs" / trained["delta"].name)
+    for name, tones in {"known": "a", "foreign": "abc"}.items():
+        write_audio(tmp_path / f"{name}.wav", speak(tones, seed=99))
+    (tmp_path / "new.csv").write_text("path,phones\nknown.wav,a\nforeign.wav,a b z\n")
+    assert vinn("evaluate", run, "data.path=new.csv", "--save", "foreign").status == 0
+    assert vinn("evaluate", run, "--save", "clean").status == 0
+    for metrics in ("nll", "error,nll"):
+        text = vinn("report", "runs", "--metric", metrics, "--format", "markdown").out
+        assert text.count("NLL covers") == 1 and "foreign, NLL covers as little as 25%" in text

@@ -7,6 +7,7 @@ from vinn_cli.reporting.scored.lines import Scored
 from vinn_cli.reporting.scored.records import Measures
 
 SIGNIFICANCE_NOTE = "Significance is not tested where an interval leaves out the seeds."
+_NEARLY_ALL = 0.99
 
 
 def about_other_draws(scored: Scored) -> list[str]:
@@ -65,6 +66,20 @@ def about_auroc(all_measures: list[Measures]) -> list[str]:
         "speech; higher is better."
         for name in names
     ]
+
+
+def about_nll(all_measures: list[Measures]) -> list[str]:
+    """Say where the likelihood leaves out a noticeable share of the phones."""
+    sentences = []
+    for scored in (measures.scored for measures in all_measures):
+        scorings = [one for own in scored.by_line.values() for one in own]
+        share = min(one.figures.get("nll_share") or 1 for one in scorings)
+        if share < _NEARLY_ALL:
+            sentences.append(
+                f"Under {scored.name}, NLL covers as little as {share:.0%} of the phones, because "
+                "it leaves out each utterance that a model cannot output."
+            )
+    return sentences
 
 
 def about_dashes(all_measures: list[Measures], metrics: list[str]) -> list[str]:

@@ -43,6 +43,7 @@ def tables_of_metric(all_measures: list[Measures], metric: str) -> list[Table]:
     elif any(own["seed_low"] is not None for own in intervals.values()):
         sentences.append(SEED_INTERVAL_NOTE)
     sentences += notes.about_auroc(shown) if metric == "auroc" else []
+    sentences += notes.about_nll(shown) if metric == "nll" else []
     sentences += notes.about_dashes(shown, [metric])
     headings = {one.scored.name: one.scored.name for one in shown}
     columns = [_NAME, *_value_columns(headings)]
@@ -78,6 +79,7 @@ def tables_of_scoring(measures: Measures, metrics: list[str]) -> list[Table]:
         columns.append(Column("passes", "Passes", "d"))
         sentences.append("Passes is how often a network is run on each utterance.")
     sentences += notes.about_auroc([measures]) if "auroc" in metrics else []
+    sentences += notes.about_nll([measures]) if "nll" in metrics else []
     sentences += notes.about_dashes([measures], metrics)
     subject = f"{comparison.heading}: {scored.name}"
     caption = f"{subject}, which is {eval_spec_text(scored.question)}."
