@@ -111,3 +111,17 @@ def test_the_post_hoc_page_gives_the_table_of_methods_against_metrics(vinn):
         for line in table.values():
             assert all(line[metric] is not None for metric in ("error", "nll", "ece", "aurc"))
             assert (line["auroc"] is None) == (scored == "clean")
+
+
+@pytest.mark.parametrize("features", ["whisper", "fbank"])
+def test_the_comparison_shows_each_line_of_the_uncertainty_table(features):
+    page = prose(manual_page("comparison.md"))
+    table = json.loads((ROOT / f"results/uncertainty-{features}/table.json").read_bytes())
+    for name in {line["name"] for line in table}:
+        clean, noisy, learners, tusom = (line for line in table if line["name"] == name)
+        cells = [
+            f"{clean['passes']} | {clean['error']:.1f} | {clean['nll']:.3f} | {clean['ece']:.3f}",
+            f"{clean['aurc']:.2f} | {noisy['error']:.1f} | {noisy['nll']:.3f}",
+            f"{learners['auroc']:.3f} | {tusom['auroc']:.3f}",
+        ]
+        assert re.search(rf"\| {name} \| [\d.]+ \| {re.escape(' | '.join(cells))} \|", page), name
