@@ -49,7 +49,7 @@ def estimate_of(seeds: list[Run], name: str, metric: str, suffix: str) -> Estima
 def lines_of(folder: Path) -> Iterator[dict[str, Any]]:
     by_row = defaultdict(list)
     for run in load_runs(folder):
-        if any(one.figures["passes"] > 1 for one in own_scorings([run], FAMILIAR)):
+        if any(one.figures["passes"] != 1 for one in own_scorings([run], FAMILIAR)):
             by_row[run.result.row].append(run)
     for row, seeds in by_row.items():
         for name, metric in CONTRASTS:
