@@ -73,7 +73,8 @@ def test_scoring_and_retraining_use_it_too(quick_gpu, replays, vinn, trained, tm
 )
 def test_post_hoc_and_partial_posteriors_replay_and_fit(quick_gpu, replays, train, vinn, words):
     outcome = train(GPU, "trainer.max_epochs=1", *words.split())
-    assert outcome.status == 0 and "warning" not in outcome.err, outcome.err
+    err = outcome.err.replace("warning: the search ended", "")  # one epoch leaves it no optimum
+    assert outcome.status == 0 and "warning" not in err, err
     assert len(replays) >= (15 if "swag" in words else 5)
     assert vinn("evaluate", "runs", GPU, "--samples", "2").status == 0
 
