@@ -19,7 +19,7 @@ from vinn_cli.experiments.results import opening_result
 from vinn_cli.experiments.run import Run, Watcher
 from vinn_cli.features.extractor import extractor_of
 from vinn_cli.model.building import is_post_hoc, network_of
-from vinn_cli.model.custom_code import code_of, import_targets
+from vinn_cli.model.custom_code import code_of, make_importable
 from vinn_cli.model.runtime import computing
 from vinn_cli.runs.folder import LOG, RunFolder
 from vinn_cli.runs.identity import Identity, find_run
@@ -57,7 +57,7 @@ def run_experiment(
         is_alone: Whether this is the only job, which may then use all free cores for features.
     """
     with computing(settings.trainer.threads), ExitStack() as stack:
-        import_targets(settings)
+        make_importable(settings)
         if is_post_hoc(settings):
             settings = like_its_point_estimate(settings)
         settings, start = checked_start(settings, typed)

@@ -18,12 +18,17 @@ _IMPORTS = "_imports"  # the suffix of the key for the digest of a class's impor
 _fallbacks: set[Path] = set()  # the stored code that is on the import path, if any
 
 
-def import_targets(settings: ModelSettings) -> dict[str, str]:
-    """Import the custom classes. Return digests of their source and environment variables."""
+def make_importable(settings: ModelSettings) -> None:
+    """Extend the import path, so that the custom classes can be found."""
     # A built-in class needs no trust, so a stored run that names only those must not extend the
     # import path.
     if not all(_is_built_in(part.target) for part in settings.customs.values()):
         targets.add_import_paths(settings.config_dir, settings.code_dir)
+
+
+def import_targets(settings: ModelSettings) -> dict[str, str]:
+    """Import the custom classes. Return digests of their source and environment variables."""
+    make_importable(settings)
     sources = {group: targets.source_of(part.target) for group, part in settings.customs.items()}
     for group, part in settings.customs.items():
         sources[f"{group}{_IMPORTS}"] = targets.imported_source_of(part.target)
