@@ -120,10 +120,10 @@ def fingerprint(folder):
 
 
 def without_confidences(table):
-    """The text of an evaluation's table, with the columns of a run's test.tsv."""
-    rows = [line.split("\t") for line in table.read_text().splitlines()]
-    place = rows[0].index("confidence")
-    return "".join("\t".join(row[:place] + row[place + 1 :]) + "\n" for row in rows)
+    """The bytes of an evaluation's table, with the columns of a run's test.tsv."""
+    rows = [line.split(b"\t") for line in table.read_bytes().split(b"\n")]
+    place = rows[0].index(b"confidence")
+    return b"\n".join(b"\t".join(row[:place] + row[place + 1 :]) for row in rows)
 
 
 def snapshot(folder):

@@ -21,7 +21,7 @@ def test_evaluate_repeats_the_result(vinn, trained, tmp_path, posterior):
     run = trained[posterior]
     record = vinn("evaluate", run, "--format", "json", "--output", "out.tsv").json()
     assert record["error"] == read_result(run)["error"]
-    assert without_confidences(tmp_path / "out.tsv") == (run / "test.tsv").read_text()
+    assert without_confidences(tmp_path / "out.tsv") == (run / "test.tsv").read_bytes()
 
 
 def test_evaluate_scores_all_of_a_manifest_without_splits(vinn, trained, tmp_path):

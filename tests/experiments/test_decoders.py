@@ -41,7 +41,7 @@ def test_another_decoder_trains_nothing_and_loses_nothing(
     del before[first / "train.log"]
     assert before.items() <= snapshot(first).items()
     (lines,) = first.glob("scorings/*.tsv")
-    assert without_confidences(lines) == (apart / "test.tsv").read_text()
+    assert without_confidences(lines) == (apart / "test.tsv").read_bytes()
     assert "Scored" not in train(decoder).err
 
 

@@ -68,7 +68,7 @@ def test_a_network_a_prior_and_a_row_work_like_ours(vinn, words, tmp_path):
     assert "lab" not in sys.modules
     again = vinn("evaluate", run, "--trust-code", "--format", "json", "--output", "out.tsv").json()
     assert again["error"] == read_result(run)["error"]
-    assert without_confidences(tmp_path / "out.tsv") == (run / "test.tsv").read_text()
+    assert without_confidences(tmp_path / "out.tsv") == (run / "test.tsv").read_bytes()
     assert vinn_cli.load(run, trust_code=True).transcribe(audio, whole=True) == ["c", "a", "b"]
     pruned = vinn("prune", run, "--trust-code", "--thresholds", "0,1", "--format", "json").json()
     assert pruned[0]["error"] == again["error"] and pruned[1]["share"] < 1
