@@ -3,25 +3,19 @@
 from collections.abc import Collection
 from importlib.util import find_spec
 
-import numpy as np
-import torch
-
-from vinn_cli.backends.base import Batch
 from vinn_cli.backends.choice import device_of
-from vinn_cli.backends.reference.update import Objective, Update, build_optimizer
 from vinn_cli.config.settings import Settings
 from vinn_cli.data.prepared import with_width
+from vinn_cli.experiments.custom_checks import try_custom_classes
 from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.warm_start import WarmStart, warm_start
-from vinn_cli.features.augmentation import augment_of
 from vinn_cli.features.extractor import extractor_of
 from vinn_cli.features.whisper.hub import fetch_if_named
 from vinn_cli.model import building
 from vinn_cli.model.custom_code import import_targets
-from vinn_cli.model.learner import Learner
 from vinn_cli.training.equations import digest_of_edits
 from vinn_cli.training.sizing import provisionally_sized
-from vinn_cli.utils.errors import Infeasible, UserError, blaming, described
+from vinn_cli.utils.errors import Infeasible, UserError
 
 _SIZES = ("model.size", "model.layers", "model.bidirectional", "features", "trainer.batch_size")
 
@@ -56,7 +50,7 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
     check_memory(provisional, network, extractor_of(settings.features).width)
     device_of(provisional.trainer, network)
     if settings.customs:
-        _try_one_step(provisional)
+        try_custom_classes(provisional)
     return settings, start
 
 
@@ -83,33 +77,3 @@ def _is_on_the_tuned_encoder(settings: Settings) -> bool:
         and settings.departures.get("features") == "whisper"
         and "features.model" not in settings.departures
     )
-
-
-def _try_one_step(settings: Settings) -> None:
-    width, random = extractor_of(settings.features).width, np.random.default_rng(0)
-    learner = Learner(settings, "abcdef", np.array([[0] * width, [1] * width], np.float32))
-    features = [random.standard_normal((frames, width), np.float32) for frames in (90, 71)]
-    if augment := augment_of(settings, random):
-        augment(features[0], is_long_enough=lambda frames: True)
-    optimizer = build_optimizer(settings, learner.posterior, learner.network.layout)
-    update = Update(Objective(learner.training_engine(), learner.posterior, 2, 1), optimizer)
-    targets = ", ".join(part.target for part in settings.customs.values())
-    with blaming(f"a first step with {targets}"), learner.updating():
-        update.begin(learner.noise(), rate_share=1)
-        update(Batch(features, [np.array([1])] * 2))
-        optimizer.load_state_dict(optimizer.state_dict())
-        learner.network.output_frames(len(features[0]))
-    _try_hooks(learner, targets)
-
-
-def _try_hooks(learner: Learner, targets: str) -> None:
-    logits = torch.zeros(3, len(learner.alphabet) + 1, device=learner.device)
-    with blaming(f"a first epoch with {targets}"), torch.no_grad():
-        learner.posterior.after_epoch()
-        adjust_logits = learner.model().adjust_logits
-        adjusted = adjust_logits(logits) if adjust_logits else logits
-    if getattr(adjusted, "shape", None) != logits.shape:
-        raise UserError(
-            f"the posterior's logits(logits) returned {described(adjusted)}; expected a tensor of "
-            f"shape {list(logits.shape)}"
-        )

@@ -20,7 +20,18 @@ from vinn_cli.variational.fitting import FitData
 
 def fit_posterior(learner: Learner, dataset: Dataset) -> dict[str, float] | None:
     """Fit the learner's posterior in place, and return the values that it chose."""
-    model, call = learner.model(), f"the fit of posterior={learner.settings.posterior.name}"
+    call = f"the fit of posterior={learner.settings.posterior.name}"
+    values = call_fit(learner, dataset.train, dataset.valid, call)
+    state = [*learner.state_dict().values(), torch.tensor([*values.values()])]
+    if any(tensor.isnan().any() for tensor in state):
+        raise UserError(f"{call} left values that are not numbers")
+    return values or None
+
+
+def call_fit(
+    learner: Learner, train: list[Example], valid: list[Example], call: str
+) -> dict[str, float]:
+    """Call the posterior's `fit` on these utterances. Any error message names it as `call`."""
     stream = np.random.SeedSequence(learner.settings.seed, spawn_key=(FITTING_ORDER,))
     random = np.random.default_rng(stream)
 
@@ -29,17 +40,13 @@ def fit_posterior(learner: Learner, dataset: Dataset) -> dict[str, float] | None
             learner, [examples[place] for place in random.permutation(len(examples))]
         )
 
-    valid = [example for example in dataset.valid if model.can_emit(example)]
-    data = FitData(shuffled(dataset.train), shuffled(valid), partial(learner.noise, FITTING))
+    valid = list(filter(learner.model().can_emit, valid))
+    data = FitData(shuffled(train), shuffled(valid), partial(learner.noise, FITTING))
     data.noise()  # this seeds the shared generators, which custom code may use
     with blaming(call), torch.no_grad():
         chosen = learner.posterior.fit(data)
     with blaming(f"{call} returned {described(chosen)}, and not a dictionary of numbers: it"):
-        values = {str(name): float(value) for name, value in (chosen or {}).items()}
-    state = [*learner.state_dict().values(), torch.tensor([*values.values()])]
-    if any(tensor.isnan().any() for tensor in state):
-        raise UserError(f"{call} left values that are not numbers")
-    return values or None
+        return {str(name): float(value) for name, value in (chosen or {}).items()}
 
 
 @dataclass
