@@ -21,7 +21,7 @@ _EQUATION = re.compile(rf"(?<!\w)(μ|{_SIGMA}²?|[a-z])=(-?[\d./]+)(?:e\+?(-?)0*
 _NUMBER = re.compile(r"([-+]?\d[\d,]*(?:\.\d+)?)(.*)")
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
 _LETTERS = "ßæøœłÆØŒŁ–—‘’“”"  # noqa: RUF001
-_WIDEST_TEXT = 30  # in characters; a wider column is wrapped
+_WIDEST_TEXT = 40  # in characters; a wider column is wrapped
 _EMS_PER_CHARACTER = 0.52
 
 # \@nodocument becomes \relax at \begin{document}.
