@@ -50,6 +50,10 @@ def test_a_pattern_that_matches_nothing_is_named_beside_the_blocks():
         WHOLE.mask(["first", "outptu.*"])
 
 
+def test_blocks_null_means_every_block():
+    assert WHOLE.mask(None).tolist() == [True] * WHOLE.size
+
+
 def test_variational_limits_its_noise_and_keeps_its_state():
     network, inputs = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)), torch.randn(5, 3)
     model = Variational(network, prior=GaussPrior(0, 1), init_sigma=0.5, blocks="2.*")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vinn_cli.utils.errors import UserError
 
-Patterns = str | Sequence[str]  # of blocks' names, as in a shell
+Patterns = str | Sequence[str] | None  # of blocks' names, as in a shell; None matches them all
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Layout:
 
     def matching(self, patterns: Patterns) -> "Layout":
         """Return the layout of the blocks whose names match any of the patterns."""
+        if patterns is None:
+            return self
         names: set[str] = set()
         for pattern in [patterns] if isinstance(patterns, str) else patterns:
             if not (found := {name for name in self.shapes if fnmatchcase(name, pattern)}):
