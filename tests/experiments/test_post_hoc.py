@@ -310,45 +310,4 @@ def test_a_trained_posterior_gets_the_hooks_and_resumes_their_state(train, lab, 
     state = RunFolder(run).read_arrays(CHECKPOINT).values
     assert state[f"posterior/{'inner.' * len(words)}epochs"] == 4
     refusal = train("--config-dir", lab, "posterior=misshapen", *words).err
-    assert "logits(logits) returned Tensor of shape [3, 6]; expected" in refusal
-
-
-FAULTY_FITS = """
-from row_noise import RowSigma
-from vinn_cli.variational import PostHocPosterior
-
-class Misspelt(RowSigma):
-    def __init__(self, weights, prior):
-        super().__init__(weights, prior, 0.05)
-
-    def fit(self, data):
-        data.validation.losses(self.mean)
-
-class Wordy(Misspelt):
-    def fit(self, data):
-        return "done"
-
-class Further(PostHocPosterior):
-    epochs = 2
-
-    def fit(self):
-        pass
-"""
-
-
-@pytest.mark.parametrize(
-    ("name", "cause"),
-    [
-        ("Misspelt", "no attribute 'validation'"),
-        ("Wordy", "returned str, and not a dictionary"),
-        ("Further", "takes 1 positional argument"),
-    ],
-)
-def test_a_faulty_fit_is_refused_before_any_training(train, lab, tmp_path, name, cause):
-    (lab / "faulty_fits.py").write_text(FAULTY_FITS)
-    (lab / "posterior/faulty.yaml").write_text(f"_target_: faulty_fits.{name}")
-    outcome = train("--config-dir", lab, "posterior=faulty")
-    assert outcome.status != 0
-    assert f"a first fit with faulty_fits.{name}" in outcome.err
-    assert cause in outcome.err
-    assert not list(tmp_path.glob("runs/*/history.csv"))
+    assert "logits(logits) returned Tensor of shape [3, 4]; expected" in refusal

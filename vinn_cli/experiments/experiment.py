@@ -12,6 +12,7 @@ from vinn_cli.config.trainer import Machine
 from vinn_cli.data.prepared import PreparedCorpus, UnsplitCorpus, count_hours, read_examples
 from vinn_cli.evaluation.provenance import split_for
 from vinn_cli.evaluation.scorer import by_decoder_of
+from vinn_cli.experiments.custom_checks import try_hooks_and_storage
 from vinn_cli.experiments.memory import room_for
 from vinn_cli.experiments.point_estimate import PointEstimate, like_its_point_estimate
 from vinn_cli.experiments.preflight import checked_start
@@ -69,6 +70,8 @@ def run_experiment(
         corpus = split_for(settings, unsplit)
         asked = _for_corpus(settings, corpus)
         asked = start.for_phones(asked, alphabet_of(asked, corpus)) if start else asked
+        if asked.customs.keys() & {"model", "posterior"}:
+            try_hooks_and_storage(asked, alphabet_of(asked, corpus))
         point = None
         if is_post_hoc(asked):
             _check_post_hoc(asked, corpus)

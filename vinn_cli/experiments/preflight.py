@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from vinn_cli.backends.choice import device_of
 from vinn_cli.config.settings import Settings
 from vinn_cli.data.prepared import with_width
-from vinn_cli.experiments.custom_checks import try_custom_classes
+from vinn_cli.experiments.custom_checks import try_first_step
 from vinn_cli.experiments.memory import check_memory
 from vinn_cli.experiments.warm_start import WarmStart, warm_start
 from vinn_cli.features.extractor import extractor_of
@@ -50,7 +50,7 @@ def checked_start(settings: Settings, typed: Collection[str]) -> tuple[Settings,
     check_memory(provisional, network, extractor_of(settings.features).width)
     device_of(provisional.trainer, network)
     if settings.customs:
-        try_custom_classes(provisional)
+        try_first_step(provisional)
     return settings, start
 
 

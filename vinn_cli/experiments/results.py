@@ -15,6 +15,7 @@ from vinn_cli.decoding.error_rate import Scored, error_rate, totals
 from vinn_cli.evaluation.language_model import fit_language_model
 from vinn_cli.features.extractor import extractor_of
 from vinn_cli.model.learner import Learner
+from vinn_cli.model.round_trip import check_round_trip
 from vinn_cli.model.scoring import complexity_loss, evaluate, sampled_error_loss, utterance_rows
 from vinn_cli.model.storage import as_arrays
 from vinn_cli.runs.folder import RunFolder
@@ -108,6 +109,7 @@ def publish_finished(
         heard_lines=len(dataset.seen_audio.entries),
     )
     model, test = as_arrays(learner), utterance_rows(scores)
+    check_round_trip(learner, dataset.train[0].recording.features)
     folder.publish(learner.settings, result, history, model, test, dataset.seen_audio)
     return result
 

@@ -1,6 +1,6 @@
 """Calls a posterior's `fit` after training, with the utterances that it may use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -45,8 +45,13 @@ def call_fit(
     data.noise()  # this seeds the shared generators, which custom code may use
     with blaming(call), torch.no_grad():
         chosen = learner.posterior.fit(data)
-    with blaming(f"{call} returned {described(chosen)}, and not a dictionary of numbers: it"):
-        return {str(name): float(value) for name, value in (chosen or {}).items()}
+    if not isinstance(chosen, Mapping | None):
+        raise UserError(f"{call} returned {described(chosen)}, and not a dictionary of numbers")
+    values = {}
+    for name, value in (chosen or {}).items():
+        with blaming(f"{call} returned {described(value)} as {name}, and not a number: it"):
+            values[str(name)] = float(value)
+    return values
 
 
 @dataclass
