@@ -16,7 +16,7 @@ from scipy import stats
 from recipes.ranking_intervals import SPREADS, coverage
 from vinn_cli.main import main
 from vinn_cli.reporting.figures import coverage as coverage_figure
-from vinn_cli.reporting.figures.style import Gallery
+from vinn_cli.reporting.figures.style import Gallery, line_styles
 from vinn_cli.reporting.scored.estimates import aurc_estimate, auroc_estimate
 from vinn_cli.reporting.statistics import Estimate, crossed_interval
 from vinn_cli.runs.scorings import Utterances
@@ -260,9 +260,20 @@ def test_the_area_under_the_drawn_curve_is_the_aurc():
     one = Utterances(
         per_unit=[1000] * 2, confidences=confidences, errors=errors, labels=[30] * 2000
     )
-    (curve,) = coverage_figure.risk_against_coverage({"a": [one]}).axes[0].lines
+    (curve,) = (
+        coverage_figure.risk_against_coverage([coverage_figure.Curve("a", [one])]).axes[0].lines
+    )
     assert curve.get_ydata()[-1] == pytest.approx(errors.mean() / 0.3)
     assert curve.get_ydata().mean() == pytest.approx(aurc_estimate([one]).values[0], abs=0.4)
+
+
+def test_an_ensemble_is_drawn_in_its_methods_colour():
+    methods = [method for method in range(7) for _ in ("runs", "ensemble")]
+    styles = line_styles(methods)
+    runs, ensembles = styles[::2], styles[1::2]
+    assert len({style["color"] for style in runs}) == 7
+    assert {style["linestyle"] for style in runs} == {"-"}
+    assert ensembles == [style | {"linestyle": "--"} for style in runs]
 
 
 def test_the_bootstrap_of_a_mean_gives_students_interval():

@@ -171,8 +171,8 @@ def _score_as_one(
         assert scoring.utterances
         with gallery_for(arguments, source) as gallery:
             gallery.save("reliability", caption, diagnostics.reliability(scoring.reliability))
-            curve = coverage.risk_against_coverage({"this run": [scoring.utterances]})
-            gallery.save("risk-coverage", caption, curve)
+            curve = coverage.Curve("this run", [scoring.utterances])
+            gallery.save("risk-coverage", caption, coverage.risk_against_coverage([curve]))
 
 
 def _score_each(

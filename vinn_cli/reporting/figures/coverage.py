@@ -1,6 +1,7 @@
 """The figure of risk against coverage: the error of the utterances that a model is surest of."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -13,19 +14,25 @@ from vinn_cli.runs.scorings import Utterances
 _COVERAGE = np.linspace(0.02, 1, 197)
 
 
-def risk_against_coverage(by_name: Mapping[str, Sequence[Utterances]]) -> Figure | None:
-    """Draw a curve for each name, which is the mean over its seeds."""
-    if not by_name:
+class Curve(NamedTuple):
+    name: str
+    seeds: Sequence[Utterances]
+    method: Hashable = None  # the same for single runs and for their ensemble
+
+
+def risk_against_coverage(curves: Sequence[Curve]) -> Figure | None:
+    """Draw each curve as the mean over its seeds."""
+    if not curves:
         return None
     figure, axes = single(2.6)
-    for seeds, style in zip(by_name.values(), line_styles(), strict=False):
-        risks = np.mean([_risks(one) for one in seeds], axis=0)
+    for curve, style in zip(curves, line_styles([one.method for one in curves]), strict=True):
+        risks = np.mean([_risks(one) for one in curve.seeds], axis=0)
         axes.plot(100 * _COVERAGE, risks, markevery=(16, 36), **style)
     axes.set(
         xlabel="Utterances kept, surest first, %", ylabel="Their phone error, %", xlim=(0, 100)
     )
     axes.set_ylim(bottom=0)
-    add_legend(figure, axes.get_lines(), list(by_name))
+    add_legend(figure, axes.get_lines(), [curve.name for curve in curves])
     return figure
 
 

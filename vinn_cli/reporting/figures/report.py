@@ -48,12 +48,12 @@ def draw_scored(
 
 def _figures_of_scoring(measures: Measures, metrics: list[str]) -> Iterator[tuple[str, Figure]]:
     by_line = dict(islice(measures.scored.by_line.items(), _MOST_LINES))
-    confidences = {
-        line.name: stored
+    curves = [
+        coverage.Curve(line.name, stored, line.method)
         for line, scorings in by_line.items()
         if len(stored := [one.utterances for one in scorings if one.utterances]) == len(scorings)
-    }
-    if figure := coverage.risk_against_coverage(confidences):
+    ]
+    if figure := coverage.risk_against_coverage(curves):
         yield "risk-coverage", figure
     yield from _swept_metrics(measures, metrics)
 

@@ -15,10 +15,11 @@ def against_noise(all_measures: list[Measures]) -> Figure | None:
     if len(series) < 2:
         return None
     lines = lines_in([measures.scored for measures in series])
+    styles = line_styles([line.method for line in lines])
     figure = Figure((WIDTH, 4.2), layout="constrained")
     panels = figure.subplots(2, sharex=True)
     for axes, metric in zip(panels, ("error", "ece"), strict=True):
-        for line, style in zip(lines, line_styles(), strict=False):
+        for line, style in zip(lines, styles, strict=True):
             values = [
                 one.mean(line, metric) if line in one.scored.by_line else None for one in series
             ]

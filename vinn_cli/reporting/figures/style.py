@@ -1,13 +1,12 @@
 """The style of the figures, and the saving of them."""
 
 import io
-import itertools
 import logging
 import math
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -53,6 +52,7 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "vinn",
 }
 _PIECE = re.compile(r".+?(?:[_=,/]|\.(?!\d)|$)")  # a number stays whole
+_DASHES, _MARKERS = ("-", "--", ":"), "os^Dv"
 _MOST_LINES = 5
 _UNDATED = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
@@ -118,11 +118,24 @@ def wrapped(text: str, width: int) -> str:
     return "\n".join(lines[:_MOST_LINES]) + ellipsis
 
 
-def line_styles() -> Iterator[dict[str, Any]]:
-    """Yield styles without end. Neighbours differ in colour, dashes and marker."""
-    parts = map(itertools.cycle, (COLOURS, ("-", "--", ":"), "os^Dv"))
-    for colour, dashes, marker in zip(*parts, strict=True):
-        yield {"color": colour, "linestyle": dashes, "marker": marker}
+def line_styles(methods: Sequence[Hashable]) -> list[dict[str, Any]]:
+    """Return a style for each line, given its method. Neighbours differ in colour and marker.
+
+    A method's lines, such as its runs and their ensemble, differ from each other in their dashes.
+    """
+    distinct, styles = list(dict.fromkeys(methods)), []
+    has_ensembles = len(distinct) < len(methods)
+    for place, method in enumerate(methods):
+        number = distinct.index(method)
+        dashes = methods[:place].count(method) if has_ensembles else number
+        styles.append(
+            {
+                "color": COLOURS[number % len(COLOURS)],
+                "linestyle": _DASHES[dashes % len(_DASHES)],
+                "marker": _MARKERS[number % len(_MARKERS)],
+            }
+        )
+    return styles
 
 
 def add_legend(figure: Figure, lines: Sequence[Artist], names: list[str]) -> None:

@@ -56,9 +56,10 @@ def _figure(key: str, curves: Curves, meaning: str) -> Figure:
     panels = figure.subplots(len(labels), sharex=True, squeeze=False)[:, 0]
     swept = sorted({value for curve in curves.values() for value in curve})
     is_log = swept[0] > 0 and swept[-1] / swept[0] >= _LEAST_RANGE_FOR_LOG
+    styles = line_styles([curve[min(curve)].line for curve in curves.values()])
     for axes, label in zip(panels, labels, strict=True):
         axes.set(xscale="log" if is_log else "linear", ylabel=label)
-        for place, (curve, style) in enumerate(zip(curves.values(), line_styles(), strict=False)):
+        for place, (curve, style) in enumerate(zip(curves.values(), styles, strict=True)):
             shift, xs = _DODGE * (place - (len(curves) - 1) / 2), np.array(list(curve), float)
             xs = xs * (swept[-1] / swept[0]) ** shift if is_log else xs + np.ptp(swept) * shift
             values, lows, highs = np.array([p.figures[label] for p in curve.values()], float).T

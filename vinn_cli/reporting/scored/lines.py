@@ -24,8 +24,13 @@ class ScoredLine(NamedTuple):
         return len(self.members) if len(self.members) > 1 else None
 
     @property
+    def method(self) -> frozenset[Line]:
+        """Return what single runs have in common with their ensembles."""
+        return frozenset(self.members)
+
+    @property
     def is_mixed(self) -> bool:
-        return len(set(self.members)) > 1
+        return len(self.method) > 1
 
 
 class Scored(NamedTuple):
