@@ -188,6 +188,7 @@ def test_a_run_cannot_start_a_download(vinn, trained, tmp_path, hub):
 
 def test_what_is_no_trained_run_is_refused(vinn, trained):
     assert "holds only a model" in vinn("train", "--from", "english-small").err
+    assert "one run's own folder" in vinn("train", "--from", ".").err
     assert "there is none at nowhere" in vinn("train", "--from", "nowhere").err
     assert vinn("prune", trained["gauss"], "--thresholds", "1", "--save", "small").status == 0
     assert "was pruned from" in vinn("train", "--from", "small").err

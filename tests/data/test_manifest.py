@@ -183,3 +183,10 @@ def test_prepare_names_what_would_mislead(vinn, tmp_path):
         "8000 Hz, below the features' 16000 Hz: narrow.wav",
     ):
         assert phrase in err
+
+
+@pytest.mark.parametrize("key", ["data.path", "data.valid_path", "data.test_path"])
+def test_a_manifest_that_has_moved_is_named_with_its_key(tmp_path, key):
+    overrides = {"data": "manifest", "data.path": str(PROMPTS), key: str(tmp_path / "gone.tsv")}
+    with pytest.raises(UserError, match=rf"{key}: there is no manifest at .*gone\.tsv"):
+        read_corpus(resolve(overrides).data)

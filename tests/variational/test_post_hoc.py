@@ -129,7 +129,7 @@ def test_temperature_undoes_a_known_overconfidence(true_temperature):
 
 
 def test_the_search_stops_at_its_limit_and_survives_flat_or_infinite_losses():
-    assert minimise(lambda x: -x, 1, 2, steps=3) == 8
-    assert minimise(lambda x: x, 1, 2, steps=3) == 1 / 8
-    assert minimise(lambda x: 0, 5, 2, steps=3) == 5
-    assert minimise(lambda x: x if x >= 0.5 else math.inf, 1, 2, steps=3) == 0.5
+    assert minimise(lambda x: -x, 1, 2, steps=3, name="x") == 8
+    assert minimise(lambda x: x, 1, 2, steps=3, name="x") == 1 / 8
+    assert minimise(lambda x: 0, 5, 2, steps=3, name="x") == 5
+    assert minimise(lambda x: x if x >= 0.5 else math.inf, 1, 2, steps=3, name="x") == 0.5

@@ -22,7 +22,7 @@ from vinn_cli.compose.words import LITERAL_KEYS, command_line
 from vinn_cli.config.base import OPEN_GROUPS, Flat, flattened, fraction
 from vinn_cli.config.settings import Settings
 from vinn_cli.features.whisper.hub import CONFIG, WEIGHTS, file_of, is_from_openai
-from vinn_cli.runs.folder import CODE, RunFolder
+from vinn_cli.runs.folder import CODE, RunFolder, is_a_run
 from vinn_cli.runs.records import Result
 from vinn_cli.runs.vinn_file import open_stored
 from vinn_cli.utils.environment import REFERENCE
@@ -46,6 +46,8 @@ class Repetition:
             raise UserError(f"--from needs a run's folder, and {name} holds only a model")
         if not folder.path.is_dir():
             raise UserError(f"--from needs a run's folder, and there is none at {name}")
+        if not is_a_run(folder.path):
+            raise UserError(f"--from needs one run's own folder, and {name} is not one")
         if (result := folder.read_result()).pruned_from:
             raise UserError(f"{name} was pruned from the run {result.pruned_from}: repeat that run")
         settings = folder.read_settings()

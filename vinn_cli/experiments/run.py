@@ -50,7 +50,8 @@ class Run:
         if end and end.epoch < len(history):
             past = (
                 f"{folder.path} has already trained for {len(history)} epochs, past the limits "
-                "asked for, and is kept as it is; use another runs_dir, or --force to replace it"
+                "asked for, and is kept as it is; use another runs_dir, or replace it with "
+                f"`{self.training.learner.settings.command} --force`"
             )
             if not standing:
                 raise UserError(past)

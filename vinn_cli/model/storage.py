@@ -39,7 +39,7 @@ class Loaded(NamedTuple):
             raise UserError(f"samples must be from 2 to {MOST_DRAWS}, not {samples}")
         if not (learner := self.learner_for("--samples")).posterior.is_random:
             raise UserError(
-                "--samples needs a posterior with a spread, and this run's is a delta: leave it out"
+                "drawing samples needs a posterior with a spread, and this run's is a single point"
             )
         return Draws(learner, samples)
 

@@ -53,6 +53,9 @@ def read_manifest(data: ManifestConfig, reads_audio: bool = True) -> Corpus:
 
 def _files(data: ManifestConfig) -> list[tuple[Path, str | None]]:
     """Return the manifest files, each with the split of all its rows, if it has one."""
+    for key, path in data:
+        if key in ("path", "valid_path", "test_path") and path and not path.exists():
+            raise UserError(f"data.{key}: there is no manifest at {path}")
     extra = [(data.valid_path, "valid"), (data.test_path, "test")]
     files: list[tuple[Path, str | None]] = [(path, split) for path, split in extra if path]
     if not data.path.is_dir():

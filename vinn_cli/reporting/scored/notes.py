@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from vinn_cli.reporting.scored.lines import Scored
 from vinn_cli.reporting.scored.records import Measures
 
-SIGNIFICANCE_NOTE = "Significance is not tested where an interval leaves out the seeds."
+SIGNIFICANCE_NOTE = "Significance is not tested between two lines of one seed each."
 _NEARLY_ALL = 0.99
 
 

@@ -77,4 +77,5 @@ class LaplacePosterior(PostHocPosterior):
             return -torch.stack(losses).neg().logsumexp(dim=0).sum().item()
 
         mean_square = self.mean[self.noisy > 0].square().mean().item() or 1.0
-        return minimise(mixture_loss, 1 / (_FIRST_SPREAD**2 * mean_square), _FACTOR, _MOST_STEPS)
+        first = 1 / (_FIRST_SPREAD**2 * mean_square)
+        return minimise(mixture_loss, first, _FACTOR, _MOST_STEPS, "precision")

@@ -8,8 +8,10 @@ from collections.abc import Callable
 log = logging.getLogger(__name__)
 
 
-def minimise(loss: Callable[[float], float], first: float, factor: float, steps: int) -> float:
-    """Return the value with the lowest loss.
+def minimise(
+    loss: Callable[[float], float], first: float, factor: float, steps: int, name: str
+) -> float:
+    """Return the value with the lowest loss. A warning calls it `name`.
 
     The search walks downhill from `first`, by `factor` at a time and for at most `steps` steps. It
     ends at the vertex of the parabola through the lowest loss and its two neighbours.
@@ -23,8 +25,14 @@ def minimise(loss: Callable[[float], float], first: float, factor: float, steps:
     while loss_at(step + direction) < loss_at(step):
         step += direction
         if abs(step) == steps:
-            log.warning("the search ended at its limit, %.4g", first * factor**step)
-            return first * factor**step
+            limit = first * factor**step
+            log.warning(
+                "the search ended at its limit, a %s of %.4g, where the validation loss was still "
+                "falling; check that the point estimate has converged",
+                name,
+                limit,
+            )
+            return limit
     below, lowest, above = (loss_at(step + offset) for offset in (-1, 0, 1))
     curvature = below - 2 * lowest + above
     shift = (below - above) / (2 * curvature) if 0 < curvature < math.inf else 0

@@ -30,5 +30,5 @@ class TemperaturePosterior(PostHocPosterior):
             self.temperature.fill_(temperature)
             return data.valid.losses(weights).sum().item()
 
-        self.temperature.fill_(minimise(validation_loss, 1.0, _FACTOR, _MOST_STEPS))
+        self.temperature.fill_(minimise(validation_loss, 1.0, _FACTOR, _MOST_STEPS, "temperature"))
         return {"temperature": self.temperature.item()}
