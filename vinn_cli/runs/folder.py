@@ -49,7 +49,8 @@ class Arrays(NamedTuple):
     def checksum(self) -> str:
         digest = hashlib.sha256(json.dumps(self.notes, sort_keys=True).encode())
         for name, array in sorted(self.values.items()):
-            digest.update(name.encode() + array.tobytes())
+            digest.update(name.encode())
+            digest.update(array.ravel().data)  # without a copy, as every epoch pays for it
         return digest.hexdigest()
 
 
