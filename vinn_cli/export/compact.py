@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vinn_cli.audio.seen_audio import SeenAudio
+from vinn_cli.config.settings import Settings
 from vinn_cli.data.prepared import Example, count_phones
 from vinn_cli.export.anonymising import anonymous
 from vinn_cli.export.quantising import Quantised, quantise
@@ -86,6 +87,8 @@ def compact_bytes(
     arrays.values["standardiser"] = model.inputs.standardiser
     if model.adjust_logits:
         arrays.notes["temperature"] = temperature_of(model)
+    if isinstance(model.settings, Settings) and "model" in model.settings.customs:
+        arrays.notes["seed"] = model.settings.seed  # for any random constants that it builds
     decoding = model.settings.decoding
     if model.language_model:
         ngram, arrays.notes["lm_weight"] = model.language_model

@@ -40,10 +40,20 @@ def generator(
 
     Each stream is derived from the seed, so a checkpoint needs no random state.
     """
-    private, shared = np.random.SeedSequence(settings.seed, spawn_key=purpose).generate_state(2)
+    private, shared = _stream_seeds(settings.seed, purpose)
     if settings.customs:  # custom code, such as nn.Dropout, draws from the shared generators
-        seed_shared_generators(int(shared))
-    return torch.Generator(device).manual_seed(int(private))
+        seed_shared_generators(shared)
+    return torch.Generator(device).manual_seed(private)
+
+
+def seed_as_when_built(seed: int) -> None:
+    """Seed the shared generators as `untrained` does, so a network draws the same constants."""
+    _, shared = _stream_seeds(seed, ())
+    seed_shared_generators(shared)
+
+
+def _stream_seeds(seed: int, purpose: tuple[int, ...]) -> list[int]:
+    return [*map(int, np.random.SeedSequence(seed, spawn_key=purpose).generate_state(2))]
 
 
 def network_of(settings: ModelSettings, outputs: int) -> Network:

@@ -67,6 +67,8 @@ def load(source: Stored, settings: ModelSettings, trust_code: bool = False) -> L
     values, notes = source.read_model()
     alphabet, state = tuple(notes["alphabet"]), from_arrays("posterior", values)
     mismatch = UserError(f"{source.path}: the model does not match its settings")
+    if "seed" in notes:
+        building.seed_as_when_built(notes["seed"])
     # Check the sizes first, because the settings alone could claim any amount of memory.
     network = building.network_of(settings, len(alphabet) + 1)
     if np.shape(values.get("standardiser", ())) != (2, extractor_of(settings.features).width):

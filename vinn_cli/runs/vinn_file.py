@@ -48,6 +48,7 @@ class _Header(BaseModel):
     steps: list[Positive]
     lm_weight: Annotated[float, Field(ge=0, le=10)] | None = None
     temperature: Positive | None = None  # the logits are divided by it
+    seed: Annotated[int, Field(ge=0)] | None = None  # of a run with a user-defined network
     run_id: str
     knows_recordings: bool  # whether the array `heard` identifies all training audio by its samples
 
@@ -72,6 +73,7 @@ def file_bytes(contents: Contents) -> bytes:
         steps=[grid.step for grid in grids],
         lm_weight=notes.get("lm_weight"),
         temperature=notes.get("temperature"),
+        seed=notes.get("seed"),
         run_id=contents.run_id,
         knows_recordings=bool(contents.seen_audio and contents.seen_audio.knows_recordings),
     )
@@ -200,6 +202,8 @@ def _parsed(body: bytes) -> Contents:
     each = np.split(levels, np.cumsum(sides)[:-1])
     grids = [Grid(*parts) for parts in zip(header.steps, each[::2], each[1::2], strict=True)]
     notes: dict[str, Any] = {"alphabet": header.alphabet}
+    if header.seed is not None:
+        notes["seed"] = header.seed
     if header.temperature:
         notes["temperature"] = header.temperature
     if "ngram" in values:
