@@ -73,7 +73,7 @@ def test_evaluate_gives_each_utterance_a_confidence(vinn, trained, tmp_path, pos
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["evaluate", "delta", "--samples", "4"], "this run's is a delta"),
+        (["evaluate", "delta", "--samples", "4"], "this run's is a single point"),
         (["evaluate", "gauss", "--samples", "1"], "2 or more"),
         (["evaluate", "gauss", "--samples", "1000000000"], "the limit is 1000"),
         (["evaluate", "gauss", "model.size=3"], "fixed by training"),

@@ -71,7 +71,7 @@ def run_experiment(
         asked = _for_corpus(settings, corpus)
         asked = start.for_phones(asked, alphabet_of(asked, corpus)) if start else asked
         if asked.customs.keys() & {"model", "posterior"}:
-            try_hooks_and_storage(asked, alphabet_of(asked, corpus))
+            try_hooks_and_storage(asked, alphabet_of(asked, corpus), start)
         point = None
         if is_post_hoc(asked):
             _check_post_hoc(asked, corpus)

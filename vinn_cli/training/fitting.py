@@ -49,8 +49,11 @@ def call_fit(
         raise UserError(f"{call} returned {described(chosen)}, and not a dictionary of numbers")
     values = {}
     for name, value in (chosen or {}).items():
-        with blaming(f"{call} returned {described(value)} as {name}, and not a number: it"):
+        try:
             values[str(name)] = float(value)
+        except (TypeError, ValueError, RuntimeError):
+            problem = f"{call} returned {described(value)} as {name}, and not a number"
+            raise UserError(problem) from None
     return values
 
 
