@@ -2,21 +2,16 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from vinn_cli.alignment.text.items import bare
+from vinn_cli.utils.errors import some_of
 
 if TYPE_CHECKING:
     from vinn_cli.alignment.aligner import Alignment
     from vinn_cli.inference.vad import Interval
 
 log = logging.getLogger(__name__)
-
-
-def some_of(names: Iterable[str], most: int = 50) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def warn_of_stretches(name: object, alignment: "Alignment") -> None:

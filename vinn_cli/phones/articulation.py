@@ -4,8 +4,6 @@ ipatok's chart describes each letter, and soundvectors turns a description into 
 features (Rubehn et al., "Generating Feature Vectors from Phonetic Transcriptions", 2024).
 """
 
-# IPA has letters that resemble Latin ones.
-
 import functools
 import unicodedata
 from collections.abc import Iterable

@@ -5,6 +5,7 @@ from vinn_cli.reporting.comparison import Comparison
 from vinn_cli.reporting.paper import BASELINE
 from vinn_cli.reporting.summary import Record
 from vinn_cli.runs.scorings import LEAST_SPEAKERS
+from vinn_cli.utils.errors import some_of
 
 SEED_INTERVAL_NOTE = "The figure after ± gives the 95% interval of the mean over seeds."
 _MOST_NAMES = 12
@@ -117,6 +118,4 @@ def _about_differences(comparison: Comparison, records: list[Record]) -> list[st
 
 
 def _names(records: list[Record]) -> str:
-    names = [record["name"] for record in records]
-    text = ", ".join(names[:_MOST_NAMES])
-    return f"{text} and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else text
+    return some_of((record["name"] for record in records), _MOST_NAMES)

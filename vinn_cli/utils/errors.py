@@ -1,7 +1,7 @@
 """Errors that the user can fix, and helpers that word them."""
 
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -19,6 +19,12 @@ def listed(problems: Sequence[str], most: int = 50) -> str:
     if len(problems) > most:
         lines.append(f"and {len(problems) - most} more")
     return "".join(f"\n  {line}" for line in lines)
+
+
+def some_of(names: Iterable[str], most: int = 50) -> str:
+    """Return the first names with commas between them, and say how many more there are."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def explain(error: UserError | OSError) -> str:

@@ -1,19 +1,16 @@
 """Matching the phones that a user wrote with those of a model, and spelling them for the output."""
 
-# IPA has letters that resemble Latin ones.
-
 import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Literal
 
-from vinn_cli.alignment.messages import some_of
 from vinn_cli.alignment.transcript import Pronunciation, Segment
 from vinn_cli.phones import ipa
 from vinn_cli.phones.articulation import Inventory
 from vinn_cli.phones.lexicon import ARPABET
 from vinn_cli.phones.spelling import spelt_as
-from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.errors import UserError, some_of
 
 # How the output spells phones: as they were typed, in IPA, or as the Montreal Forced Aligner does.
 Notation = Literal["typed", "ipa", "mfa"]

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
-from vinn_cli.alignment.messages import some_of
 from vinn_cli.alignment.text.items import Item, bare, items_in
 from vinn_cli.alignment.text.phone_matching import Notation, PhoneMatcher
 from vinn_cli.alignment.text.words import NOISE_PHONES, PAUSE_PHONES, Vocabulary
@@ -16,7 +15,7 @@ from vinn_cli.alignment.transcript import Role, Token, Transcript, single_phones
 from vinn_cli.data.labels import WORD_GAP, spelt
 from vinn_cli.phones import ipa
 from vinn_cli.phones.lexicon import Pronunciations
-from vinn_cli.utils.errors import UserError
+from vinn_cli.utils.errors import UserError, some_of
 
 log = logging.getLogger(__name__)
 
