@@ -12,6 +12,7 @@ from vinn_cli.alignment.aligner import Alignment, align
 from vinn_cli.alignment.messages import unknown_words_in, warn_of_stretches, warn_of_unknown_words
 from vinn_cli.alignment.text.reader import TranscriptReader
 from vinn_cli.alignment.timing import with_boundaries
+from vinn_cli.alignment.transcript import Transcript
 from vinn_cli.features.extractor import extractor_of
 from vinn_cli.inference.frames import GivenFrames, logits_of_frames
 from vinn_cli.inference.outputs import Audio, RecordingOutputs
@@ -117,15 +118,7 @@ class Trained:
             words: The known words, in place of `phones`.
             lexicon: The path of a pronunciation lexicon for `words`.
         """
-        if phones is not None and words is not None:
-            raise UserError("give phones or words, and not both")
-        given, transcript = words if phones is None else phones, None
-        if given is not None:
-            pronunciations = read_pronunciations(Path(lexicon)) if lexicon else None
-            reader = TranscriptReader(self.phones, pronunciations)
-            text = given if isinstance(given, str) else " ".join(given)
-            transcript = reader.read(text, "words" if phones is None else "phones")
-            reader.report_substitutions()
+        transcript = self._transcript(phones, words, lexicon)
         with computing(self._model.settings.trainer.threads):
             outputs = RecordingOutputs(self._loaded, audio, rate, samples, whole, channel)
             if transcript is None:
@@ -134,6 +127,24 @@ class Trained:
         warn_of_stretches(outputs.name, alignment)
         warn_of_unknown_words(unknown_words_in(alignment))
         return alignment
+
+    def _transcript(
+        self,
+        phones: Sequence[str] | str | None,
+        words: Sequence[str] | str | None,
+        lexicon: str | os.PathLike[str] | None,
+    ) -> Transcript | None:
+        if phones is not None and words is not None:
+            raise UserError("give phones or words, and not both")
+        given = words if phones is None else phones
+        if given is None:
+            return None
+        pronunciations = read_pronunciations(Path(lexicon)) if lexicon else None
+        reader = TranscriptReader(self.phones, pronunciations)
+        text = given if isinstance(given, str) else " ".join(given)
+        transcript = reader.read(text, "words" if phones is None else "phones")
+        reader.report_substitutions()
+        return transcript
 
     def log_probs(
         self,
