@@ -21,6 +21,7 @@ from vinn_cli.experiments.run import Run, Watcher
 from vinn_cli.features.extractor import extractor_of
 from vinn_cli.model.building import is_post_hoc, network_of
 from vinn_cli.model.custom_code import code_of, make_importable
+from vinn_cli.model.round_trip import stateful_targets
 from vinn_cli.model.runtime import computing
 from vinn_cli.runs.folder import LOG, RunFolder
 from vinn_cli.runs.identity import Identity, find_run
@@ -70,7 +71,7 @@ def run_experiment(
         corpus = split_for(settings, unsplit)
         asked = _for_corpus(settings, corpus)
         asked = start.for_phones(asked, alphabet_of(asked, corpus)) if start else asked
-        if asked.customs.keys() & {"model", "posterior"}:
+        if stateful_targets(asked):
             try_hooks_and_storage(asked, alphabet_of(asked, corpus), start)
         point = None
         if is_post_hoc(asked):

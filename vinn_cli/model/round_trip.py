@@ -7,6 +7,7 @@ error, and then be missing from every later use of the run.
 import numpy as np
 from torch import Tensor, nn
 
+from vinn_cli.config.settings import Settings
 from vinn_cli.model.learner import UNCERTAINTY, Learner
 from vinn_cli.networks.module import ModuleNetwork
 from vinn_cli.utils.errors import UserError
@@ -16,10 +17,15 @@ _PLAIN_VALUES = (int, float, list, tuple, dict, np.generic, np.ndarray, Tensor)
 _ADVICE = "Keep such values in buffers that __init__ registers, and change those in place"
 
 
+def stateful_targets(settings: Settings) -> list[str]:
+    """Return the user's classes whose state decides a prediction."""
+    customs = settings.customs
+    return [customs[group].target for group in ("model", "posterior") if group in customs]
+
+
 def check_round_trip(learner: Learner, features: np.ndarray) -> None:
     """Refuse a learner whose stored state would give other predictions for these features."""
-    customs = learner.settings.customs
-    if not (targets := [customs[g].target for g in ("model", "posterior") if g in customs]):
+    if not (targets := stateful_targets(learner.settings)):
         return
     subject = f"a run of {' and '.join(targets)}"
     try:
@@ -41,7 +47,9 @@ def _predictions(learner: Learner, features: np.ndarray) -> np.ndarray:
 
 
 def _are_close(one: np.ndarray, other: np.ndarray) -> bool:
-    return one.shape == other.shape and np.allclose(one, other, _TOLERANCE, _TOLERANCE, True)
+    if one.shape != other.shape:
+        return False
+    return np.allclose(one, other, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True)
 
 
 def _lost_attributes(learner: Learner, loaded: Learner) -> list[str]:
