@@ -165,13 +165,14 @@ def write_shift_reports(output: Path, figures: list[str]) -> None:
 
 
 def write_uncertainty_reports(output: Path, figures: list[str]) -> None:
-    metrics = ["--metric", "error,nll,ece,aurc,auroc", "--scored"]
-    flags = ["--against", "later/temperature", *metrics]
-    by_draws, by_mean = (",".join(name + end for name in SPEECH) for end in ("", BY_THE_MEAN))
-    write_output(output / "table.md", report(output, *flags, by_draws, *figures))
-    write_output(output / "table.json", report(output, *flags, by_draws, form="json"))
-    write_output(output / "gaps.md", report(output, "--against", NOISE, *metrics, by_draws))
-    write_output(output / "mean-weights.md", report(output, *flags, by_mean))
+    def flags(against: str = "later/temperature", suffix: str = "") -> list[str]:
+        scored = ",".join(name + suffix for name in SPEECH)
+        return ["--against", against, "--scored", scored, "--metric", "error,nll,ece,aurc,auroc"]
+
+    write_output(output / "table.md", report(output, *flags(), *figures))
+    write_output(output / "table.json", report(output, *flags(), form="json"))
+    write_output(output / "gaps.md", report(output, *flags(against=NOISE)))
+    write_output(output / "mean-weights.md", report(output, *flags(suffix=BY_THE_MEAN)))
     write_output(output / "draws.csv", output_of("recipes.uncertainty.draws", output))
 
 
